@@ -1,0 +1,8 @@
+package sock
+
+import "golang.org/x/sys/unix"
+
+func unsent(fd uintptr) int {
+	n, _ := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_NWRITE) // a failure leaves zero
+	return n
+}

@@ -1,0 +1,246 @@
+package sock
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/weir/weir/internal/buffer"
+)
+
+const (
+	// smallBuffer is what a portable stream makes do with at the memory bound.
+	smallBuffer = 2 << 10
+	// faultPoll is how often a stream that is not being read looks for a reset.
+	faultPoll = 500 * time.Millisecond
+)
+
+// A portableStream reads and writes on goroutines, one buffer at a time.
+type portableStream struct {
+	network *portable
+	conn    *net.TCPConn
+	raw     syscall.RawConn
+	waker   Waker
+
+	// failing is held across a write or a poll and the noting of its error. The
+	// kernel reports a reset just once, and a read then finds a clean end.
+	failing sync.Mutex
+
+	mu      sync.Mutex
+	in      loan
+	unread  []byte // of in
+	reading bool
+	writing bool
+	ended   bool
+	closed  bool
+	fault   Fault
+	poll    *time.Timer
+}
+
+// A loan is a buffer, and whether it counts against memory.
+type loan struct {
+	*buffer.Buffer
+	counted bool
+}
+
+func (n *portable) borrow(size int) loan {
+	if size > smallBuffer {
+		if b := buffer.Hold(n.memory, size); b != nil {
+			return loan{b, true}
+		}
+	}
+	return loan{buffer.Get(min(size, smallBuffer)), false}
+}
+
+func (n *portable) giveBack(l *loan) {
+	if l.counted {
+		l.Release(n.memory)
+	} else if l.Buffer != nil {
+		l.Put()
+	}
+	*l = loan{}
+}
+
+func newPortableStream(n *portable, c *net.TCPConn, waker Waker) *portableStream {
+	s := &portableStream{network: n, conn: c, waker: waker}
+	s.raw, _ = c.SyscallConn() // fails only for the zero conn
+	_ = c.SetLinger(0)         // fails only if the peer is gone, which a read finds out
+	_ = s.raw.Control(limitUnsent)
+	return s
+}
+
+func (s *portableStream) Pending() (int, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readMore()
+	return len(s.unread), s.ended && len(s.unread) == 0
+}
+
+func (s *portableStream) readMore() {
+	if len(s.unread) == 0 && !s.ended && !s.reading {
+		s.reading = true
+		s.network.workers.Go(s.read)
+	}
+}
+
+func (s *portableStream) read() {
+	var in loan
+	n, err := 0, awaitReadable(s.raw)
+	if err == nil {
+		in = s.network.borrow(buffer.Max)
+		n, err = s.conn.Read(in.Bytes)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.fail(Aborted)
+	} else if err != nil && s.disconnected() {
+		s.awaitVerdict()
+	}
+
+	s.mu.Lock()
+	s.reading, s.ended = false, err != nil
+	if n > 0 && !s.closed {
+		s.in, s.unread = in, in.Bytes[:n]
+	} else {
+		s.network.giveBack(&in)
+	}
+	s.pollLater()
+	s.mu.Unlock()
+	s.waker.Wake()
+}
+
+// awaitVerdict returns once a write under way has noted its error. On a dead
+// connection that is soon, since no write can block.
+func (s *portableStream) awaitVerdict() {
+	s.failing.Lock()
+	defer s.failing.Unlock()
+}
+
+func (s *portableStream) disconnected() (gone bool) {
+	_ = s.raw.Control(func(fd uintptr) { gone = disconnected(fd) }) // closed: nobody asks
+	return gone
+}
+
+func (s *portableStream) pollLater() {
+	switch {
+	case s.closed || s.fault != Sound:
+	case s.poll == nil:
+		s.poll = time.AfterFunc(faultPoll, s.pollFault)
+	default:
+		s.poll.Reset(faultPoll)
+	}
+}
+
+// pollFault stands in for the read that would notice a reset.
+func (s *portableStream) pollFault() {
+	var err error
+	if s.failing.TryLock() { // or else a write will notice
+		_ = s.raw.Control(func(fd uintptr) { err = pendingError(fd) }) // closed: nobody asks
+		if err != nil {
+			s.fail(faultOf(err))
+		}
+		s.failing.Unlock()
+	}
+	s.mu.Lock()
+	if !s.reading {
+		s.pollLater()
+	}
+	s.mu.Unlock()
+	if err != nil {
+		s.waker.Wake()
+	}
+}
+
+// fail notes a fault. Aborted outranks Gone, which is also what a write finds
+// after a read has taken the real error.
+func (s *portableStream) fail(f Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fault = max(s.fault, f)
+}
+
+func (s *portableStream) Mute() {}
+
+func (s *portableStream) Peek(p []byte) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return copy(p, s.unread)
+}
+
+func (s *portableStream) Discard(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unread = s.unread[n:]; len(s.unread) == 0 {
+		s.unread = nil
+		s.network.giveBack(&s.in)
+		s.readMore()
+	}
+}
+
+func (s *portableStream) Writable() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.writing && s.fault == Sound
+}
+
+func (s *portableStream) Write(p []byte) int {
+	if !s.Writable() {
+		return 0
+	}
+	out := s.network.borrow(len(p))
+	n := copy(out.Bytes, p)
+	s.mu.Lock()
+	s.writing = true
+	s.mu.Unlock()
+	s.network.workers.Go(func() { s.write(out) })
+	return n
+}
+
+func (s *portableStream) write(out loan) {
+	s.failing.Lock()
+	if _, err := s.conn.Write(out.Bytes); err != nil {
+		s.fail(faultOf(err))
+	}
+	s.failing.Unlock()
+	s.network.giveBack(&out)
+
+	s.mu.Lock()
+	s.writing = false
+	s.mu.Unlock()
+	s.waker.Wake()
+}
+
+func (s *portableStream) Forward(dst Stream, n int) int { return Copy(dst, s, n) }
+
+func (s *portableStream) Yield() { s.network.workers.Go(s.waker.Wake) }
+
+func (s *portableStream) Unsent() (n int) {
+	_ = s.raw.Control(func(fd uintptr) { n = unsent(fd) }) // closed: nothing is unsent
+	return n
+}
+
+func (s *portableStream) Fault() Fault {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.fault
+}
+
+func (s *portableStream) CloseWrite() {
+	_ = s.conn.CloseWrite() // fails only after a reset, which a read or a poll finds
+}
+
+func (s *portableStream) Close(clean bool) {
+	s.mu.Lock()
+	s.closed, s.ended, s.unread = true, true, nil
+	s.network.giveBack(&s.in)
+	if s.poll != nil {
+		s.poll.Stop()
+	}
+	s.mu.Unlock()
+	if clean {
+		_ = s.conn.SetLinger(-1)
+	}
+	_ = s.conn.Close()
+}

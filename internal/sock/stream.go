@@ -1,0 +1,92 @@
+package sock
+
+import (
+	"errors"
+	"syscall"
+
+	"github.com/weir/weir/internal/buffer"
+)
+
+// A Waker is told that a stream may have news. It is called with no lock held,
+// at times for nothing, and perhaps after the stream is closed.
+type Waker interface{ Wake() }
+
+// A Fault is how a TCP connection has failed. Nothing can be written after one,
+// but what had arrived before it can still be read.
+type Fault uint8
+
+const (
+	// Sound is no fault.
+	Sound Fault = iota
+	// Gone means that the peer ended its stream in good order, and then closed.
+	Gone
+	// Aborted means that the peer's stream was cut short, even if reading it
+	// seems to end cleanly.
+	Aborted
+)
+
+// faultOf tells a reset after the peer's FIN, which the kernel reports as EPIPE,
+// from every other failure.
+func faultOf(err error) Fault {
+	if errors.Is(err, syscall.EPIPE) {
+		return Gone
+	}
+	return Aborted
+}
+
+// A Source holds bytes that can be looked at before they are taken.
+type Source interface {
+	// Peek copies the next bytes into p, and returns how many.
+	Peek(p []byte) int
+	// Discard takes n bytes that Peek has shown.
+	Discard(n int)
+}
+
+// A Stream is a TCP connection whose calls never wait. One goroutine at a time
+// may use the two that [Network.Streams] returned together.
+//
+// Unless it is closed cleanly it ends in a reset, also if the process is killed.
+type Stream interface {
+	Source
+
+	// Pending returns how many bytes can be read. If there are none, either no
+	// more will come, or the waker is told when they do.
+	Pending() (n int, ended bool)
+	// Mute stops news of arriving bytes, until Pending next finds none.
+	Mute()
+
+	// Writable reports whether Write or Forward may take bytes, and all that
+	// they took has reached the kernel. If not, the waker is told later.
+	Writable() bool
+	// Write returns how many bytes of p it took.
+	Write(p []byte) int
+	// Forward moves up to n pending bytes to the writable dst, and returns how
+	// many left this stream.
+	Forward(dst Stream, n int) int
+	// Yield has the waker told again soon, after other sockets have had a turn.
+	Yield()
+	// Unsent returns the written bytes that the peer has not acknowledged.
+	Unsent() int
+
+	// Fault returns the first failure. The waker is told of one even while
+	// nothing is being read or written.
+	Fault() Fault
+	// CloseWrite sends a FIN after all that was written. The stream must be writable.
+	CloseWrite()
+	// Close frees the socket. If clean, the kernel still delivers what is unsent.
+	Close(clean bool)
+}
+
+// Copy moves up to n bytes from src to dst, and returns how many. What dst does
+// not take stays in src, so a stuck reader holds no buffer.
+func Copy(dst Stream, src Source, n int) int {
+	b := buffer.Get(min(n, buffer.Max))
+	defer b.Put()
+	if n = src.Peek(b.Bytes); n > 0 {
+		n = dst.Write(b.Bytes[:n])
+	}
+	if n > 0 {
+		src.Discard(n)
+	}
+	return n
+}

@@ -1,0 +1,191 @@
+package sock
+
+import (
+	"net"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// spliceFrom is the size from which a pipe is cheaper than two copies.
+const spliceFrom = 8 << 10
+
+// A stream is a TCP socket on a poller. Its events are edge-triggered.
+type stream struct {
+	network *native
+	poller  *poller
+	waker   Waker
+	fd      int
+	// news are the events that have come since the call that they answer last
+	// failed. The poller sets them, and the stream's user clears them.
+	news atomic.Uint32
+
+	watched uint32
+	full    bool // the last write found no room
+	fault   Fault
+	pipe    *pipe // holds what was forwarded to this stream and did not fit
+}
+
+func newStream(n *native, p *poller, c *net.TCPConn, waker Waker) (*stream, error) {
+	_ = c.SetLinger(0) // fails only for a closed conn, as does takeOver
+	fd, err := takeOver(c)
+	if err != nil {
+		return nil, err
+	}
+	limitUnsent(uintptr(fd))
+	n.pipes.join()
+	s := &stream{network: n, poller: p, waker: waker, fd: fd, watched: unix.EPOLLIN}
+	if err := p.add(fd, s, s.watched|unix.EPOLLET); err != nil {
+		s.Close(false)
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stream) ready(events uint32) {
+	if events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
+		events |= unix.EPOLLIN | unix.EPOLLOUT
+	}
+	s.news.Or(events)
+	s.waker.Wake()
+}
+
+// heard reports and forgets an event.
+func (s *stream) heard(event uint32) bool {
+	return s.news.Load()&event != 0 && s.news.And(^event)&event != 0
+}
+
+func (s *stream) watch(events uint32) {
+	if s.watched != events {
+		s.watched = events
+		s.poller.change(s.fd, events|unix.EPOLLET)
+	}
+}
+
+// failed notes the first real error, and reports whether errno is one.
+func (s *stream) failed(errno unix.Errno) bool {
+	if errno == 0 || errno == unix.EAGAIN || errno == unix.EINTR {
+		return false
+	}
+	if s.fault == Sound {
+		s.fault = faultOf(errno)
+	}
+	return true
+}
+
+func (s *stream) Pending() (n int, ended bool) {
+	if !s.heard(unix.EPOLLIN) {
+		return 0, false
+	}
+	if n = queued(uintptr(s.fd), unix.SIOCINQ); n == 0 {
+		// Only a read can tell the end from a pause.
+		var errno unix.Errno
+		if n, errno = recv(s.fd, nil, 1, unix.MSG_PEEK|unix.MSG_TRUNC); errno != 0 && !s.failed(errno) {
+			s.watch(s.watched | unix.EPOLLIN)
+			return 0, false
+		}
+	}
+	s.news.Or(unix.EPOLLIN)
+	return n, n == 0
+}
+
+func (s *stream) Mute() { s.watch(s.watched &^ unix.EPOLLIN) }
+
+func (s *stream) Peek(p []byte) int {
+	n, errno := recv(s.fd, p, len(p), unix.MSG_PEEK)
+	s.failed(errno)
+	return n
+}
+
+func (s *stream) Discard(n int) { _, _ = recv(s.fd, nil, n, unix.MSG_TRUNC) }
+
+func (s *stream) Writable() bool {
+	if s.full && s.heard(unix.EPOLLOUT) {
+		s.full = false
+		s.emptyPipe()
+	}
+	return !s.full && s.fault == Sound
+}
+
+func (s *stream) Write(p []byte) int {
+	n, errno := send(s.fd, p)
+	s.wrote(n, errno)
+	return n
+}
+
+// wrote notes the outcome of a write. Only one that took nothing makes the
+// stream full: a short one may have met a signal, and then no event follows.
+func (s *stream) wrote(n int, errno unix.Errno) {
+	if !s.failed(errno) && n == 0 && errno != unix.EINTR {
+		s.full = true
+		s.watch(s.watched | unix.EPOLLOUT)
+	}
+}
+
+func (s *stream) Forward(to Stream, n int) int {
+	dst, _ := to.(*stream)
+	if n < spliceFrom {
+		return Copy(dst, s, n)
+	}
+	p := s.network.pipes.get(n)
+	if p == nil {
+		return Copy(dst, s, n)
+	}
+	moved, errno := splice(s.fd, p.in, p.reserved)
+	s.failed(errno)
+	p.held, dst.pipe = moved, p
+	dst.emptyPipe()
+	if moved == 0 {
+		return Copy(dst, s, n) // splice stops at urgent data, and a read steps over it
+	}
+	return moved
+}
+
+func (s *stream) emptyPipe() {
+	p := s.pipe
+	if p == nil {
+		return
+	}
+	for p.held > 0 && !s.full && s.fault == Sound {
+		n, errno := splice(p.out, s.fd, p.held)
+		p.held -= n
+		s.wrote(n, errno)
+	}
+	if !s.full {
+		s.pipe = nil
+		s.network.pipes.put(p)
+	}
+}
+
+// Yield counts on the stream's being writable, or becoming so.
+func (s *stream) Yield() {
+	s.watched |= unix.EPOLLOUT
+	s.poller.change(s.fd, s.watched|unix.EPOLLET)
+}
+
+func (s *stream) Unsent() int { return unsent(uintptr(s.fd)) }
+
+func (s *stream) Fault() Fault {
+	if s.heard(unix.EPOLLERR) && s.fault == Sound {
+		if err := pendingError(uintptr(s.fd)); err != nil {
+			s.fault = faultOf(err)
+		}
+	}
+	return s.fault
+}
+
+func (s *stream) CloseWrite() {
+	_ = unix.Shutdown(s.fd, unix.SHUT_WR) // fails only after a reset, which the poller reports
+}
+
+func (s *stream) Close(clean bool) {
+	if s.pipe != nil {
+		s.network.pipes.put(s.pipe)
+		s.pipe = nil
+	}
+	if clean {
+		_ = unix.SetsockoptLinger(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{}) // cannot fail on a socket
+	}
+	s.poller.drop(s.fd)
+	s.network.pipes.leave()
+}

@@ -1,0 +1,205 @@
+// Package listener accepts TCP connections and UDP flows, and relays them to an
+// upstream through a pair of shapers. Most programs want package proxy, which
+// builds listeners from a configuration.
+//
+//	host, _ := listener.NewHost(queue.NewMemory(1<<30), 0)
+//	defer host.Close()
+//	l, _ := host.Listen(listener.Config{
+//		Address: "127.0.0.1:8080", Upstream: "app.internal:80", TCP: true,
+//		Up:   shaper.New(shaper.Settings{}),
+//		Down: shaper.New(shaper.Settings{Rate: 10 * shaper.Mbit}),
+//	})
+//	defer l.Close()
+//	l.Start()
+//
+// A stream that was cut never looks complete: it ends in a reset.
+package listener
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/shaper"
+)
+
+// The timeouts that a zero in [Config] stands for.
+const (
+	DefaultConnectTimeout = 10 * time.Second
+	DefaultUDPIdleTimeout = 2 * time.Minute
+)
+
+// Config describes one listener.
+type Config struct {
+	Address  string // host:port to bind
+	Upstream string // host:port, resolved for each connection or flow
+	TCP, UDP bool   // with both, they share the port
+
+	// Up shapes what clients send, and Down what they receive. Both are required.
+	Up, Down     *shaper.Shaper
+	ClientPrefix shaper.ClientPrefix
+
+	ConnectTimeout time.Duration
+	// IdleTimeout ends what has moved nothing and has nothing queued. Zero
+	// leaves TCP connections open.
+	IdleTimeout time.Duration
+	// MaxConnections caps connections plus flows. Zero leaves that to the host.
+	MaxConnections int
+	// UDPReplies ends a flow once each datagram has had so many replies.
+	UDPReplies int
+
+	// Log gets warnings at a bounded pace. Nil discards them.
+	Log *slog.Logger
+}
+
+// A Listener is a bound port and all that came through it. It is safe for
+// concurrent use.
+type Listener struct {
+	host     *Host
+	config   Config
+	address  netip.AddrPort
+	upstream upstream
+	tcp      *net.TCPListener // nil without TCP
+	udp      sock.Packets     // nil without UDP
+	patience patience
+
+	counters counters
+	reporter reporter
+
+	closed    context.Context //nolint:containedctx // ends dials and lookups, which no caller waits for
+	close     context.CancelFunc
+	active    sync.WaitGroup // seats, and the accepting goroutine
+	closeOnce sync.Once
+
+	// Guarded by the host's lock.
+	stopping  bool
+	seated    int
+	relays    map[*relay]struct{}
+	flows     map[sock.Peer]*flow
+	idleFlows list.List // of *flow, longest idle first
+	flowIdle  time.Duration
+	expiry    *time.Timer
+}
+
+// Listen binds a port. Nothing is accepted until [Listener.Start]. The caller
+// must close the listener.
+func (h *Host) Listen(config Config) (*Listener, error) {
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, DefaultConnectTimeout)
+	l := &Listener{
+		host:     h,
+		config:   config,
+		patience: defaultPatience,
+		relays:   make(map[*relay]struct{}),
+		flows:    make(map[sock.Peer]*flow),
+		flowIdle: cmp.Or(config.IdleTimeout, DefaultUDPIdleTimeout),
+	}
+	if err := l.bind(); err != nil {
+		return nil, err
+	}
+	l.upstream = newUpstream(config.Upstream, l.address, config.ConnectTimeout)
+	l.reporter.listener = l
+	l.closed, l.close = context.WithCancel(context.Background())
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.descriptors -= l.sockets()
+	return l, nil
+}
+
+func (l *Listener) sockets() int {
+	if l.config.TCP && l.config.UDP {
+		return 2
+	}
+	return 1
+}
+
+// Addr returns the bound address, with the real port if 0 was asked for.
+func (l *Listener) Addr() netip.AddrPort { return l.address }
+
+// Start begins accepting. It is called once.
+func (l *Listener) Start() error {
+	if l.tcp != nil {
+		l.active.Go(l.accept)
+	}
+	if l.udp != nil {
+		return l.udp.Start(frontDoor{l})
+	}
+	return nil
+}
+
+// lastFlowIdle is how long a UDP flow may be quiet once its listener stops. A
+// flow has no end of its own, so this is taken for one.
+const lastFlowIdle = 500 * time.Millisecond
+
+// Stop takes no more connections or flows. It does not wait.
+func (l *Listener) Stop() {
+	l.host.mu.Lock()
+	l.stopping = true
+	l.flowIdle = min(l.flowIdle, lastFlowIdle)
+	l.expireLater()
+	l.host.mu.Unlock()
+	if l.tcp != nil {
+		_ = l.tcp.Close() // fails only the second time
+	}
+}
+
+// Shutdown stops l, waits until its connections and flows have ended or ctx is
+// done, and closes it. It returns ctx's error if it had to cut anything off.
+func (l *Listener) Shutdown(ctx context.Context) (err error) {
+	l.Stop()
+	cut := make(chan bool, 1)
+	spare := context.AfterFunc(ctx, func() { cut <- l.cutOff() })
+	l.active.Wait()
+	if !spare() && <-cut {
+		err = ctx.Err()
+	}
+	l.Close()
+	return err
+}
+
+// Close resets the open connections, drops what is queued, and frees the port.
+// It waits for no peer, and may be called more than once.
+func (l *Listener) Close() {
+	l.Stop()
+	l.cutOff()
+	l.active.Wait()
+	if l.udp != nil {
+		l.udp.Close()
+	}
+	l.closeOnce.Do(func() {
+		l.reporter.stop()
+		l.host.mu.Lock()
+		defer l.host.mu.Unlock()
+		l.host.descriptors += l.sockets()
+	})
+}
+
+// cutOff ends all that has a seat, and reports whether anything had.
+func (l *Listener) cutOff() bool {
+	l.close()
+	l.host.mu.Lock()
+	seated := l.seated
+	relays := slices.Collect(maps.Keys(l.relays))
+	flows := slices.Collect(maps.Values(l.flows))
+	if l.expiry != nil {
+		l.expiry.Stop()
+	}
+	l.host.mu.Unlock()
+
+	for _, r := range relays {
+		r.abort()
+	}
+	for _, f := range flows {
+		f.end()
+	}
+	return seated > 0
+}

@@ -1,0 +1,97 @@
+package listener
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// reportDelay lets the first report cover more than one datagram.
+	reportDelay = 100 * time.Millisecond
+	reportPause = 10 * time.Second
+)
+
+// A reporter logs what a listener has lost, at a bounded pace and off the data
+// path. It ticks only while there is something to tell.
+type reporter struct {
+	listener *Listener
+	due      atomic.Bool
+	cause    atomic.Pointer[error] // the latest
+
+	mu       sync.Mutex
+	timer    *time.Timer
+	stopped  bool
+	reported time.Time
+	told     Stats
+}
+
+// notice says that a counter of losses has moved, or that err happened.
+func (r *reporter) notice(err error) {
+	if err != nil {
+		r.cause.Store(new(err))
+	}
+	if r.due.Load() || r.due.Swap(true) {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.stopped {
+		r.timer = time.AfterFunc(max(reportDelay, reportPause-time.Since(r.reported)), r.report)
+	}
+}
+
+func (r *reporter) report() {
+	r.mu.Lock()
+	r.due.Store(false)
+	before, now, stopped := r.told, r.listener.Stats(), r.stopped
+	r.told, r.reported = now, time.Now()
+	r.mu.Unlock()
+	if stopped {
+		return
+	}
+
+	warn := func(message string, attrs []slog.Attr) {
+		if len(attrs) > 0 {
+			r.listener.config.Log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
+		}
+	}
+	warn("dropped datagrams", append(now.Up.Drops.since(before.Up.Drops).Attrs("up."), now.Down.Drops.since(before.Down.Drops).Attrs("down.")...))
+	warn("turned connections away", appendCount(appendCount(nil, "refused", now.Refused-before.Refused), "overrun", now.Overrun-before.Overrun))
+	if cause := r.cause.Swap(nil); cause != nil {
+		warn("cannot connect", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
+	}
+}
+
+func (r *reporter) stop() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped = true; r.timer != nil {
+		r.timer.Stop()
+	}
+}
+
+func (d Drops) since(before Drops) Drops {
+	for why := range d {
+		d[why] -= before[why]
+	}
+	return d
+}
+
+// Attrs returns the counts that are not zero for a log, each under prefix and
+// the name of its reason.
+func (d Drops) Attrs(prefix string) (attrs []slog.Attr) {
+	for why, n := range d {
+		attrs = appendCount(attrs, prefix+DropReason(why).String(), n)
+	}
+	return attrs
+}
+
+func appendCount(attrs []slog.Attr, key string, n int64) []slog.Attr {
+	if n == 0 {
+		return attrs
+	}
+	return append(attrs, slog.Int64(key, n))
+}

@@ -1,0 +1,102 @@
+package listener
+
+import (
+	"sync/atomic"
+
+	"github.com/weir/weir/shaper"
+)
+
+// A DropReason is why a datagram was lost.
+type DropReason uint8
+
+// The reasons.
+const (
+	QueueFull     DropReason = iota // a queue overflowed
+	OutOfMemory                     // the memory bound was reached
+	NoRoom                          // its flow was refused
+	FlowEnded                       // its flow ended, or never reached the upstream
+	Undeliverable                   // it could not be sent
+	Kernel                          // the socket's buffer was full; a train may count as one
+	dropReasons
+)
+
+// String returns the reason's name in logs.
+func (r DropReason) String() string {
+	return [dropReasons]string{"queue_full", "out_of_memory", "no_room", "flow_ended", "undeliverable", "kernel"}[r]
+}
+
+// Drops counts lost datagrams by [DropReason].
+type Drops [dropReasons]int64
+
+// Total returns the sum over all reasons.
+func (d Drops) Total() (total int64) {
+	for _, n := range d {
+		total += n
+	}
+	return total
+}
+
+// Traffic counts one direction. Whenever no datagram is in the middle of being
+// sent, Offered = Delivered + Queued + Drops.Total().
+type Traffic struct {
+	Bytes int64 // of payload delivered, TCP and UDP together
+
+	// Datagrams.
+	Offered, Delivered, Queued int64
+	Drops                      Drops
+}
+
+// Stats are a listener's counters. They move while connections are open.
+type Stats struct {
+	Up, Down Traffic
+
+	Connections, Flows int // open now
+
+	// TCP connections and UDP flows, since the start.
+	Opened  int64
+	Refused int64 // at a cap, or while stopping
+	Failed  int64 // opened, but the upstream could not be reached
+	Evicted int64 // idle flows that gave way at a cap
+	Overrun int64 // connections reset for overrunning their queue
+}
+
+type counters struct {
+	up, down                         traffic
+	opened, refused, failed, evicted atomic.Int64
+}
+
+// traffic counts what happens to one direction outside of its shaper.
+type traffic struct {
+	bytes, datagrams atomic.Int64
+	early            atomic.Int64 // datagrams that wait for a name lookup
+	drops            [dropReasons]atomic.Int64
+}
+
+// Stats returns the counters. They include all that l's shapers have counted.
+func (l *Listener) Stats() Stats {
+	c := &l.counters
+	up, down := l.config.Up.Stats(), l.config.Down.Stats()
+	stats := Stats{
+		Up: c.up.with(up), Down: c.down.with(down),
+		Opened: c.opened.Load(), Refused: c.refused.Load(), Failed: c.failed.Load(), Evicted: c.evicted.Load(),
+		Overrun: up.Overruns + down.Overruns,
+	}
+	l.host.mu.Lock()
+	defer l.host.mu.Unlock()
+	stats.Connections, stats.Flows = l.seated-len(l.flows), len(l.flows)
+	return stats
+}
+
+func (t *traffic) with(shaped shaper.Stats) Traffic {
+	drops := Drops{QueueFull: shaped.Overflowed, OutOfMemory: shaped.OutOfMemory, FlowEnded: shaped.Abandoned}
+	for why := range drops {
+		drops[why] += t.drops[why].Load()
+	}
+	return Traffic{
+		Bytes:     t.bytes.Load(),
+		Offered:   shaped.Offered + drops[NoRoom] + drops[Kernel],
+		Delivered: t.datagrams.Load(),
+		Queued:    shaped.Queued + t.early.Load(),
+		Drops:     drops,
+	}
+}

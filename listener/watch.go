@@ -1,0 +1,113 @@
+package listener
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/weir/weir/internal/sock"
+)
+
+// patience is how long a relay waits for a connection that is partly over.
+type patience struct {
+	// halfClosed: without progress, after one side's FIN.
+	halfClosed time.Duration
+	// peerGone: without progress, for the other side to take what was sent
+	// before a reset.
+	peerGone time.Duration
+	// clientAborted: in all, to deliver what a client sent before its reset. It
+	// is short, because a cancelled upload may leave minutes of data behind.
+	clientAborted time.Duration
+}
+
+var defaultPatience = patience{halfClosed: time.Hour, peerGone: time.Minute, clientAborted: time.Second}
+
+// A watch holds a relay's times.
+type watch struct {
+	progress time.Time // when it last moved bytes, or waited in the queue
+	aborted  time.Time // when the client's reset was noticed
+	unsent   int       // what the kernel still had to send, when last asked
+
+	timer *time.Timer
+	alarm time.Time // when the timer fires
+}
+
+// review returns why a relay that has not finished should end now. Otherwise
+// it returns nothing, and has the relay woken when that may have changed.
+func (r *relay) review(now time.Time, active bool) ending {
+	w := &r.watch
+	if active {
+		w.progress = now
+	}
+	client, upstream := r.up.src, r.down.src
+	limit, why := r.idleLimit()
+	if limit == 0 {
+		return ""
+	}
+
+	over := r.up.state != flowing && r.down.state != flowing
+	if over || now.Sub(w.progress) >= limit {
+		// A reset discards what the kernel has not sent, and a reader who is
+		// slowly taking that is not idle.
+		unsent := unsentTo(client) + unsentTo(upstream)
+		if over && unsent == 0 {
+			return peerLeft
+		}
+		if unsent != w.unsent {
+			w.unsent, w.progress = unsent, now
+		}
+	}
+	wait := limit - now.Sub(w.progress)
+	if client.Fault() == sock.Aborted {
+		w.aborted = cmp.Or(w.aborted, now)
+		wait = min(wait, r.listener.patience.clientAborted-now.Sub(w.aborted))
+	}
+	if wait <= 0 {
+		return why
+	}
+	if over { // no event says that all is acknowledged
+		wait = min(wait, max(5*time.Millisecond, now.Sub(w.progress)/4), 250*time.Millisecond)
+	}
+	w.wakeWithin(now, wait, r)
+	return ""
+}
+
+// idleLimit returns how long the relay may go without progress, or zero.
+func (r *relay) idleLimit() (time.Duration, ending) {
+	idle, patience := r.listener.config.IdleTimeout, &r.listener.patience
+	switch {
+	case r.up.state == broken || r.down.state == broken || r.up.src.Fault() != sock.Sound || r.down.src.Fault() != sock.Sound:
+		return min(cmp.Or(idle, patience.peerGone), patience.peerGone), peerLeft
+	case r.up.state == complete || r.down.state == complete:
+		return cmp.Or(idle, patience.halfClosed), timedOut
+	default:
+		return idle, timedOut
+	}
+}
+
+func unsentTo(s sock.Stream) int {
+	if s.Fault() != sock.Sound {
+		return 0
+	}
+	return s.Unsent()
+}
+
+// wakeWithin leaves a timer that fires early enough as it is, so that a busy
+// relay sets it once in a limit, not once in a step.
+func (w *watch) wakeWithin(now time.Time, wait time.Duration, r *relay) {
+	at := now.Add(wait)
+	switch {
+	case w.timer == nil:
+		w.timer = time.AfterFunc(wait, r.Wake)
+	case !w.alarm.After(now) || at.Before(w.alarm):
+		w.timer.Reset(wait)
+	default:
+		return
+	}
+	w.alarm = at
+}
+
+func (w *watch) stop() {
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+}

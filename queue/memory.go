@@ -1,0 +1,32 @@
+package queue
+
+import "sync/atomic"
+
+// Memory bounds the bytes that many queues hold together. It is safe for
+// concurrent use.
+type Memory struct {
+	limit int64
+	used  atomic.Int64
+}
+
+// NewMemory returns a Memory that grants up to limit bytes at a time.
+func NewMemory(limit int64) *Memory { return &Memory{limit: limit} }
+
+// Reserve takes n bytes and reports true, or takes nothing.
+func (m *Memory) Reserve(n int) bool {
+	for {
+		used := m.used.Load()
+		if int64(n) > m.limit-used {
+			return false
+		}
+		if m.used.CompareAndSwap(used, used+int64(n)) {
+			return true
+		}
+	}
+}
+
+// Release gives back n reserved bytes.
+func (m *Memory) Release(n int) { m.used.Add(-int64(n)) }
+
+// Used returns the bytes that are reserved now.
+func (m *Memory) Used() int64 { return m.used.Load() }

@@ -1,0 +1,55 @@
+package queue
+
+// Victim returns the leaf that must give up an entry, by [Queue.Drop], because
+// the leaf q or one of its ancestors is over its bound. It returns nil if all
+// fit.
+//
+// The victim is found by going to the longest child at each level, so a flood
+// loses its own entries and not a light neighbour's. Under [InOrder] there is
+// one FIFO in effect: it loses its oldest entry, or the one just pushed to q.
+func (q *Queue[O, T]) Victim() *Queue[O, T] {
+	full := q
+	for full != nil && full.fits() {
+		full = full.parent
+	}
+	if full == nil {
+		return nil
+	}
+	if full.rules.Sharing == InOrder && full.rules.Overflow == DropNewest && q.load != (Load{}) {
+		return q
+	}
+	for full.entries.Len() == 0 {
+		full = full.holders.Min().Value
+	}
+	return full
+}
+
+// Drop removes the entry that a leaf's [Overflow] rule gives up.
+func (q *Queue[O, T]) Drop() Entry[T] {
+	if q.rules.Overflow == DropOldest {
+		return q.Pop()
+	}
+	return q.PopNewest()
+}
+
+func (q *Queue[O, T]) fits() bool {
+	bound := q.rules.Bound
+	if q.load.Bytes <= bound.Bytes && q.load.Packets <= bound.Packets {
+		return true
+	}
+	return q.load.Packets == 1 && bound.Bytes > 0 && bound.Packets > 0
+}
+
+func (q *Queue[O, T]) placeInHolders() {
+	holders, rules := &q.parent.holders, &q.parent.rules
+	switch {
+	case q.load == Load{}:
+		holders.Remove(&q.holder)
+	case rules.Sharing == Fair:
+		holders.Put(&q.holder, -int64(q.load.Bytes)-int64(q.load.Packets)*int64(rules.PacketLength))
+	case q.entries.Len() > 0:
+		holders.Put(&q.holder, q.entries.Oldest().Order)
+	default:
+		holders.Put(&q.holder, q.holders.Min().key)
+	}
+}

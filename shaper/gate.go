@@ -1,0 +1,93 @@
+package shaper
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir/queue"
+)
+
+const (
+	// grain is the least time between two drains: what a Go timer can tell
+	// apart in an idle process.
+	grain = time.Millisecond
+
+	// A slice is the time at a bucket's rate that a waiting stream is granted at
+	// once. It is short while streams are few, for a smooth flow, and grows with
+	// their number, because a write costs about the same whatever its size.
+	shortestSlice = 5 * time.Millisecond
+	longestSlice  = 100 * time.Millisecond
+	manyStreams   = 1000 // where slices reach their longest
+)
+
+// A gate is a bucket at its place in the tree. While it cannot pay for the
+// entry whose turn it is, it is shut, and has a time to open again.
+type gate struct {
+	bucket
+	node *node
+	// lanes are those that it meters: all for bytes, one for datagrams.
+	lanes   queue.Lanes
+	opening queue.Slot[*gate]
+	target  int // the tokens that it is shut for
+}
+
+func (g *gate) shut() bool { return g.opening.InHeap() }
+
+// price returns the tokens that size bytes cost.
+func (g *gate) price(size int) int {
+	if g.lanes == queue.AllLanes {
+		return size
+	}
+	return 1
+}
+
+// tokens returns the level. Streams that wait for another gate may save up a
+// share at this one, or it would cut their turns into crumbs.
+func (g *gate) tokens(now time.Time) float64 {
+	if g.lanes == queue.AllLanes && g.node.queue.Len() > 0 && g.node.sched.claims > 0 {
+		return g.level(now, g.share())
+	}
+	return g.level(now, 0)
+}
+
+// tick returns the tokens for which the drain finds it worth waking. A small
+// burst asks for a smooth flow, so it shortens the tick.
+func (g *gate) tick() int {
+	return max(1, during(grain, g.rate), min(g.burst, during(shortestSlice, g.rate)))
+}
+
+// share returns the bytes of one stream's turn: its part of a slice.
+func (g *gate) share() int {
+	crowd := math.Sqrt(min(1, float64(g.node.sched.claims)/manyStreams))
+	stretch := max(1, crowd*float64(longestSlice/shortestSlice))
+	tick := g.tick()
+	return max(min(tick, quantum), int(float64(tick)*stretch)/max(1, g.node.queue.Leaves()))
+}
+
+// least returns the tokens that must be at hand to serve size bytes of a lane.
+// A datagram goes whole, on debt if it is larger than the burst. A stream goes
+// in pieces that are worth a write, or with all that an idle bucket has.
+func (g *gate) least(now time.Time, lane queue.Lane, size int) int {
+	if lane == queue.Datagrams {
+		return min(g.price(size), g.burst)
+	}
+	least := min(size, (g.share()+1)/2)
+	if !g.busy(now) {
+		least = min(least, max(1, g.burst))
+	}
+	return least
+}
+
+// worthWaking returns the tokens to stay shut for, when size bytes of a lane
+// are next.
+func (g *gate) worthWaking(lane queue.Lane, size int) int {
+	if lane == queue.Datagrams {
+		return min(g.price(size), g.burst)
+	}
+	// Streams with a bucket each would otherwise wake in step.
+	share := int(float64(g.share()) * (0.5 + g.node.sched.scatter()))
+	if g.share() <= g.tick() {
+		share = 0
+	}
+	return min(size, max(g.tick(), share, (g.share()+1)/2))
+}

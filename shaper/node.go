@@ -1,0 +1,120 @@
+package shaper
+
+import (
+	"iter"
+	"time"
+
+	"github.com/weir/weir/internal/buffer"
+	"github.com/weir/weir/queue"
+)
+
+// An item waits in a flow's FIFO: a datagram, or a stream's claim for bytes
+// that are still with its caller.
+type item struct {
+	size int
+	data []byte
+	copy *buffer.Buffer // owns data, unless that is still the caller's
+}
+
+// A node is a shaper, a client or a flow in the tree. The scheduler's lock
+// guards it.
+type node struct {
+	sched  *Scheduler
+	parent *node
+	queue  queue.Queue[*node, item]
+	// Either gate is nil where there is no such limit.
+	bytes, packets *gate
+	flow           flow // of a leaf
+}
+
+// A flow is what the scheduler needs of a leaf.
+type flow interface {
+	// grant hands over n paid bytes of the oldest item.
+	grant(n int)
+	// shed gives up an item, because a queue is full.
+	shed()
+	// deliver tells the flow's user what happened. It alone runs unlocked.
+	deliver()
+}
+
+func (n *node) init(sched *Scheduler, parent *node, lane queue.Lane) {
+	n.sched, n.parent = sched, parent
+	if parent == nil {
+		n.queue.Init(n, nil, lane)
+	} else {
+		n.queue.Init(n, &parent.queue, lane)
+	}
+}
+
+// set puts a limit in force. The caller serves the tree afterwards.
+func (n *node) set(now time.Time, l *level) {
+	n.setGate(now, &n.bytes, queue.AllLanes, float64(l.Rate), l.Burst)
+	n.setGate(now, &n.packets, queue.Datagrams.Only(), float64(l.PacketRate), l.PacketBurst)
+	n.queue.SetRules(l.rules)
+}
+
+func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond float64, burst int) {
+	g := *place
+	if g == nil && perSecond == 0 || g != nil && g.rate == perSecond && g.burst == burst {
+		return
+	}
+	if g == nil {
+		g = &gate{node: n, lanes: lanes}
+		g.opening.Value = g
+		*place = g
+	} else {
+		g.tokens(now) // spills what idleness gathered under the old burst
+		if g.shut() {
+			n.sched.open(now, g)
+		}
+	}
+	if perSecond == 0 {
+		*place = nil
+		return
+	}
+	keep := 0
+	if g.busy(now) {
+		keep = during(shortestSlice, perSecond)
+	}
+	g.set(now, perSecond, burst, keep)
+}
+
+// repause makes the queue follow the gates.
+func (n *node) repause() {
+	var lanes queue.Lanes
+	for _, g := range [...]*gate{n.bytes, n.packets} {
+		if g != nil && g.shut() {
+			lanes |= g.lanes
+		}
+	}
+	n.queue.Pause(lanes)
+}
+
+// gates yields those that meter a leaf, from its own upward.
+func (n *node) gates() iter.Seq[*gate] {
+	return func(yield func(*gate) bool) {
+		datagrams := n.queue.Lane() == queue.Datagrams
+		for n := n; n != nil; n = n.parent {
+			if n.bytes != nil && !yield(n.bytes) || datagrams && n.packets != nil && !yield(n.packets) {
+				return
+			}
+		}
+	}
+}
+
+func (n *node) root() *node {
+	for n.parent != nil {
+		n = n.parent
+	}
+	return n
+}
+
+// rested reports whether the node's buckets are as good as new.
+func (n *node) rested(now time.Time) bool {
+	for _, g := range [...]*gate{n.bytes, n.packets} {
+		if g != nil && g.tokens(now) < float64(g.burst) {
+			return false
+		}
+	}
+	return true
+}

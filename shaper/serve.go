@@ -1,0 +1,134 @@
+package shaper
+
+import (
+	"time"
+
+	"github.com/weir/weir/queue"
+)
+
+// This file decides who goes when. Between calls, every entry in a tree stands
+// behind a shut gate, so a flow with no shut gate above it passes nobody.
+
+// pass pays for up to size bytes of an empty leaf, if they need not wait. A
+// datagram is paid for whole or not at all.
+func (n *node) pass(now time.Time, size int) (paid int, ok bool) {
+	lane := n.queue.Lane()
+	paid, ok = size, true
+	// The loop has no early end, because looking at a bucket that leaves
+	// idleness is what trims it.
+	for g := range n.gates() {
+		tokens := g.tokens(now)
+		switch {
+		case g.shut():
+			// A quiet flow's small message goes ahead of those that wait, on a loan.
+			ok = ok && size <= quantum && tokens >= float64(g.price(size)-g.price(quantum)) && n.queue.Quiet(quantum)
+		case tokens < float64(g.least(now, lane, size)):
+			ok = false
+		case lane == queue.Streams:
+			paid = min(paid, int(tokens))
+		}
+	}
+	if !ok {
+		return 0, false
+	}
+	n.charge(now, paid)
+	return paid, true
+}
+
+// charge takes the price of size bytes at every level above a leaf.
+func (n *node) charge(now time.Time, size int) {
+	cost, metered := size, false
+	var byteRate, packetRate float64
+	for g := range n.gates() {
+		g.charge(now, g.price(size))
+		if metered = true; g.lanes == queue.AllLanes {
+			byteRate = g.rate
+		} else {
+			packetRate = g.rate
+		}
+	}
+	// For fairness, a datagram counts as whichever it takes more of: the bytes
+	// or the datagrams that may pass.
+	switch {
+	case packetRate > 0 && byteRate > 0:
+		cost = max(size, clamp(byteRate/packetRate), smallestDatagram)
+	case packetRate > 0:
+		cost = quantum
+	case n.queue.Lane() == queue.Datagrams:
+		cost = max(size, 1)
+	}
+	if metered {
+		n.queue.Served(cost)
+	}
+}
+
+// enqueue adds an item to a leaf, serves what may go, and drops what does not
+// fit.
+func (n *node) enqueue(now time.Time, it item, load queue.Load) {
+	n.push(it, load)
+	if n.queue.Len() == 1 {
+		// A gate was shut for what was next then. This item may be next now,
+		// and need less.
+		for g := range n.gates() {
+			if g.shut() && g.node.queue.NextIn(g.lanes) == &n.queue && it.size < g.target {
+				n.sched.open(now, g)
+			}
+		}
+		n.root().serve(now)
+	}
+	n.trim()
+}
+
+func (n *node) push(it item, load queue.Load) {
+	n.sched.arrivals++
+	n.queue.Push(queue.Entry[item]{Item: it, Load: load, Order: n.sched.arrivals})
+}
+
+// trim drops until the queues above a leaf fit their bounds.
+func (n *node) trim() {
+	for victim := n.queue.Victim(); victim != nil; victim = n.queue.Victim() {
+		victim.Owner.flow.shed()
+		victim.Owner.left()
+	}
+}
+
+// left opens the gates that nobody waits for, after an item has left a leaf
+// without being served.
+func (n *node) left() {
+	if n.queue.Len() > 0 {
+		return
+	}
+	for g := range n.gates() {
+		if g.shut() && g.node.queue.NextIn(g.lanes) == nil {
+			g.abandon()
+			n.sched.unshut(g)
+		}
+	}
+}
+
+// serve grants turns below a root until every entry stands behind a shut gate.
+func (n *node) serve(now time.Time) {
+	for next := n.queue.Next(); next != nil; next = n.queue.Next() {
+		next.Owner.takeTurn(now)
+	}
+	n.sched.endTurns()
+}
+
+// takeTurn grants a leaf its oldest item, or a share of it, or else shuts the
+// lowest gate that cannot pay.
+func (n *node) takeTurn(now time.Time) {
+	lane, size := n.queue.Lane(), n.queue.Oldest().size
+	paid := size
+	for g := range n.gates() {
+		tokens := g.tokens(now)
+		if tokens < float64(g.least(now, lane, size)) {
+			n.sched.shut(now, g, g.worthWaking(lane, size))
+			return
+		}
+		if lane == queue.Streams {
+			paid = min(paid, int(tokens), 2*g.share())
+		}
+	}
+	n.charge(now, paid)
+	n.flow.grant(paid)
+}

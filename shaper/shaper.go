@@ -1,0 +1,143 @@
+// Package shaper limits the rate of streams and datagrams, and shares it
+// fairly among them.
+//
+//	down := shaper.New(shaper.Settings{Rate: 100 * shaper.Mbit, ClientRate: 20 * shaper.Mbit})
+//	http.Serve(shaper.NewListener(listener, nil, down), handler)
+//
+// A [Shaper] is one direction of a link. Its flows are grouped by client, and
+// a flow, a client and the whole may each have a token bucket. Data that every
+// bucket above it can pay for goes at once. The rest waits in a bounded FIFO,
+// which a timer drains.
+//
+// [NewConn], [NewListener], [Shaper.Reader] and [Shaper.Writer] block as their
+// kind does. [Stream] and [Flow] are the calls beneath them, which never wait.
+//
+// # The promise
+//
+// From any moment when a bucket is idle, it passes at most
+//
+//	burst + rate × time + one datagram or 1500 bytes.
+//
+// A bucket is idle when nothing is queued below it, and what it last released
+// has had its time on the wire. Any other span may add one slice, and up to
+// 100 ms that a late timer still owes to those who waited.
+package shaper
+
+import (
+	"container/list"
+	"math"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/weir/weir/queue"
+)
+
+// A Shaper holds one set of limits over all of its flows. It is safe for
+// concurrent use.
+type Shaper struct {
+	root     node
+	settings Settings
+	// The settings, worked out for each level of the tree.
+	total, client, connection level
+	policed                   atomic.Bool // streams can overrun; read without the lock
+
+	clients map[netip.Prefix]*client
+	absent  list.List // of *client without flows, longest absent first
+	leaves  list.List // of *leaf
+	stats   Stats
+}
+
+// A level is what the nodes at one depth of the tree have in common.
+type level struct {
+	Limit
+	rules queue.Rules
+}
+
+// Stats are a shaper's counters. For datagrams,
+// Offered = Passed + Queued + Overflowed + OutOfMemory + Abandoned.
+type Stats struct {
+	Offered     int64
+	Passed      int64
+	Queued      int64
+	Overflowed  int64 // dropped from a full queue
+	OutOfMemory int64 // dropped at the scheduler's memory bound
+	Abandoned   int64 // dropped with a closed flow
+
+	QueuedBytes int64 // of the queued datagrams
+	Overruns    int64 // streams that failed with ErrOverrun
+	Clients     int   // those with flows, and those remembered
+}
+
+// New returns a shaper with a scheduler of its own.
+func New(settings Settings) *Shaper {
+	return NewScheduler(queue.NewMemory(DefaultMemory)).New(settings)
+}
+
+// New returns a shaper that s drains.
+func (s *Scheduler) New(settings Settings) *Shaper {
+	shaper := &Shaper{clients: make(map[netip.Prefix]*client)}
+	shaper.root.init(s, nil, queue.Streams)
+	shaper.Set(settings)
+	return shaper
+}
+
+// Set replaces the settings, for open flows too. Buckets keep their tokens or
+// their debt, and queues keep what fits the new bounds. Set waits for no flow.
+func (s *Shaper) Set(settings Settings) {
+	sched := s.root.sched
+	now := sched.lock()
+	defer sched.unlock(now)
+
+	s.settings = settings
+	s.total, s.client, s.connection = settings.levels()
+	s.policed.Store(settings.Overflow == Reset && max(settings.Rate, settings.ClientRate, settings.ConnectionRate) > 0)
+	s.root.set(now, &s.total)
+	for _, c := range s.clients {
+		c.set(now, &s.client)
+	}
+	for l := range s.eachLeaf {
+		l.set(now, &s.connection)
+	}
+	s.root.serve(now)
+	for l := range s.eachLeaf {
+		l.trim()
+	}
+}
+
+// Settings returns the settings in force.
+func (s *Shaper) Settings() Settings {
+	s.root.sched.mu.Lock()
+	defer s.root.sched.mu.Unlock()
+	return s.settings
+}
+
+// Stats returns the counters, all from one instant.
+func (s *Shaper) Stats() Stats {
+	s.root.sched.mu.Lock()
+	defer s.root.sched.mu.Unlock()
+	stats := s.stats
+	stats.Clients = len(s.clients)
+	return stats
+}
+
+func (s Settings) levels() (total, client, connection level) {
+	limits := s.Levels()
+	rules := queue.Rules{Sharing: s.Sharing, Slack: quantum}
+	if s.Overflow == DropOldest {
+		rules.Overflow = queue.DropOldest
+	}
+	narrowest := math.Inf(1)
+	// Each level inherits what is scarce from those above it.
+	next := func(l Limit) level {
+		rules.Bound = l.Queue
+		if l.Queue.Packets < math.MaxInt {
+			rules.PacketLength = quantum
+		}
+		if l.Rate > 0 {
+			narrowest = min(narrowest, float64(l.Rate))
+			rules.Slack = during(slack, narrowest)
+		}
+		return level{l, rules}
+	}
+	return next(limits.Total), next(limits.Client), next(limits.Connection)
+}

@@ -1,0 +1,161 @@
+package shaper
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/weir/weir/queue"
+)
+
+// ErrOverrun ends a stream that overran its queue under [Reset].
+var ErrOverrun = errors.New("shaper: the stream overran its queue")
+
+// A Waker is told that a [Stream] has an answer to its claim. Wake runs on the
+// scheduler's goroutine with no lock held. It may call the stream and do a
+// bounded piece of work, but must not wait: other flows are next.
+type Waker interface{ Wake() }
+
+// A Stream meters one direction of a connection. It never holds the bytes: its
+// user claims those that are ready, and sends as many as are granted.
+type Stream struct {
+	leaf
+	waker   Waker
+	granted int // paid for, and not yet collected
+	overran bool
+}
+
+// OpenStream returns a stream of the given client. The caller must close it.
+func (s *Shaper) OpenStream(client netip.Prefix, waker Waker) *Stream {
+	stream := &Stream{waker: waker}
+	s.open(&stream.leaf, stream, queue.Streams, client)
+	return stream
+}
+
+// Claim asks to send ready bytes, which must be more than zero, and returns how
+// many of them are paid for. If that is none, the claim waits in the queue, and
+// the waker is told when to call again. A new claim replaces one that waits.
+//
+// The error is [ErrOverrun] or [net.ErrClosed], and is final.
+func (s *Stream) Claim(ready int) (int, error) {
+	now := s.sched.lock()
+	defer s.sched.unlock(now)
+
+	if s.closed() {
+		return 0, net.ErrClosed
+	}
+	if s.granted == 0 && !s.overran {
+		s.ask(now, ready)
+		s.sched.told(s)
+	}
+	if s.overran {
+		return 0, ErrOverrun
+	}
+	paid := min(s.granted, ready)
+	s.refund(now, s.granted-paid)
+	s.granted = 0
+	return paid, nil
+}
+
+func (s *Stream) ask(now time.Time, ready int) {
+	if s.queue.Len() == 0 {
+		if paid, ok := s.pass(now, ready); ok {
+			s.granted = paid
+			return
+		}
+		s.sched.claims++
+	} else {
+		// Asking for more must not cost a claim its place, unless it can overrun.
+		if waiting := s.queue.Oldest(); ready >= waiting.size && s.load(ready) == s.queue.Load() {
+			waiting.size = ready
+			return
+		}
+		s.queue.Pop()
+	}
+	s.enqueue(now, item{size: ready}, s.load(ready))
+}
+
+// Refund gives back the tokens for n granted bytes that could not be sent.
+func (s *Stream) Refund(n int) {
+	now := s.sched.lock()
+	defer s.sched.unlock(now)
+	s.refund(now, n)
+}
+
+// Withdraw takes back a claim that waits, and any grant not yet collected.
+func (s *Stream) Withdraw() {
+	now := s.sched.lock()
+	defer s.sched.unlock(now)
+	s.cancel(now)
+}
+
+// Policed reports whether the stream can overrun its queue. Only what is
+// claimed counts, so its user should then claim all that the sender has sent.
+func (s *Stream) Policed() bool { return s.shaper.policed.Load() }
+
+// Close withdraws the stream for good. It may be called more than once.
+func (s *Stream) Close() {
+	now := s.sched.lock()
+	defer s.sched.unlock(now)
+	if !s.closed() {
+		s.cancel(now)
+		s.detach(now)
+	}
+}
+
+func (s *Stream) cancel(now time.Time) {
+	s.withdraw()
+	s.refund(now, s.granted)
+	s.granted = 0
+}
+
+func (s *Stream) refund(now time.Time, n int) {
+	if n > 0 && !s.closed() {
+		s.charge(now, -n)
+	}
+}
+
+func (s *Stream) withdraw() {
+	if s.queue.Len() > 0 {
+		s.queue.Pop()
+		s.sched.claims--
+		s.left()
+	}
+}
+
+// load returns the room that a claim takes. Unless it is policed that is none,
+// since the bytes are the sender's to hold.
+func (s *Stream) load(size int) queue.Load {
+	if !s.Policed() {
+		return queue.Load{}
+	}
+	return queue.Load{Bytes: size}
+}
+
+func (s *Stream) grant(n int) {
+	if s.granted == 0 {
+		s.sched.granted = append(s.sched.granted, s)
+	}
+	s.granted += n
+	// The rest goes to the back, for more turns while the tokens last.
+	if rest := s.queue.Pop().Item.size - n; rest > 0 {
+		s.push(item{size: rest}, s.load(rest))
+	} else {
+		s.sched.claims--
+	}
+}
+
+func (s *Stream) shed() {
+	claim := s.queue.Pop().Item
+	if !s.Policed() { // it was when it claimed
+		s.push(claim, queue.Load{})
+		return
+	}
+	s.sched.claims--
+	s.overran = true
+	s.shaper.stats.Overruns++
+	s.sched.news = append(s.sched.news, s)
+}
+
+func (s *Stream) deliver() { s.waker.Wake() }
