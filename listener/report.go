@@ -58,7 +58,9 @@ func (r *reporter) report() {
 			r.listener.config.Log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 		}
 	}
-	warn("dropped datagrams", append(now.Up.Drops.since(before.Up.Drops).Attrs("up."), now.Down.Drops.since(before.Down.Drops).Attrs("down.")...))
+	if up, down := now.Up.Drops.since(before.Up.Drops), now.Down.Drops.since(before.Down.Drops); up.Total()+down.Total() > 0 {
+		warn("dropped datagrams", []slog.Attr{slog.GroupAttrs("up", up.Attrs()...), slog.GroupAttrs("down", down.Attrs()...)})
+	}
 	warn("turned connections away", appendCount(appendCount(nil, "refused", now.Refused-before.Refused), "overrun", now.Overrun-before.Overrun))
 	if cause := r.cause.Swap(nil); cause != nil {
 		warn("cannot connect", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
@@ -80,11 +82,11 @@ func (d Drops) since(before Drops) Drops {
 	return d
 }
 
-// Attrs returns the counts that are not zero for a log, each under prefix and
-// the name of its reason.
-func (d Drops) Attrs(prefix string) (attrs []slog.Attr) {
+// Attrs returns the counts that are not zero for a log, by the names of their
+// reasons.
+func (d Drops) Attrs() (attrs []slog.Attr) {
 	for why, n := range d {
-		attrs = appendCount(attrs, prefix+DropReason(why).String(), n)
+		attrs = appendCount(attrs, DropReason(why).String(), n)
 	}
 	return attrs
 }

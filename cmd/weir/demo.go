@@ -1,0 +1,41 @@
+package main
+
+import (
+	"os"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/weir/weir/internal/demo"
+)
+
+func demoCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "demo",
+		Usage:     "shape TCP and UDP on loopback for five seconds, and print asked beside measured",
+		UsageText: "weir demo [flags]",
+		Description: `It needs nothing else. Without a limit it uses 10mbit down and 2mbit up.
+
+` + directionsHelp + `
+
+Examples:
+   weir demo
+   weir demo --rate 1gbit --protocol tcp
+   weir demo --down-rate 256kbit --up-rate 64kbit --queue 20ms`,
+		Flags: append(
+			keyFlags("listen", "upstream", "drain", "connect-timeout", "idle-timeout", "max-connections", "udp-replies", "client-prefix-ipv4", "client-prefix-ipv6"),
+			processFlags("error")...),
+		Action: func(c *cli.Context) error {
+			// The addresses only make it valid: the demo picks its own.
+			cfg, err := loadConfig(c, map[string]string{"listen": "0", "upstream": "127.0.0.1:1", "protocol": "both"})
+			if err != nil {
+				return err
+			}
+			options, err := loadOptions(c)
+			if err != nil {
+				return err
+			}
+			return demo.Demo{Config: cfg, Options: options, Out: os.Stdout, Redraw: term.IsTerminal(int(os.Stdout.Fd()))}.Run(c.Context)
+		},
+	}
+}

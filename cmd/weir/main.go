@@ -1,0 +1,87 @@
+// Command weir is a TCP and UDP proxy that limits bandwidth.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/weir/weir/config"
+)
+
+// Exit statuses.
+const (
+	failed = 1 // while running
+	misuse = 2 // wrong usage or configuration
+)
+
+// A usageError is the user's to mend.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	err := newApp().Run(os.Args)
+	if err == nil {
+		return
+	}
+	if problems, ok := errors.AsType[config.Errors](err); ok {
+		fmt.Fprintln(os.Stderr, problems) // as a compiler prints them, for editors to follow
+		os.Exit(misuse)
+	}
+	fmt.Fprintln(os.Stderr, "weir:", err)
+	// The only exit codes that package cli makes are for unknown help topics.
+	if errors.As(err, new(usageError)) || errors.As(err, new(cli.ExitCoder)) {
+		os.Exit(misuse)
+	}
+	os.Exit(failed)
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:      "weir",
+		Usage:     "a TCP and UDP proxy that limits bandwidth",
+		UsageText: "weir COMMAND [flags]",
+		Description: `Examples:
+   weir demo
+   weir run --listen 8080 --upstream app.internal:80 --rate 10mbit
+   weir check --config weir.toml
+   weir run --config weir.toml`,
+		Version:              version(),
+		Commands:             []*cli.Command{runCommand(), checkCommand(), demoCommand(), completionCommand()},
+		EnableBashCompletion: true,
+		BashComplete:         completeWords,
+		OnUsageError:         badFlag,
+		ExitErrHandler:       func(*cli.Context, error) {}, // main exits
+		Action: func(c *cli.Context) error {
+			if !c.Args().Present() {
+				return cli.ShowAppHelp(c)
+			}
+			var names []string
+			for _, command := range c.App.Commands {
+				names = append(names, command.Name)
+			}
+			return usagef("unknown command %q%s", c.Args().First(), hint(c, "", c.Args().First(), names))
+		},
+	}
+	for _, command := range app.Commands {
+		command.OnUsageError, command.HideHelpCommand = badFlag, true
+		if command.BashComplete == nil {
+			command.BashComplete = completeWords
+		}
+	}
+	return app
+}
+
+// version returns the module's, which Go stamps from the tag or the commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

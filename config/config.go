@@ -1,0 +1,97 @@
+// Package config describes proxies, and reads that description from a TOML file
+// or from flags.
+//
+//	cfg, err := config.Parse("weir.toml", []byte(`
+//		[proxy.web]
+//		listen = 8080
+//		upstream = "app.internal:80"
+//		down.rate = "10mbit"
+//	`))
+//
+// A [Config] may also be written as a Go value, where a zero field stands for
+// the default. Reading is strict, and reports all problems at once as [Errors].
+package config
+
+import (
+	"time"
+
+	"github.com/weir/weir/shaper"
+)
+
+// Defaults of the top-level keys.
+const (
+	// DefaultDrain ends a stop before Docker would kill the process, at 10 s.
+	DefaultDrain  = 8 * time.Second
+	DefaultMemory = shaper.DefaultMemory
+)
+
+// Never is an idle timeout that does not come.
+const Never = 100 * 365 * 24 * time.Hour
+
+// A Config is all that one weir runs.
+type Config struct {
+	// Drain is how long the command waits for open connections when it is
+	// stopped. Files and flags default to DefaultDrain.
+	Drain time.Duration
+	// Memory bounds all queued data together, in bytes.
+	Memory  int64
+	Proxies []Proxy
+}
+
+// A Protocol is what a proxy carries.
+type Protocol uint8
+
+// The protocols.
+const (
+	TCP Protocol = iota
+	UDP
+	Both // on one port, under one set of limits
+)
+
+// HasTCP reports whether p includes TCP.
+func (p Protocol) HasTCP() bool { return p != UDP }
+
+// HasUDP reports whether p includes UDP.
+func (p Protocol) HasUDP() bool { return p != TCP }
+
+// String returns p as a file spells it.
+func (p Protocol) String() string { return protocols.name(p) }
+
+// A Proxy is one port, its upstream, and its limits.
+type Proxy struct {
+	Name string
+	// Listen is host:port, :port for every interface, or a port of loopback.
+	Listen string
+	// Upstream is host:port, and is resolved anew for each connection.
+	Upstream string
+	Protocol Protocol
+
+	ClientPrefix   shaper.ClientPrefix
+	ConnectTimeout time.Duration
+	// IdleTimeout defaults to none for TCP, and two minutes for UDP.
+	IdleTimeout    time.Duration
+	MaxConnections int
+	UDPReplies     int
+
+	// Up shapes what goes from client to upstream, and Down what comes back.
+	Up, Down shaper.Settings
+}
+
+// A Direction is up or down.
+type Direction string
+
+// The directions.
+const (
+	Up   Direction = "up"
+	Down Direction = "down"
+)
+
+var directions = [...]Direction{Up, Down}
+
+// Shaping returns the settings of one direction.
+func (p *Proxy) Shaping(d Direction) *shaper.Settings {
+	if d == Up {
+		return &p.Up
+	}
+	return &p.Down
+}

@@ -1,0 +1,30 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Describe lists every setting in force, with the defaults worked out, in a
+// fixed order.
+func (c *Config) Describe() string {
+	var text strings.Builder
+	describe(&text, "", topKeys, c)
+	for i := range c.Proxies {
+		p := &c.Proxies[i]
+		fmt.Fprintf(&text, "\n[%s]\n", path{"proxy", p.Name})
+		describe(&text, "", proxyKeys, p)
+		for _, d := range directions {
+			describe(&text, string(d)+".", shapingKeys, p.Shaping(d))
+		}
+	}
+	return text.String()
+}
+
+func describe[T any](text *strings.Builder, prefix string, keys []key[T], of *T) {
+	for _, k := range keys {
+		if k.show != nil {
+			fmt.Fprintf(text, "%-24s %s\n", prefix+k.name, k.show(of))
+		}
+	}
+}

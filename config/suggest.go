@@ -1,0 +1,86 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/xrash/smetrics"
+)
+
+// otherNames are what other tools call weir's keys.
+var otherNames = map[string]string{
+	"bandwidth": "rate", "limit": "rate", "speed": "rate", "limit_rate": "rate", "rate_limit": "rate",
+	"upload": "up.rate", "download": "down.rate",
+	"bind": "listen", "port": "listen", "address": "listen",
+	"target": "upstream", "backend": "upstream", "server": "upstream", "proxy_pass": "upstream",
+	"timeout": "idle_timeout", "maxconn": "max_connections",
+}
+
+// fixFor says what to do about an unknown key, whose name is the end of its path.
+func fixFor(e entry, name path) string {
+	depth := len(e.path) - len(name) // 0 at the top, 2 in a proxy, 3 in a direction
+	top, shaping := names(topKeys), names(shapingKeys)
+	inProxy := slices.Concat(names(proxyKeys), shaping)
+	word := name.String()
+
+	var known []string
+	switch {
+	case depth > 0 && slices.Contains(top, word):
+		return "it belongs at the top of the file, above the first table"
+	case depth == 3 && slices.Contains(inProxy, word):
+		return fmt.Sprintf("it belongs to the whole proxy, directly under [%s]", e.path[:2])
+	case depth == 0 && (e.form != scalar || len(name) > 1):
+		return "each proxy is a table with its name, like [proxy.web]"
+	case depth == 0 && slices.Contains(inProxy, word):
+		return "it belongs in a proxy's table, like [proxy.web]"
+	case depth == 0:
+		known = top
+	case depth == 3:
+		known = shaping
+	default:
+		known = inProxy
+	}
+
+	candidates := slices.Clone(known)
+	if depth == 2 {
+		for _, d := range directions {
+			candidates = append(candidates, string(d))
+			for _, k := range shaping {
+				candidates = append(candidates, string(d)+"."+k)
+			}
+		}
+	}
+	if len(name) == 2 && slices.Contains(directions[:], Direction(name[1])) {
+		word = name[1] + "." + name[0] // rate.down
+	}
+	if guess := Closest(cmp.Or(otherNames[word], word), candidates); guess != "" {
+		return fmt.Sprintf("did you mean %s?", guess)
+	}
+	return "the keys here are " + strings.Join(known, ", ")
+}
+
+// Closest returns the candidate that word is a likely misspelling of, or nothing.
+func Closest(word string, candidates []string) (closest string) {
+	const longest = 40 // of any key or flag
+	if len(word) > longest {
+		return ""
+	}
+	plain := func(s string) string { return flagName(strings.ToLower(s)) }
+	least := 2 + len(word)/4
+	for _, c := range candidates {
+		if edits := smetrics.WagnerFischer(plain(word), plain(c), 1, 1, 1); edits < least {
+			closest, least = c, edits
+		}
+	}
+	return closest
+}
+
+func names[T any](keys []key[T]) []string {
+	all := make([]string, len(keys))
+	for i, k := range keys {
+		all[i] = k.name
+	}
+	return all
+}

@@ -1,0 +1,222 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/shaper"
+)
+
+// The errors here say what is wrong and what to write. The caller puts the
+// value in front of them.
+
+const (
+	maxRate       = 1000 * shaper.Gbit
+	maxPacketRate = 1e9
+	maxSize       = 1 << 50
+)
+
+var (
+	quantityPattern = regexp.MustCompile(`^(-?)\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)[\s\p{Zs}]*(.*)$`)
+	unitPattern     = regexp.MustCompile(`(?i)^([kmgt]i?)?(bits?|bytes?|bps|b)?$`)
+	timePattern     = regexp.MustCompile(`([0-9.]+)[\s\p{Zs}]*(\pL+)[\s\p{Zs}]*`)
+
+	multiples = map[string]float64{
+		"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12,
+		"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40,
+	}
+	longTimeUnits = strings.NewReplacer(
+		"seconds", "s", "second", "s", "secs", "s", "sec", "s",
+		"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h")
+)
+
+// A quantity is a number, and whatever follows it.
+type quantity struct {
+	number float64
+	digits string // the number as written
+	unit   string
+}
+
+func parseQuantity(text, example string) (quantity, error) {
+	m := quantityPattern.FindStringSubmatch(strings.TrimSpace(text))
+	switch {
+	case m == nil:
+		return quantity{}, fmt.Errorf("does not start with a number: write it like %s", example)
+	case m[1] != "":
+		return quantity{}, fmt.Errorf("is negative: write it like %s", example)
+	case m[3] != "" && strings.ContainsAny(m[3][:1], ",._'0123456789"):
+		return quantity{}, errors.New("has a separator in its number: write 1500 or 1.5, with nothing between the thousands")
+	}
+	number, err := strconv.ParseFloat(m[2], 64)
+	if err != nil {
+		return quantity{}, errors.New("is too large")
+	}
+	return quantity{number, m[2], m[3]}, nil
+}
+
+// cutInterval splits "MB/10ms" into "MB" and the seconds after the slash, which
+// are 1 if there is none.
+func cutInterval(unit string) (rest string, seconds float64, err error) {
+	rest, per, found := strings.Cut(unit, "/")
+	if !found {
+		return rest, 1, nil
+	}
+	if per = strings.TrimSpace(per); !quantityPattern.MatchString(per) {
+		per = "1" + per
+	}
+	interval, err := ParseDuration(per)
+	if err != nil || interval == 0 {
+		return "", 0, errors.New(`needs a time above zero after the slash, like "/s" or "/10ms"`)
+	}
+	return strings.TrimSpace(rest), interval.Seconds(), nil
+}
+
+func isWord(text string, words ...string) bool {
+	return slices.Contains(words, strings.ToLower(strings.TrimSpace(text)))
+}
+
+// ParseRate reads a rate in bits ("10mbit", "10 Mbit/s", "10Mbps"), in bytes
+// ("1.5MB/s", "512KiB/s"), for an interval ("1500B/10ms"), or "unlimited".
+func ParseRate(text string) (shaper.Rate, error) {
+	if isWord(text, "unlimited") {
+		return 0, nil
+	}
+	q, err := parseQuantity(text, `"10mbit", "1.5MB/s" or "unlimited"`)
+	if err != nil {
+		return 0, err
+	}
+	if q.number == 0 {
+		return 0, errors.New(`would let nothing through: for no limit, write "unlimited"`)
+	}
+	unit, seconds, err := cutInterval(q.unit)
+	if err != nil {
+		return 0, err
+	}
+	m := unitPattern.FindStringSubmatch(unit)
+	if m == nil {
+		return 0, errors.New(`has an unknown unit: write bits like "10mbit", or bytes like "1.5MB/s"`)
+	}
+	prefix, kind := m[1], m[2]
+	choose := fmt.Sprintf(`write "%[1]s%[2]sbit" for bits, or "%[1]s%[3]sB/s" for bytes`, q.digits, strings.ToLower(prefix), properPrefix(prefix))
+
+	bytes := q.number * multiples[strings.ToLower(prefix)] / seconds
+	switch lower := strings.ToLower(kind); {
+	case kind == "":
+		return 0, fmt.Errorf("has no unit: %s", choose)
+	case lower == "bps" && strings.Contains(q.unit, "/"):
+		return 0, fmt.Errorf("gives the interval twice: %s", choose)
+	case kind == "BPS", kind == "b" && prefix == strings.ToLower(prefix):
+		// In one case throughout, the B tells nothing.
+		return 0, fmt.Errorf("could be bits or bytes: %s", choose)
+	case strings.HasPrefix(lower, "bit"), kind[0] == 'b' && !strings.HasPrefix(lower, "byte"):
+		bytes /= 8
+	}
+	if rate := shaper.Rate(bytes); rate > 0 && rate <= maxRate {
+		return rate, nil
+	}
+	return 0, errors.New(`is out of range: the most is "1tbit", and "unlimited" is no limit`)
+}
+
+func properPrefix(prefix string) string {
+	if strings.EqualFold(prefix, "k") || prefix == "" {
+		return strings.ToLower(prefix)
+	}
+	return strings.ToUpper(prefix[:1]) + strings.ToLower(prefix[1:])
+}
+
+// ParsePacketRate reads a number of datagrams for an interval, such as "500/s"
+// or "20/10ms", or "unlimited".
+func ParsePacketRate(text string) (shaper.PacketRate, error) {
+	if isWord(text, "unlimited", "none") {
+		return 0, nil
+	}
+	q, err := parseQuantity(text, `"500/s" or "unlimited"`)
+	if err != nil {
+		return 0, err
+	}
+	unit, seconds, err := cutInterval(q.unit)
+	perInterval := strings.Contains(q.unit, "/")
+	switch rate := q.number / seconds; {
+	case err != nil:
+		return 0, err
+	case q.number == 0:
+		return 0, errors.New(`would let nothing through: for no limit, write "unlimited"`)
+	case perInterval && !isWord(unit, "", "packet", "packets"), !perInterval && !isWord(unit, "pps"):
+		return 0, fmt.Errorf(`is not a count for an interval: write "%s/s"`, q.digits)
+	case rate == 0 || rate > maxPacketRate:
+		return 0, errors.New(`is out of range: the most is "1000000000/s", and "unlimited" is no limit`)
+	default:
+		return shaper.PacketRate(rate), nil
+	}
+}
+
+// ParseSize reads a number of bytes, such as "1500B", "64kB" or "1.5 MiB".
+func ParseSize(text string) (int64, error) {
+	q, err := parseQuantity(text, `"64KiB" or "1.5MB"`)
+	if err != nil || q.number == 0 && q.unit == "" {
+		return 0, err
+	}
+	m := unitPattern.FindStringSubmatch(q.unit)
+	switch {
+	case m != nil && m[2] == "":
+		return 0, fmt.Errorf(`has no unit: write "%s%sB"`, q.digits, properPrefix(m[1]))
+	case m == nil || !isWord(m[2], "b", "byte", "bytes"):
+		return 0, errors.New(`is not a size in bytes: write it like "1500B", "64KiB" or "1.5MB"`)
+	}
+	size := q.number * multiples[strings.ToLower(m[1])]
+	if size > maxSize || size > 0 && size < 1 {
+		return 0, errors.New(`is out of range: a size is from "1B" to "1024TiB"`)
+	}
+	return int64(math.Round(size)), nil
+}
+
+// ParseDuration reads a time, such as "250ms", "1.5 s" or "2m".
+func ParseDuration(text string) (time.Duration, error) {
+	q, err := parseQuantity(text, `"250ms" or "1.5s"`)
+	switch {
+	case err != nil || q.number == 0 && q.unit == "":
+		return 0, err
+	case q.unit == "":
+		return 0, fmt.Errorf(`has no unit: write "%[1]sms" or "%[1]ss"`, q.digits)
+	}
+	plain := timePattern.ReplaceAllString(strings.ToLower(q.digits+q.unit), "$1$2")
+	d, err := time.ParseDuration(longTimeUnits.Replace(plain))
+	if err != nil || d > Never {
+		return 0, errors.New(`is not a time of up to 100 years in ms, s, m or h: write it like "250ms" or "1.5s"`)
+	}
+	return d, nil
+}
+
+// parseAmount reads a size or a time or, if packets is set, a count of packets.
+func parseAmount(text string, packets bool) (shaper.Amount, error) {
+	examples := `a size like "64KiB" or a time like "50ms"`
+	if packets {
+		examples = `a size like "64KiB", a time like "50ms" or a count like "100 packets"`
+	}
+	q, err := parseQuantity(text, examples)
+	if err != nil {
+		return shaper.Amount{}, err
+	}
+	if size, err := ParseSize(text); err == nil {
+		return shaper.Bytes(size), nil
+	}
+	if q.unit == "M" {
+		return shaper.Amount{}, fmt.Errorf(`could be a size or a time: write "%[1]sMB" or "%[1]sm"`, q.digits)
+	}
+	if d, err := ParseDuration(text); err == nil {
+		return shaper.Time(d), nil
+	}
+	if n, err := strconv.ParseInt(q.digits, 10, 32); err == nil && packets && isWord(q.unit, "packet", "packets") {
+		return shaper.Packets(n), nil
+	}
+	if q.unit == "" {
+		return shaper.Amount{}, fmt.Errorf("has no unit: write %s", examples)
+	}
+	return shaper.Amount{}, fmt.Errorf("is not %s", examples)
+}

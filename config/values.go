@@ -1,0 +1,98 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/weir/weir/listener"
+	"github.com/weir/weir/shaper"
+)
+
+const maxCount = math.MaxInt32
+
+// choices are the words that a key takes, and what they stand for.
+type choices[T comparable] []choice[T]
+
+type choice[T comparable] struct {
+	word  string
+	value T
+}
+
+func (c choices[T]) parse(text string) (value T, err error) {
+	words := make([]string, len(c))
+	for i, choice := range c {
+		if isWord(text, choice.word) {
+			return choice.value, nil
+		}
+		words[i] = strconv.Quote(choice.word)
+	}
+	return value, fmt.Errorf("is not %s", english.WordSeries(words, "or"))
+}
+
+func (c choices[T]) name(value T) string {
+	if i := slices.IndexFunc(c, func(c choice[T]) bool { return c.value == value }); i >= 0 {
+		return c[i].word
+	}
+	return ""
+}
+
+func countUpTo(most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		if n, err := strconv.Atoi(strings.TrimSpace(text)); err == nil && n >= 1 && n <= most {
+			return n, nil
+		}
+		return 0, fmt.Errorf("is not a whole number from 1 to %d: write one, or leave the key out for the default", most)
+	}
+}
+
+func countOr(n int, otherwise string) string {
+	if n == 0 {
+		return otherwise
+	}
+	return strconv.Itoa(n)
+}
+
+func aboveZero[T ~int64](parse func(string) (T, error)) func(string) (T, error) {
+	return func(text string) (T, error) {
+		v, err := parse(text)
+		if err == nil && v == 0 {
+			err = errors.New("is zero: write more, or leave the key out for the default")
+		}
+		return v, err
+	}
+}
+
+func amount(packets bool) func(string) (shaper.Amount, error) {
+	return func(text string) (shaper.Amount, error) { return parseAmount(text, packets) }
+}
+
+func parseIdleTimeout(text string) (time.Duration, error) {
+	if isWord(text, "never", "none") {
+		return Never, nil
+	}
+	d, err := ParseDuration(text)
+	if d == 0 {
+		d = Never
+	}
+	return d, err
+}
+
+func showIdleTimeout(p *Proxy) string {
+	switch {
+	case p.IdleTimeout == Never, p.IdleTimeout == 0 && p.Protocol == TCP:
+		return "never"
+	case p.IdleTimeout != 0:
+		return p.IdleTimeout.String()
+	case p.Protocol == UDP:
+		return listener.DefaultUDPIdleTimeout.String()
+	default:
+		return "never for TCP, " + listener.DefaultUDPIdleTimeout.String() + " for UDP"
+	}
+}

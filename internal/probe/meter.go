@@ -1,0 +1,108 @@
+package probe
+
+import (
+	"io"
+	"math"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A Meter records when bytes arrive. The zero value is ready, and is safe for
+// concurrent use.
+type Meter struct {
+	mu      sync.Mutex
+	total   int64
+	samples []sample // the last arrival of each millisecond that had one
+}
+
+type sample struct {
+	at    time.Time
+	total int64
+}
+
+// Add records n bytes.
+func (m *Meter) Add(n int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.total += int64(n)
+	now := time.Now()
+	if last := len(m.samples) - 1; last >= 0 && m.samples[last].at.UnixMilli() == now.UnixMilli() {
+		m.samples = m.samples[:last]
+	}
+	m.samples = append(m.samples, sample{now, m.total})
+}
+
+// Drain records what r gives until it ends, and returns why it did.
+func (m *Meter) Drain(r io.Reader) error {
+	buf := make([]byte, 16<<10)
+	for {
+		n, err := r.Read(buf)
+		if n > 0 {
+			m.Add(n)
+		}
+		if err != nil {
+			return err
+		}
+		if n == len(buf) && n < len(zeros) { // only a fast stream needs a large one
+			buf = make([]byte, 2*n)
+		}
+	}
+}
+
+// Total returns the bytes so far.
+func (m *Meter) Total() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.total
+}
+
+// Rate returns the bytes a second between two times: the slope of the line that
+// best fits the running total. A plain quotient would depend on where the ends
+// fall between two writes. It is zero for fewer than two arrivals.
+func (m *Meter) Rate(from, to time.Time) float64 {
+	samples := m.between(from, to)
+	if len(samples) < 2 {
+		return 0
+	}
+	var sumX, sumY, sumXX, sumXY float64
+	for _, s := range samples {
+		x, y := s.at.Sub(from).Seconds(), float64(s.total-samples[0].total)
+		sumX, sumY, sumXX, sumXY = sumX+x, sumY+y, sumXX+x*x, sumXY+x*y
+	}
+	n := float64(len(samples))
+	return (n*sumXY - sumX*sumY) / (n*sumXX - sumX*sumX)
+}
+
+// Ripple returns the standard deviation of the bytes in each window between two
+// times, over their mean.
+func (m *Meter) Ripple(from, to time.Time, window time.Duration) float64 {
+	var n, sum, squares float64
+	for start := from; !start.Add(window).After(to); start = start.Add(window) {
+		bytes := float64(m.totalAt(start.Add(window)) - m.totalAt(start))
+		n, sum, squares = n+1, sum+bytes, squares+bytes*bytes
+	}
+	mean := sum / n
+	return math.Sqrt(max(0, squares/n-mean*mean)) / mean
+}
+
+func (m *Meter) totalAt(t time.Time) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if i := m.before(t); i > 0 {
+		return m.samples[i-1].total
+	}
+	return 0
+}
+
+func (m *Meter) between(from, to time.Time) []sample {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.samples[m.before(from):m.before(to)])
+}
+
+// before returns the number of samples before t.
+func (m *Meter) before(t time.Time) int {
+	i, _ := slices.BinarySearchFunc(m.samples, t, func(s sample, t time.Time) int { return s.at.Compare(t) })
+	return i
+}

@@ -1,0 +1,40 @@
+package proxy
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/weir/weir/config"
+	"github.com/weir/weir/listener"
+)
+
+func (p *proxy) logStart() {
+	address := p.listener.Addr().String()
+	p.log.Info("listening",
+		"protocol", p.config.Protocol.String(),
+		"listen", address,
+		"upstream", p.config.Upstream,
+		"up", config.FormatLimits(p.config.Up),
+		"down", config.FormatLimits(p.config.Down),
+		"round_trip", "no delay added",
+		"reachable_from", config.Reach(address))
+}
+
+func (p *proxy) logEnd() {
+	stats := p.listener.Stats()
+	p.log.LogAttrs(context.Background(), slog.LevelInfo, "stopped",
+		slog.Int64("connections", stats.Opened),
+		slog.Int64("refused", stats.Refused),
+		slog.Int64("failed", stats.Failed),
+		slog.Int64("overrun", stats.Overrun),
+		p.traffic(config.Up, stats.Up),
+		p.traffic(config.Down, stats.Down))
+}
+
+func (p *proxy) traffic(d config.Direction, t listener.Traffic) slog.Attr {
+	attrs := []slog.Attr{slog.Int64("bytes", t.Bytes)}
+	if p.config.Protocol.HasUDP() {
+		attrs = append(attrs, slog.Int64("datagrams", t.Delivered), slog.Int64("dropped", t.Drops.Total()))
+	}
+	return slog.GroupAttrs(string(d), append(attrs, t.Drops.Attrs()...)...)
+}
