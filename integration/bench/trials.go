@@ -1,0 +1,77 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weir/weir/shaper"
+)
+
+var trials = []trial{
+	{rateError(1), []row{{"Worst rate error, one connection, 64 kbit/s to 5 Gbit/s, either direction", "%.3f%%", atMost(0.2, "%")}}},
+	{rateError(100), []row{{"Worst rate error, 100 connections on one limit, likewise", "%.3f%%", atMost(0.2, "%")}}},
+	{udpRateError, []row{{"Worst rate error, UDP offered twice the limit, 64 kbit/s to 1 Gbit/s, either direction", "%.3f%%", atMost(0.2, "%")}}},
+	{udpOverload, []row{
+		{"UDP offered twice 10 Mbit/s with a queue of 50 ms: wait, p99", "%.1f ms", atMost(55, " ms")},
+		{"…datagrams out of order", "%.0f", atMost(0, "")},
+		{"…datagrams neither delivered nor counted as dropped", "%.0f", atMost(0, "")},
+	}},
+	{ripple, []row{{"Ripple at 1 Mbit/s", "%.3f", belowBest(0.5)}}},
+	{transferTime, []row{{"Time for a 1 s transfer at 1 and 100 Mbit/s, worst error", "%.2f%%", atMost(1.5, "%")}}},
+	{fairness, []row{{"Two clients with 20 and 1 connections on one limit, Jain's index", "%.4f", atLeast(0.99)}}},
+	{smallRequests, []row{{"Small request beside 8 downloads on 10 Mbit/s, p99", "%.2f ms", atMost(5, " ms")}}},
+	{hiddenUpload, []row{{"Upload hidden in buffers at 1 Mbit/s", "%.2f MB", belowBest(0.33)}}},
+	{cost(work{rate: shaper.Gbit}, 1), []row{{"CPU s/GB at 1 Gbit/s", "%.2f", belowBest(0.75)}}},
+	{cost(work{rate: unreachable}, 1), []row{
+		{"CPU s/GB, one connection flat out under a limit that it cannot reach", "%.2f", belowBest(0.5)},
+		{"…and its speed", "%.1f Gbit/s", aboveBest(1)},
+	}},
+	{cost(work{rate: shaper.Mbit}, 1000), []row{{"CPU s/GB, 1000 connections at 1 Mbit/s each", "%.2f", belowBest(1)}}},
+	{cost(work{rate: 100 * shaper.Mbit, shared: true}, 100), []row{{"CPU s/GB, 100 connections sharing 100 Mbit/s", "%.2f", belowBest(0.5)}}},
+	{roundTrip, []row{{"Round trip of 64 bytes, median", "%.3f ms", belowBest(1)}}},
+	{idleConnections, []row{
+		{"Memory for an idle connection", "%.1f kB", atMost(2, " kB")},
+		{"…and its descriptors", "%.1f", atMost(2.05, "")},
+	}},
+	{shortConnections, []row{{"Short connections a second", "%.0f", aboveBest(1)}}},
+	{udpSingles, []row{{"UDP, 1200 B sent singly at 100,000/s: CPU for each", "%.2f µs", belowBest(0.5)}}},
+	{udpTrains, []row{{"UDP sent in trains, as QUIC does: delivered a second", "%.0f", aboveBest(8)}}},
+}
+
+// A target is what weir's figure should be.
+type target struct {
+	text string
+	// met is given the peers' figures, of which a relative target has at least one.
+	met      func(weir float64, peers []float64) bool
+	relative bool
+}
+
+func atMost(limit float64, unit string) target {
+	return target{text: fmt.Sprintf("≤ %g%s", limit, unit), met: func(weir float64, _ []float64) bool { return weir <= limit }}
+}
+
+func atLeast(limit float64) target {
+	return target{text: fmt.Sprintf("≥ %g", limit), met: func(weir float64, _ []float64) bool { return weir >= limit }}
+}
+
+func belowBest(times float64) target {
+	return target{fmt.Sprintf("≤ %g × best", times), func(weir float64, peers []float64) bool { return weir <= times*slices.Min(peers) }, true}
+}
+
+func aboveBest(times float64) target {
+	return target{fmt.Sprintf("≥ %g × best", times), func(weir float64, peers []float64) bool { return weir >= times*slices.Max(peers) }, true}
+}
+
+func (t target) verdict(f figures) string {
+	peers := maps.Clone(f)
+	delete(peers, "weir")
+	switch {
+	case t.relative && len(peers) == 0:
+		return "no peer"
+	case t.met(f["weir"], slices.Collect(maps.Values(peers))):
+		return "yes"
+	default:
+		return "**no**"
+	}
+}
