@@ -68,9 +68,10 @@ func Closest(word string, candidates []string) (closest string) {
 		return ""
 	}
 	plain := func(s string) string { return flagName(strings.ToLower(s)) }
-	least := 2 + len(word)/4
+	least := 3 + len(word)/4
 	for _, c := range candidates {
-		if edits := smetrics.WagnerFischer(plain(word), plain(c), 1, 1, 1); edits < least {
+		// A wrong letter costs as much as two that changed places.
+		if edits := smetrics.WagnerFischer(plain(word), plain(c), 1, 1, 2); edits < least {
 			closest, least = c, edits
 		}
 	}

@@ -144,8 +144,10 @@ func (c *Config) portProblems(protocol Protocol) (all []problem) {
 		// Only the link that closes a circle can find one, and is left out.
 		for hop := p.next; hop != nil; hop = hop.next {
 			if hop == p {
-				all = append(all, problem{path{"proxy", p.proxy.Name, "upstream"},
-					quote(p.proxy.Upstream) + " leads back to this proxy's own listen address: give the server's address", true})
+				all = append(all, problem{
+					path{"proxy", p.proxy.Name, "upstream"},
+					quote(p.proxy.Upstream) + " leads back to this proxy's own listen address: give the server's address", true,
+				})
 				p.next = nil
 				break
 			}

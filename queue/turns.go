@@ -34,11 +34,8 @@ func (q *Queue[O, T]) Pause(lanes Lanes) {
 func (q *Queue[O, T]) Served(cost int) {
 	for ; q.parent != nil; q = q.parent {
 		p := q.parent
-		rivals := p.turns[Streams].Len() + p.turns[Datagrams].Len()
-		if !q.turn[Streams].InHeap() && !q.turn[Datagrams].InHeap() {
-			rivals++
-		}
-		q.served = max(q.served, p.clock-int64(p.rules.Slack/rivals)) + int64(cost)
+		rivals := q.join()
+		q.served += int64(cost)
 		q.placeInTurns()
 
 		// The clock moves with every byte, or a run of newcomers, who start at
@@ -48,6 +45,18 @@ func (q *Queue[O, T]) Served(cost int) {
 			p.clock = max(p.clock, first.Value.served)
 		}
 	}
+}
+
+// join limits what q can catch up on, if it has been out of the turns. It
+// returns the number of children that take turns, with q.
+func (q *Queue[O, T]) join() (rivals int) {
+	p := q.parent
+	rivals = p.turns[Streams].Len() + p.turns[Datagrams].Len()
+	if !q.turn[Streams].InHeap() && !q.turn[Datagrams].InHeap() {
+		rivals++
+		q.served = max(q.served, p.clock-int64(p.rules.Slack/rivals))
+	}
+	return rivals
 }
 
 // Quiet reports whether a leaf is empty and, like its ancestors, less than
@@ -87,6 +96,7 @@ func (q *Queue[O, T]) placeInTurns() {
 		case q.paused.Has(l), below == nil && !own:
 			turns.Remove(slot)
 		case q.parent.rules.Sharing == Fair:
+			q.join()
 			turns.Put(slot, q.served)
 		case own:
 			turns.Put(slot, q.entries.Oldest().Order)

@@ -86,6 +86,15 @@ func (b *bucket) resume(now time.Time, n int) {
 	b.busyUntil = now.Add(min(b.timeFor(b.limiter.TokensAt(now)), maxRepaid))
 }
 
+// repay lets a bucket that was not awaited keep, beyond its burst or keep, what
+// accrued while a timer was late.
+func (b *bucket) repay(now time.Time, keep int, lateness time.Duration) {
+	b.level(now, max(keep, b.burst)+during(lateness, b.rate))
+	if until := now.Add(lateness); until.After(b.busyUntil) {
+		b.busyUntil = until
+	}
+}
+
 // abandon ends a wait whose waiters have left.
 func (b *bucket) abandon() { b.awaited = false }
 

@@ -44,10 +44,18 @@ func (g *gate) price(size int) int {
 // tokens returns the level. Streams that wait for another gate may save up a
 // share at this one, or it would cut their turns into crumbs.
 func (g *gate) tokens(now time.Time) float64 {
-	if g.lanes == queue.AllLanes && g.node.queue.Len() > 0 && g.node.sched.claims > 0 {
-		return g.level(now, g.share())
+	keep, sched := 0, g.node.sched
+	if g.node.queue.Len() > 0 {
+		if g.lanes == queue.AllLanes && sched.claims > 0 {
+			keep = g.share()
+		}
+		// A late drain is owed by every gate on the way, not just the shut one,
+		// or the others would hold back what that one repays.
+		if sched.lateness > 0 {
+			g.repay(now, keep, sched.lateness)
+		}
 	}
-	return g.level(now, 0)
+	return g.level(now, keep)
 }
 
 // tick returns the tokens for which the drain finds it worth waking. A small
@@ -73,7 +81,7 @@ func (g *gate) least(now time.Time, lane queue.Lane, size int) int {
 	}
 	least := min(size, (g.share()+1)/2)
 	if !g.busy(now) {
-		least = min(least, max(1, g.burst))
+		least = min(least, max(g.tick(), g.burst))
 	}
 	return least
 }
@@ -84,10 +92,10 @@ func (g *gate) worthWaking(lane queue.Lane, size int) int {
 	if lane == queue.Datagrams {
 		return min(g.price(size), g.burst)
 	}
-	// Streams with a bucket each would otherwise wake in step.
-	share := int(float64(g.share()) * (0.5 + g.node.sched.scatter()))
-	if g.share() <= g.tick() {
-		share = 0
+	tick, share := g.tick(), g.share()
+	if share <= tick {
+		return min(size, tick)
 	}
-	return min(size, max(g.tick(), share, (g.share()+1)/2))
+	// Streams with a bucket each would otherwise wake in step.
+	return min(size, (share+1)/2+int(float64(share)*g.node.sched.scatter()))
 }

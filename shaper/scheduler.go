@@ -25,6 +25,7 @@ type Scheduler struct {
 	timer    timer
 	alarm    time.Duration // when the timer fires, or never
 	drained  time.Duration // when it last did
+	lateness time.Duration // of the drain under way, beyond the grain
 
 	granted []*Stream // streams with a grant from the turns under way
 	news    []flow    // flows whose deliver is due
@@ -89,7 +90,10 @@ func (s *Scheduler) unlock(now time.Time) {
 // hold up the next drain.
 func (s *Scheduler) drain() {
 	now := s.lock()
-	s.alarm, s.drained = never, now.Sub(s.epoch)
+	s.drained = now.Sub(s.epoch)
+	if first := s.openings.Min(); first != nil {
+		s.lateness = min(s.drained-time.Duration(first.Key())-grain, maxRepaid)
+	}
 
 	// All open before any is served, or the first would pass the others.
 	roots := make([]*node, 0, 8)
@@ -103,7 +107,7 @@ func (s *Scheduler) drain() {
 		root.serve(now)
 	}
 	news := s.news
-	s.news = nil
+	s.news, s.alarm, s.lateness = nil, never, 0
 	s.unlock(now)
 
 	for _, f := range news {

@@ -99,6 +99,6 @@ func freeAddress() (string, error) {
 }
 
 func accepts(address string) bool {
-	c, err := net.DialTimeout("tcp", address, time.Second) //nolint:noctx // bounded by the timeout
+	c, err := net.DialTimeout("tcp", address, time.Second)
 	return err == nil && c.Close() == nil
 }

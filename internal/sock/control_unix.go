@@ -20,7 +20,9 @@ func enablePacketInfo(fd uintptr, ipv6 bool) error {
 	return os.NewSyscallError("setsockopt", err)
 }
 
-func parseControl(messages []byte) (c control) {
+// parseControl returns the address to answer from, if there is a choice, and the
+// size of a train's segments, if it is one.
+func parseControl(messages []byte) (local netip.Addr, segment int) {
 	for len(messages) >= unix.SizeofCmsghdr {
 		header, data, rest, err := unix.ParseOneSocketControlMessage(messages)
 		if err != nil {
@@ -30,18 +32,18 @@ func parseControl(messages []byte) (c control) {
 		switch {
 		case header.Level == unix.IPPROTO_IP && header.Type == unix.IP_PKTINFO && len(data) >= unix.SizeofInet4Pktinfo:
 			info := (*unix.Inet4Pktinfo)(unsafe.Pointer(&data[0]))
-			if c.local = netip.AddrFrom4(info.Spec_dst); c.local.IsUnspecified() {
-				c.local = netip.AddrFrom4(info.Addr)
+			if local = netip.AddrFrom4(info.Spec_dst); local.IsUnspecified() {
+				local = netip.AddrFrom4(info.Addr)
 			}
 		case header.Level == unix.IPPROTO_IPV6 && header.Type == unix.IPV6_PKTINFO && len(data) >= unix.SizeofInet6Pktinfo:
-			if addr := netip.AddrFrom16([16]byte(data)); !c.local.IsValid() && !addr.IsMulticast() {
-				c.local = addr
+			if addr := netip.AddrFrom16([16]byte(data)); !local.IsValid() && !addr.IsMulticast() {
+				local = addr
 			}
 		case header.Level == unix.IPPROTO_UDP && len(data) >= 4: // only UDP_GRO is asked for
-			c.segment = int(binary.NativeEndian.Uint32(data))
+			segment = int(binary.NativeEndian.Uint32(data))
 		}
 	}
-	return c
+	return local, segment
 }
 
 // appendSource adds the message that sends from local, if that is set.

@@ -25,7 +25,9 @@ func enablePacketInfo(fd uintptr, ipv6 bool) error {
 	return os.NewSyscallError("setsockopt", err)
 }
 
-func parseControl(messages []byte) (c control) {
+// parseControl returns the address to answer from, if there is a choice, and the
+// size of a train's segments, if it is one.
+func parseControl(messages []byte) (local netip.Addr, segment int) {
 	for len(messages) >= headerSize {
 		var header windows.WSACMSGHDR
 		copy(bytesOf(&header), messages)
@@ -41,11 +43,11 @@ func parseControl(messages []byte) (c control) {
 			addr = netip.AddrFrom16([16]byte(data)).Unmap()
 		}
 		if addr.IsGlobalUnicast() || addr.IsLoopback() {
-			c.local = addr
+			local = addr
 		}
 		messages = messages[min(padded(size), len(messages)):]
 	}
-	return c
+	return local, 0
 }
 
 // appendSource adds the message that sends from local, if that is set.

@@ -60,9 +60,9 @@ func (in *inbox) deliver(n int, dialed bool, r Receiver) {
 	run := in.run[:0]
 	for i := range n {
 		h := &in.headers[i]
-		control := parseControl(in.controls[i][:h.Controllen])
+		local, segment := parseControl(in.controls[i][:h.Controllen])
 		if !dialed {
-			from := Peer{Remote: in.addresses[i].get(), Local: control.local}
+			from := Peer{Remote: in.addresses[i].get(), Local: local}
 			if from != peer && len(run) > 0 {
 				r.Receive(peer, run)
 				run = run[:0]
@@ -70,8 +70,8 @@ func (in *inbox) deliver(n int, dialed bool, r Receiver) {
 			peer = from
 		}
 		data := in.data[i*slotSize:][:h.size]
-		for control.segment > 0 && len(data) > control.segment {
-			run, data = append(run, data[:control.segment]), data[control.segment:]
+		for segment > 0 && len(data) > segment {
+			run, data = append(run, data[:segment]), data[segment:]
 		}
 		run = append(run, data)
 	}

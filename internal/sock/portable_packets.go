@@ -54,7 +54,8 @@ func (p *portablePackets) receive(r Receiver) error {
 	}
 	var from Peer
 	if !p.dialed {
-		from = Peer{Remote: remote, Local: parseControl(p.control[:controlLen]).local}
+		from.Remote = remote
+		from.Local, _ = parseControl(p.control[:controlLen])
 	}
 	p.run[0] = b.Bytes[:n]
 	r.Receive(from, p.run[:])

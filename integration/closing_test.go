@@ -1,0 +1,303 @@
+package integration
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/probe"
+)
+
+func TestAnAnswerAfterAHalfCloseArrivesWhole(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		const size = 300_000
+		upstream := serveTCP(t, func(c *net.TCPConn) {
+			if readPattern(c) == (outcome{size, nil}) {
+				_ = sendPattern(c, size)
+			}
+		})
+		for _, settings := range []string{
+			``,
+			`rate = "20mbit"`,
+			`up.client_rate = "2MB/s"` + "\n" + `down.connection_rate = "2MB/s"`,
+			`rate = "20mbit"` + "\n" + `burst = 0` + "\n" + `queue = 0` + "\n" + `sharing = "fifo"`,
+			`rate = "20mbit"` + "\n" + `overflow = "reset"` + "\n" + `queue = "1MB"`,
+			`protocol = "both"` + "\n" + `packet_rate = "1/s"` + "\n" + `idle_timeout = "1m"`,
+		} {
+			conn := p.start(t, upstream, settings).dial(t)
+			must(t, sendPattern(conn, size))
+			must(t, conn.CloseWrite())
+			readPattern(conn).wantWhole(t, size)
+		}
+	})
+}
+
+func TestBulkDataIsIntactWithEachFastPathOffAndWithoutMemory(t *testing.T) {
+	t.Parallel()
+	const size = 20 << 20
+	upstream := serve(t, probe.Echo)
+	for _, flags := range [][]string{{}, {"--disable=splice"}, {"--disable=all"}, {"--memory=1B"}, {"--memory=1B", "--disable=all"}} {
+		conn := launch(t, binary, append([]string{"run", "--listen=0", "--upstream", upstream}, flags...)...).dial(t)
+		go func() {
+			_ = sendPattern(conn, size)
+			_ = conn.CloseWrite()
+		}()
+		time.Sleep(100 * time.Millisecond) // for the buffers to fill
+		readPattern(conn).wantWhole(t, size)
+	}
+}
+
+// A readerFunc is a function as an io.Reader.
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func TestLateBytesToAClosedServerCostTheClientNothing(t *testing.T) {
+	needsLinux(t)
+	onEachPath(t, func(t *testing.T, p path) {
+		const size = 10_000_000
+		closed := make(chan struct{}, 1)
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			_ = sendPattern(c, size)
+			_ = c.SetLinger(60) // so that Close returns once weir has been given all
+			_ = c.Close()
+			closed <- struct{}{}
+		}), `rate = "10MB/s"`).dial(t)
+
+		late := 0
+		readPattern(readerFunc(func(b []byte) (int, error) {
+			if len(closed) > 0 && late < 3 {
+				late++
+				_, _ = conn.Write([]byte("late"))
+			}
+			time.Sleep(3 * time.Millisecond)
+			return conn.Read(b)
+		})).wantWhole(t, size)
+	})
+}
+
+func TestAResetTravelsAsAResetAfterTheData(t *testing.T) {
+	needsLinux(t) // other systems discard what is unread when a reset comes
+	const size = 5000
+	onEachPath(t, func(t *testing.T, p path) {
+		for _, settings := range []string{``, `rate = "100kB/s"`} {
+			conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+				_, _ = c.Read(make([]byte, 1))
+				_ = sendPattern(c, size)
+				abort(c)
+			}), settings).dial(t)
+			_, _ = conn.Write([]byte("?"))
+			readPattern(conn).wantReset(t, size)
+
+			got := make(chan outcome, 1)
+			conn = p.start(t, serveTCP(t, func(c *net.TCPConn) {
+				_, _ = c.Write([]byte("!"))
+				got <- readPattern(c)
+			}), settings).dial(t)
+			_, _ = conn.Read(make([]byte, 1))
+			must(t, sendPattern(conn, size))
+			abort(conn)
+			receive(t, got).wantReset(t, size)
+		}
+	})
+}
+
+// A write takes the kernel's one report of a reset, and a read then finds what
+// looks like a clean end.
+func TestAResetThatAWriteFindsFirstIsStillAReset(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		w := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			_, _ = io.CopyN(io.Discard, c, 100_000)
+			abort(c)
+		}))
+		for range 30 {
+			conn := w.dial(t)
+			wrote := make(chan error, 1)
+			go func() { wrote <- sendPattern(conn, 1<<40) }()
+			// The same goes for this end, so either call may report it.
+			if read := readPattern(conn); !isReset(read.err) && !isReset(receive(t, wrote)) {
+				t.Fatalf("the connection ended with %v", read.err)
+			}
+		}
+	})
+}
+
+func TestAClientsResetFreesBothSockets(t *testing.T) {
+	needsLinux(t)
+	onEachPath(t, func(t *testing.T, p path) {
+		for name, test := range map[string]struct {
+			server func(*net.TCPConn)
+			limit  string
+		}{
+			"slow download":  {func(c *net.TCPConn) { probe.Flood(c) }, `rate = "100B/s"`},
+			"stuck download": {func(c *net.TCPConn) { probe.Flood(c) }, `up.rate = "100B/s"`},
+			"slow upload":    {func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) }, `rate = "1B/m"`},
+			"stuck upload":   {func(*net.TCPConn) { <-t.Context().Done() }, ``},
+		} {
+			w := p.start(t, serveTCP(t, test.server), test.limit)
+			before := w.Descriptors()
+			conn := w.dial(t)
+			must(t, w.Await(func() bool { return w.Descriptors() >= before+2 }))
+			_ = conn.SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
+			probe.Flood(conn)
+			abort(conn)
+			if err := w.Await(func() bool { return w.Descriptors() <= before }); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	})
+}
+
+func TestAnUploadOutlivesItsClient(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		// It takes longer than the grace for a client that aborted, and the server
+		// talks meanwhile, which the closed client answers with a reset.
+		const size = 30_000
+		got := make(chan outcome, 1)
+		gone := make(chan struct{})
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			<-gone
+			_, _ = c.Write([]byte("progress"))
+			got <- readPattern(c)
+		}), `rate = "15kB/s"`).dial(t)
+		must(t, sendPattern(conn, size))
+		_ = conn.SetLinger(60)
+		must(t, conn.Close())
+		close(gone)
+		receive(t, got).wantWhole(t, size)
+	})
+}
+
+func TestADownloadThatWeirsEndCutsLooksCut(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		upstream := serveTCP(t, func(c *net.TCPConn) { _ = sendPattern(c, 1<<30) })
+		for name, end := range map[string]func(weir){
+			"1h":    func(w weir) { w.Kill() },
+			"100ms": func(w weir) { w.stop(t) },
+			"2h": func(w weir) {
+				w.interrupt(t)
+				w.awaitLog(t, "stopping")
+				w.stop(t)
+			},
+		} {
+			w := launch(t, binary, "run", "--listen=0", "--upstream", upstream, "--rate=1mbit", "--drain", name, "--disable", string(p))
+			in := bufio.NewReader(w.dial(t))
+			_, _ = in.Peek(1)
+			end(w)
+			readPattern(in).wantReset(t, 1)
+		}
+	})
+}
+
+func TestAStopLetsOpenTransfersFinish(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		const size = 200_000
+		proceed := make(chan struct{})
+		upstream := serveTCP(t, func(c *net.TCPConn) {
+			_, _ = c.Write([]byte("!"))
+			<-proceed
+			_ = sendPattern(c, size)
+		})
+		w := launch(t, binary, "run", "--listen=0", "--upstream", upstream, "--rate=1MB/s", "--drain=1h", "--disable", string(p))
+		conn := w.dial(t)
+		_, _ = conn.Read(make([]byte, 1))
+		w.interrupt(t)
+		must(t, w.Await(func() bool {
+			late, err := probe.DialTCP(w.address, "")
+			if err == nil {
+				abort(late)
+			}
+			return err != nil
+		}))
+		close(proceed)
+		readPattern(conn).wantWhole(t, size)
+		must(t, conn.Close())
+		if w.Wait() != 0 || !strings.Contains(w.Output(), "msg=stopped") || strings.Contains(w.Output(), "have been reset") {
+			t.Error("weir did not end in good order")
+		}
+	})
+}
+
+func TestAServerMaySpeakFirst(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		const greeting = "220 mail.example ESMTP\r\n"
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			_, _ = io.WriteString(c, greeting)
+			probe.Echo.TCP(c)
+		}), `rate = "1mbit"`).dial(t)
+		if got, err := bufio.NewReader(conn).ReadString('\n'); got != greeting {
+			t.Errorf("got %q: %v", got, err)
+		}
+	})
+}
+
+func TestAnUpstreamThatIsDownResetsClientsAndLogsLittle(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		w := p.start(t, "127.0.0.1:1")
+		for range 200 {
+			if !w.turnsAway() {
+				t.Fatal("a client was not reset")
+			}
+		}
+		w.awaitLog(t, "connection refused")
+		if log := w.stop(t); strings.Count(log, "\n") > 10 || !strings.Contains(log, " failed=200 ") {
+			t.Error("the log is too long, or lacks the count")
+		}
+	})
+}
+
+func TestTheCapRefusesANewcomerUntilThereIsRoom(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		w := p.start(t, serve(t, probe.Echo), `max_connections = 1`)
+		first := w.dial(t)
+		echoes(t, first, "first")
+		if !w.turnsAway() {
+			t.Error("a second connection was not reset")
+		}
+		w.awaitLog(t, "refused=1")
+		must(t, first.CloseWrite())
+		readPattern(first).wantWhole(t, 0)
+		must(t, w.Await(func() bool { return works(w.address) }))
+	})
+}
+
+// works reports whether a new connection to an echoing upstream carries a byte.
+func works(address string) bool {
+	conn, err := probe.DialTCP(address, "")
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	_, _ = conn.Write([]byte("?"))
+	n, _ := conn.Read(make([]byte, 1))
+	return n == 1
+}
+
+func TestWaitingInTheQueueIsNotIdleness(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		// Each byte but the first waits a second for its token.
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			_ = sendPattern(c, 3)
+			<-t.Context().Done()
+		}), `rate = "1B/s"`, `burst = "1B"`, `idle_timeout = "900ms"`).dial(t)
+		readPattern(conn).wantReset(t, 3)
+	})
+}
+
+func TestOverflowResetEndsABulkTransferButNotMessages(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		// The queue is larger than any socket's buffer.
+		w := p.start(t, serve(t, probe.Echo), `up.rate = "100kB/s"`, `overflow = "reset"`, `queue = "40MB"`)
+		polite, bulk := w.dial(t), w.dial(t)
+		echoes(t, polite, strings.Repeat("before", 5000))
+		if err := sendPattern(bulk, 1<<40); !isReset(err) {
+			t.Errorf("the bulk transfer ended with %v", err)
+		}
+		echoes(t, polite, strings.Repeat("after", 5000))
+		w.awaitLog(t, "overrun=1")
+	})
+}

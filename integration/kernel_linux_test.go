@@ -1,0 +1,98 @@
+package integration
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weir/weir/internal/probe"
+)
+
+// hangingAddress returns a port whose backlog is full, so that dials hang.
+func hangingAddress(t *testing.T) string {
+	t.Helper()
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	must(t, err)
+	t.Cleanup(func() { _ = unix.Close(fd) })
+	must(t, unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	must(t, unix.Listen(fd, 0))
+	bound, err := unix.Getsockname(fd)
+	must(t, err)
+	address := fmt.Sprint("127.0.0.1:", bound.(*unix.SockaddrInet4).Port)
+	weir{address: address}.dial(t)
+	return address
+}
+
+func TestADialThatHangsHoldsUpNobody(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		w := p.start(t, hangingAddress(t), `connect_timeout = "1h"`, `max_connections = 3`)
+		for range 3 {
+			w.dial(t)
+		}
+		if !w.turnsAway() {
+			t.Error("the fourth client was not accepted and refused")
+		}
+		w.interrupt(t)
+		w.awaitLog(t, "stopping")
+		w.stop(t)
+
+		w = p.start(t, hangingAddress(t), `connect_timeout = "200ms"`)
+		if !w.turnsAway() {
+			t.Error("the client was not reset")
+		}
+		w.awaitLog(t, "timeout")
+	})
+}
+
+func TestAcceptingRecoversFromRunningOutOfDescriptors(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		w := p.start(t, serve(t, probe.Echo))
+		var limit unix.Rlimit
+		must(t, unix.Prlimit(w.PID(), unix.RLIMIT_NOFILE, nil, &limit))
+		must(t, unix.Prlimit(w.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: limit.Max}, nil))
+		conn := w.dial(t)
+		w.awaitLog(t, "too many open files")
+
+		before := w.CPU()
+		time.Sleep(time.Second)
+		if used := w.CPU() - before; used > 200*time.Millisecond {
+			t.Errorf("waiting a second took %v of CPU", used)
+		}
+		must(t, unix.Prlimit(w.PID(), unix.RLIMIT_NOFILE, &limit, nil))
+		echoes(t, conn, "at last")
+	})
+}
+
+func TestUrgentDataDoesNotStopAStream(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		const size = 100_000
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			pattern := make([]byte, 2*size)
+			_, _ = probe.Pattern(1).Read(pattern)
+			_, _ = c.Write(pattern[:size])
+			raw, _ := c.SyscallConn()
+			_ = raw.Write(func(fd uintptr) bool { return unix.Send(int(fd), []byte("!"), unix.MSG_OOB) == nil })
+			_, _ = c.Write(pattern[size:])
+		}), `rate = "10MB/s"`).dial(t)
+		readPattern(conn).wantWhole(t, 2*size)
+	})
+}
+
+func TestTheKernelsDropsAreCountedApart(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		const sent = 400 // 24 MB, for a buffer of 8 at most
+		w := p.start(t, serve(t, probe.Handlers{}), udp)
+		conn := w.dialUDP(t)
+		must(t, w.Signal(unix.SIGSTOP))
+		send(t, conn, slices.Repeat(distinct(60_000), sent)...)
+		must(t, w.Signal(unix.SIGCONT))
+		w.awaitLog(t, "up.kernel=")
+		if log := w.stop(t); count(t, log, "up.kernel") == 0 || count(t, log, "up.datagrams")+count(t, log, "up.dropped") != sent {
+			t.Error("the counts do not add up")
+		}
+	})
+}

@@ -1,0 +1,253 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/integration/process"
+	"github.com/weir/weir/internal/probe"
+)
+
+// patience bounds every wait. It is far more than any needs.
+const patience = 60 * time.Second
+
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "weir-test")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if binary, err = process.Build(dir, fmt.Sprint("-race=", race)); err != nil {
+		log.Panic(err)
+	}
+	m.Run()
+}
+
+// A path is the value of --disable.
+type path string
+
+// onEachPath runs a test on the fast path and on the portable one.
+func onEachPath(t *testing.T, test func(*testing.T, path)) {
+	t.Helper()
+	t.Parallel()
+	for name, p := range map[string]path{"fast": "", "portable": "all"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, p)
+		})
+	}
+}
+
+func needsLinux(t *testing.T) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("this needs /proc, or all of 127.0.0.0/8")
+	}
+}
+
+// A weir is a running binary with one proxy.
+type weir struct {
+	*process.Process
+	address string
+}
+
+var listening = regexp.MustCompile(`msg=listening .* listen=(\S+) `)
+
+// serve starts an upstream for the length of the test.
+func serve(t *testing.T, h probe.Handlers) string {
+	t.Helper()
+	return serveAt(t, "127.0.0.1:0", h).Addr
+}
+
+func serveAt(t *testing.T, address string, h probe.Handlers) *probe.Server {
+	t.Helper()
+	server, err := probe.Serve(address, h)
+	must(t, err)
+	t.Cleanup(server.Close)
+	return server
+}
+
+func serveTCP(t *testing.T, handle func(*net.TCPConn)) string {
+	t.Helper()
+	return serve(t, probe.Handlers{TCP: handle})
+}
+
+// start runs weir from a file whose proxy has the given lines too.
+func (p path) start(t *testing.T, upstream string, lines ...string) weir {
+	t.Helper()
+	return launch(t, binary, p.arguments(t, upstream, lines...)...)
+}
+
+func (p path) arguments(t *testing.T, upstream string, lines ...string) []string {
+	t.Helper()
+	text := fmt.Sprintf("[proxy.test]\nupstream = %q\n%s\n", upstream, strings.Join(lines, "\n"))
+	if !strings.Contains(text, "listen =") {
+		text += "listen = 0\n"
+	}
+	file := filepath.Join(t.TempDir(), "weir.toml")
+	must(t, os.WriteFile(file, []byte(text), 0o600))
+	return []string{"run", "--config", file, "--disable", string(p)}
+}
+
+func launch(t *testing.T, program string, args ...string) weir {
+	t.Helper()
+	p, err := process.Start(program, args...)
+	must(t, err)
+	t.Cleanup(func() {
+		p.Kill()
+		if out := p.Output(); t.Failed() || strings.Contains(out, "DATA RACE") || strings.Contains(out, "panic") {
+			t.Errorf("weir said:\n%s", out)
+		}
+	})
+	must(t, p.Await(func() bool { return listening.MatchString(p.Output()) }))
+	return weir{p, listening.FindStringSubmatch(p.Output())[1]}
+}
+
+// stop ends weir as an operator does, and returns all that it logged.
+func (w weir) stop(t *testing.T) string {
+	t.Helper()
+	w.interrupt(t)
+	if status := w.Wait(); status != 0 {
+		t.Errorf("exit status %d", status)
+	}
+	return w.Output()
+}
+
+func (w weir) interrupt(t *testing.T) {
+	t.Helper()
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot signal one process")
+	}
+	must(t, w.Signal(syscall.SIGTERM))
+}
+
+func (w weir) awaitLog(t *testing.T, text string) {
+	t.Helper()
+	must(t, w.Await(func() bool { return strings.Contains(w.Output(), text) }))
+}
+
+func (w weir) dial(t *testing.T) *net.TCPConn {
+	t.Helper()
+	return w.dialFrom(t, "")
+}
+
+func (w weir) dialFrom(t *testing.T, from string) *net.TCPConn {
+	t.Helper()
+	conn, err := probe.DialTCP(w.address, from)
+	must(t, err)
+	manage(t, conn)
+	return conn
+}
+
+func (w weir) dialUDP(t *testing.T) *net.UDPConn {
+	t.Helper()
+	conn, err := probe.DialUDP(w.address, "")
+	must(t, err)
+	manage(t, conn)
+	return conn
+}
+
+// turnsAway reports whether a new connection is reset, which may be before the
+// dial has returned.
+func (w weir) turnsAway() bool {
+	conn, err := probe.DialTCP(w.address, "")
+	if err == nil {
+		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(patience))
+		_, err = conn.Read(make([]byte, 1))
+	}
+	return isReset(err)
+}
+
+func manage(t *testing.T, conn net.Conn) {
+	t.Helper()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	t.Cleanup(func() { _ = conn.Close() })
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func receive[T any](t *testing.T, c <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-c:
+		return v
+	case <-time.After(patience):
+		t.Fatal("nothing came")
+		panic("unreachable")
+	}
+}
+
+func isReset(err error) bool {
+	const wsaConnReset = syscall.Errno(10054)
+	return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, wsaConnReset)
+}
+
+func sendPattern(w io.Writer, size int64) error {
+	_, err := io.CopyN(w, probe.Pattern(1), size)
+	return err
+}
+
+// An outcome is how much of the pattern a reader got, and how that ended.
+type outcome struct {
+	size int64
+	err  error
+}
+
+func readPattern(r io.Reader) outcome {
+	size, err := probe.Verify(r, 1)
+	return outcome{size, err}
+}
+
+func (o outcome) wantWhole(t *testing.T, size int64) {
+	t.Helper()
+	if o.size != size || o.err != nil {
+		t.Errorf("got %d bytes and %v, want %d and a clean end", o.size, o.err, size)
+	}
+}
+
+func (o outcome) wantReset(t *testing.T, atLeast int64) {
+	t.Helper()
+	if o.size < atLeast || !isReset(o.err) {
+		t.Errorf("got %d bytes and %v, want at least %d and a reset", o.size, o.err, atLeast)
+	}
+}
+
+// echoes fails unless a message comes back whole, on either protocol.
+func echoes(t *testing.T, conn net.Conn, message string) {
+	t.Helper()
+	_, err := io.WriteString(conn, message)
+	must(t, err)
+	reply := make([]byte, len(message))
+	_, err = io.ReadFull(conn, reply)
+	if err != nil || string(reply) != message {
+		t.Fatalf("%.20q came back as %.20q: %v", message, reply, err)
+	}
+}
+
+func abort(conn *net.TCPConn) {
+	_ = conn.SetLinger(0)
+	_ = conn.Close()
+}

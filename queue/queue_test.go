@@ -1,0 +1,241 @@
+package queue_test
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weir/weir/queue"
+)
+
+type node = queue.Queue[string, int]
+
+// A tree numbers its entries in the order that they are pushed.
+type tree struct {
+	root   node
+	rules  queue.Rules
+	pushed int
+}
+
+func newTree(rules queue.Rules) *tree {
+	t := &tree{rules: rules}
+	t.root.Init("root", nil, queue.Datagrams)
+	t.root.SetRules(rules)
+	t.rules.Bound = queue.Unbounded
+	return t
+}
+
+func (t *tree) add(name string, parent *node, lane queue.Lane) *node {
+	n := new(node)
+	n.Init(name, parent, lane)
+	n.SetRules(t.rules)
+	return n
+}
+
+// push returns the numbers of the entries that gave way.
+func (t *tree) push(leaf *node, size int) (dropped []int) {
+	t.pushed++
+	leaf.Push(queue.Entry[int]{Item: t.pushed, Load: queue.Load{Bytes: size, Packets: 1}, Order: int64(t.pushed)})
+	for victim := leaf.Victim(); victim != nil; victim = leaf.Victim() {
+		dropped = append(dropped, victim.Drop().Item)
+	}
+	return dropped
+}
+
+// serve returns the names of the leaves that had the next n turns.
+func (t *tree) serve(n int) (turns string) {
+	for leaf := t.root.Next(); leaf != nil && len(turns) < n; leaf = t.root.Next() {
+		leaf.Served(leaf.Pop().Load.Bytes)
+		turns += leaf.Owner
+	}
+	return turns
+}
+
+func packets(n int) queue.Load { return queue.Load{Bytes: math.MaxInt, Packets: n} }
+
+func TestFIFOMatchesASlice(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var fifo queue.FIFO[int]
+		var model []int
+		for i, op := range rapid.SliceOfN(rapid.IntRange(0, 3), 0, 600).Draw(t, "ops") {
+			var got, want int
+			switch {
+			case op < 2 || len(model) == 0:
+				fifo.Push(i)
+				model = append(model, i)
+			case op == 2:
+				got, want, model = fifo.PopOldest(), model[0], model[1:]
+			default:
+				got, want, model = fifo.PopNewest(), model[len(model)-1], model[:len(model)-1]
+			}
+			if got != want || fifo.Len() != len(model) {
+				t.Fatalf("popped %d and holds %d, want %d and %d", got, fifo.Len(), want, len(model))
+			}
+		}
+	})
+}
+
+func TestHeapKeepsTheLowestKeyFirst(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var heap queue.Heap[int]
+		slots := make([]queue.Slot[int], 12)
+		model := make(map[int]int64)
+		for range 200 {
+			if i := rapid.IntRange(0, len(slots)-1).Draw(t, "slot"); rapid.Bool().Draw(t, "put") {
+				model[i] = rapid.Int64Range(-9, 9).Draw(t, "key")
+				heap.Put(&slots[i], model[i])
+			} else {
+				delete(model, i)
+				heap.Remove(&slots[i])
+			}
+			if heap.Len() != len(model) {
+				t.Fatalf("holds %d, want %d", heap.Len(), len(model))
+			}
+			for _, key := range model {
+				if heap.Min().Key() > key {
+					t.Fatalf("first is %d, though %d is in", heap.Min().Key(), key)
+				}
+			}
+		}
+	})
+}
+
+func TestOverflow(t *testing.T) {
+	tests := map[string]struct {
+		rules   queue.Rules
+		pushes  string // the leaf of each entry
+		dropped []int
+	}{
+		"the newest of the longest": {queue.Rules{Bound: packets(4)}, "aaabb", []int{3}},
+		"the oldest of the longest": {queue.Rules{Bound: packets(4), Overflow: queue.DropOldest}, "baaab", []int{2}},
+		"in order, the arrival":     {queue.Rules{Bound: packets(4), Sharing: queue.InOrder}, "aaaab", []int{5}},
+		"in order, the oldest":      {queue.Rules{Bound: packets(4), Sharing: queue.InOrder, Overflow: queue.DropOldest}, "baaaa", []int{1}},
+		"zero holds nothing":        {queue.Rules{Bound: packets(0)}, "ab", []int{1, 2}},
+		"one of any size fits":      {queue.Rules{Bound: queue.Load{Bytes: 1, Packets: math.MaxInt}}, "aa", []int{2}},
+	}
+	for name, test := range tests {
+		tr := newTree(test.rules)
+		leaves := map[rune]*node{'a': tr.add("a", &tr.root, queue.Datagrams), 'b': tr.add("b", &tr.root, queue.Datagrams)}
+		var dropped []int
+		for _, leaf := range test.pushes {
+			dropped = append(dropped, tr.push(leaves[leaf], 100)...)
+		}
+		if !slices.Equal(dropped, test.dropped) {
+			t.Errorf("%s: dropped %v, want %v", name, dropped, test.dropped)
+		}
+	}
+}
+
+func TestTurnsAreFairByClientAndThenByFlow(t *testing.T) {
+	tr := newTree(queue.Rules{Bound: queue.Unbounded})
+	many, one := tr.add("", &tr.root, queue.Datagrams), tr.add("", &tr.root, queue.Datagrams)
+	a, b, c := tr.add("a", many, queue.Datagrams), tr.add("b", many, queue.Datagrams), tr.add("c", one, queue.Datagrams)
+	for range 1000 {
+		tr.push(a, 100)
+		tr.push(b, 400)
+		tr.push(c, 200)
+	}
+	// In 160,000 bytes, c has half, and a and b a quarter each.
+	turns := tr.serve(900)
+	for leaf, want := range map[string]int{"a": 400, "b": 100, "c": 400} {
+		if got := strings.Count(turns, leaf); got < want-4 || got > want+4 {
+			t.Errorf("%s had %d turns, want about %d", leaf, got, want)
+		}
+	}
+}
+
+func TestNewcomersCannotStarveThoseWhoWait(t *testing.T) {
+	tr := newTree(queue.Rules{Bound: queue.Unbounded})
+	old := tr.add("o", &tr.root, queue.Datagrams)
+	var turns string
+	for range 300 {
+		tr.push(old, 1000)
+		tr.push(tr.add("n", &tr.root, queue.Datagrams), 1000)
+		tr.push(tr.add("n", &tr.root, queue.Datagrams), 1000)
+		turns += tr.serve(2)
+	}
+	if got := strings.Count(turns[100:], "o"); got < 10 {
+		t.Errorf("the old flow had %d of 500 turns", got)
+	}
+}
+
+func TestInOrderServesTheOldestThatMayGo(t *testing.T) {
+	tr := newTree(queue.Rules{Bound: queue.Unbounded, Sharing: queue.InOrder})
+	client := tr.add("", &tr.root, queue.Datagrams)
+	leaves := map[rune]*node{'a': tr.add("a", client, queue.Datagrams), 'b': tr.add("b", client, queue.Datagrams), 'c': tr.add("c", &tr.root, queue.Datagrams)}
+	for _, leaf := range "aabcbacc" {
+		tr.push(leaves[leaf], 100)
+	}
+	leaves['b'].Pause(queue.AllLanes)
+	turns := tr.serve(4)
+	leaves['b'].Pause(0)
+	if turns += tr.serve(9); turns != "aacabbcc" {
+		t.Errorf("served %s, want aacabbcc", turns)
+	}
+}
+
+func TestAPausedLaneLetsTheOtherPass(t *testing.T) {
+	tr := newTree(queue.Rules{Bound: queue.Unbounded})
+	client := tr.add("", &tr.root, queue.Streams)
+	tr.push(tr.add("d", client, queue.Datagrams), 1)
+	stream := tr.add("s", client, queue.Streams)
+	tr.push(stream, 100)
+	tr.push(stream, 100)
+	tr.root.Pause(queue.Datagrams.Only())
+	turns := tr.serve(9)
+	tr.root.Pause(0)
+	if turns += tr.serve(9); turns != "ssd" {
+		t.Errorf("served %s, want ssd", turns)
+	}
+}
+
+func TestEveryEntryIsServedInOrderDroppedOrHeld(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		bound := queue.Load{Bytes: rapid.IntRange(0, 5000).Draw(t, "bytes"), Packets: rapid.IntRange(0, 20).Draw(t, "packets")}
+		tr := newTree(queue.Rules{
+			Bound:    bound,
+			Overflow: rapid.SampledFrom([]queue.Overflow{queue.DropNewest, queue.DropOldest}).Draw(t, "overflow"),
+			Sharing:  rapid.SampledFrom([]queue.Sharing{queue.Fair, queue.InOrder}).Draw(t, "sharing"),
+		})
+		clients := []*node{tr.add("", &tr.root, queue.Datagrams), tr.add("", &tr.root, queue.Datagrams)}
+		var leaves []*node
+		for i := range 5 {
+			leaves = append(leaves, tr.add("", clients[i%2], queue.Datagrams))
+		}
+		gone, last := 0, make(map[*node]int)
+		for range 300 {
+			leaf := leaves[rapid.IntRange(0, 4).Draw(t, "leaf")]
+			switch op := rapid.IntRange(0, 9).Draw(t, "op"); {
+			case op == 0:
+				leaf.Pause(rapid.SampledFrom([]queue.Lanes{0, queue.AllLanes}).Draw(t, "pause"))
+			case op < 7:
+				gone += len(tr.push(leaf, rapid.IntRange(1, 1500).Draw(t, "size")))
+			case tr.root.Next() != nil:
+				leaf = tr.root.Next()
+				e := leaf.Pop()
+				leaf.Served(e.Load.Bytes)
+				if e.Item <= last[leaf] {
+					t.Fatalf("%d came after %d", e.Item, last[leaf])
+				}
+				last[leaf] = e.Item
+				gone++
+			}
+			load := tr.root.Load()
+			if gone+tr.root.Len() != tr.pushed || load.Packets > bound.Packets || load.Bytes > bound.Bytes && load.Packets > 1 {
+				t.Fatalf("of %d, %d are gone and %d held, with %+v in %+v", tr.pushed, gone, tr.root.Len(), load, bound)
+			}
+		}
+	})
+}
+
+func TestMemoryGrantsAllOrNothing(t *testing.T) {
+	m := queue.NewMemory(100)
+	got := []bool{m.Reserve(60), m.Reserve(41), m.Reserve(40)}
+	m.Release(60)
+	if got = append(got, m.Reserve(50)); !slices.Equal(got, []bool{true, false, true, true}) || m.Used() != 90 {
+		t.Errorf("granted %v and uses %d", got, m.Used())
+	}
+}

@@ -1,0 +1,215 @@
+package shaper
+
+import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/queue"
+)
+
+const ms = time.Millisecond
+
+// A sim runs a shaper on simulated time, in one goroutine. Unlike those of
+// testing/synctest, its timers can be late.
+type sim struct {
+	*Shaper
+	memory *queue.Memory
+	now    time.Duration
+	events queue.Heap[func()]
+	late   func() time.Duration
+	drains int
+}
+
+func newSim(settings Settings) *sim {
+	s := &sim{memory: queue.NewMemory(DefaultMemory), late: func() time.Duration { return 0 }}
+	s.Shaper = newScheduler(s.memory, clock{
+		now: func() time.Time { return time.Unix(1e9, 0).Add(s.now) },
+		afterFunc: func(d time.Duration, f func()) timer {
+			t := &simTimer{sim: s}
+			t.event.Value = func() {
+				s.drains++
+				f()
+			}
+			t.Reset(d)
+			return t
+		},
+	}).New(settings)
+	return s
+}
+
+// runLate makes timers up to 1 ms late, and one in fifty up to 40 ms.
+func (s *sim) runLate(seed uint64) *sim {
+	random := rand.New(rand.NewPCG(seed, 0))
+	s.late = func() time.Duration {
+		if random.IntN(50) == 0 {
+			return time.Duration(random.Int64N(int64(40 * ms)))
+		}
+		return time.Duration(random.Int64N(int64(ms)))
+	}
+	return s
+}
+
+type simTimer struct {
+	sim   *sim
+	event queue.Slot[func()]
+}
+
+func (t *simTimer) Reset(d time.Duration) bool {
+	t.sim.events.Put(&t.event, int64(t.sim.now+max(0, d)+t.sim.late()))
+	return true
+}
+
+func (s *sim) after(d time.Duration, f func()) {
+	s.events.Put(&queue.Slot[func()]{Value: f}, int64(s.now+d))
+}
+
+// every calls f now and after each pause, for a length of time.
+func (s *sim) every(pause, length time.Duration, f func()) {
+	if f(); length > pause {
+		s.after(pause, func() { s.every(pause, length-pause, f) })
+	}
+}
+
+func (s *sim) run(d time.Duration) {
+	end := s.now + d
+	for e := s.events.Min(); e != nil && e.Key() <= int64(end); e = s.events.Min() {
+		s.events.Remove(e)
+		s.now = time.Duration(e.Key())
+		e.Value()
+	}
+	s.now = end
+}
+
+func clientNumber(n int) netip.Prefix {
+	return ClientPrefix{}.Of(netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}))
+}
+
+// A ledger records what passed, and when.
+type ledger []passage
+
+type passage struct {
+	at    time.Duration
+	bytes int
+}
+
+func (l ledger) between(from, to time.Duration) (bytes int) {
+	for _, p := range l {
+		if p.at >= from && p.at < to {
+			bytes += p.bytes
+		}
+	}
+	return bytes
+}
+
+// rate returns the bytes a second from the first passage after from to the last.
+func (l ledger) rate(from time.Duration) Rate {
+	for len(l) > 1 && l[0].at < from {
+		l = l[1:]
+	}
+	if len(l) < 2 {
+		return 0
+	}
+	first, last := l[0].at, l[len(l)-1].at
+	return Rate(float64(l.between(first+1, last+1)) / (last - first).Seconds())
+}
+
+// A writer drives a stream as a relay does: it claims, writes, and claims again.
+type writer struct {
+	sim     *sim
+	stream  *Stream
+	left    int // to send
+	chunk   int // the most that it has ready at once
+	writing bool
+	stuck   bool
+	err     error
+	sent    ledger
+	also    []*ledger
+}
+
+const endless = math.MaxInt
+
+func (s *sim) writer(client int, also ...*ledger) *writer {
+	w := &writer{sim: s, chunk: 8 << 20, also: also}
+	w.stream = s.OpenStream(clientNumber(client), w)
+	return w
+}
+
+func (w *writer) send(n int) *writer {
+	w.left += n
+	w.Wake()
+	return w
+}
+
+func (w *writer) Wake() {
+	if w.writing || w.stuck || w.left == 0 {
+		return
+	}
+	var n int
+	if n, w.err = w.stream.Claim(min(w.left, w.chunk)); n == 0 {
+		return
+	}
+	w.left -= n
+	for _, l := range append(w.also, &w.sent) {
+		*l = append(*l, passage{w.sim.now, n})
+	}
+	// A write takes 5 µs, and goes at 40 Gbit/s.
+	w.writing = true
+	w.sim.after(5*time.Microsecond+time.Duration(n/5), func() {
+		w.writing = false
+		w.Wake()
+	})
+}
+
+// A sender drives a flow with numbered datagrams.
+type sender struct {
+	sim      *sim
+	flow     *Flow
+	offered  []time.Duration
+	received []int // the numbers
+	waits    []time.Duration
+	sent     ledger
+	also     []*ledger
+	scratch  []byte
+}
+
+func (s *sim) sender(client int, also ...*ledger) *sender {
+	d := &sender{sim: s, also: also, scratch: make([]byte, MaxDatagram)}
+	d.flow = s.OpenFlow(clientNumber(client), d)
+	return d
+}
+
+// offer sends datagrams of at least 4 bytes, from a buffer that it then reuses.
+func (d *sender) offer(count, size int) {
+	for range count {
+		binary.BigEndian.PutUint32(d.scratch, uint32(len(d.offered)))
+		d.offered = append(d.offered, d.sim.now)
+		d.flow.Offer(d.scratch[:size])
+	}
+}
+
+func (d *sender) flood(perSecond, size int, length time.Duration) *sender {
+	d.sim.every(time.Second/time.Duration(perSecond), length, func() { d.offer(1, size) })
+	return d
+}
+
+func (d *sender) Send(datagrams [][]byte) {
+	for _, data := range datagrams {
+		number := int(binary.BigEndian.Uint32(data))
+		d.received = append(d.received, number)
+		d.waits = append(d.waits, d.sim.now-d.offered[number])
+		for _, l := range append(d.also, &d.sent) {
+			*l = append(*l, passage{d.sim.now, len(data)})
+		}
+	}
+}
+
+func near[T ~int | ~int64 | ~float64](t *testing.T, what string, got, want T, tolerance float64) {
+	t.Helper()
+	if !(math.Abs(float64(got)/float64(want)-1) <= tolerance) {
+		t.Errorf("%s is %v, want %v within %g%%", what, got, want, 100*tolerance)
+	}
+}
