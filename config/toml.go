@@ -129,6 +129,8 @@ func syntaxError(document []byte, line int, message string) *Error {
 		problem += ": replace the no-break space with a plain one"
 	case strings.Contains(strings.TrimSuffix(text, "\r"), "\r"):
 		problem += ": save the file with LF or CRLF line ends"
+	case strings.HasPrefix(name, "```"):
+		problem += ": remove this Markdown fence"
 	case assigned && value != "" && !strings.ContainsAny(value[:1], `"'[{`):
 		problem += ": text needs quotes, " + quote(value)
 	case !assigned && !strings.HasPrefix(name, "["):
