@@ -15,6 +15,7 @@ package config
 import (
 	"time"
 
+	"github.com/weir/weir/listener"
 	"github.com/weir/weir/shaper"
 )
 
@@ -26,7 +27,7 @@ const (
 )
 
 // Never is an idle timeout that does not come.
-const Never = 100 * 365 * 24 * time.Hour
+const Never = listener.Never
 
 // A Config is all that one weir runs.
 type Config struct {

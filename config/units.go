@@ -166,6 +166,8 @@ func ParseSize(text string) (int64, error) {
 	switch {
 	case m != nil && m[2] == "":
 		return 0, fmt.Errorf(`has no unit: write "%s%sB"`, q.digits, properPrefix(m[1]))
+	case m != nil && m[2] == "b" && m[1] != strings.ToLower(m[1]):
+		return 0, fmt.Errorf(`spells bits, and a size is in bytes: write "%s%sB" if you mean those`, q.digits, properPrefix(m[1]))
 	case m == nil || !isWord(m[2], "b", "byte", "bytes"):
 		return 0, errors.New(`is not a size in bytes: write it like "1500B", "64KiB" or "1.5MB"`)
 	}
@@ -187,8 +189,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	plain := timePattern.ReplaceAllString(strings.ToLower(q.digits+q.unit), "$1$2")
 	d, err := time.ParseDuration(longTimeUnits.Replace(plain))
-	if err != nil || d > Never {
-		return 0, errors.New(`is not a time of up to 100 years in ms, s, m or h: write it like "250ms" or "1.5s"`)
+	if err != nil || d > Never || d == 0 && q.number > 0 {
+		return 0, errors.New(`is not a time from 1ns to 100 years, in ms, s, m or h: write it like "250ms" or "1.5s"`)
 	}
 	return d, nil
 }
@@ -203,8 +205,8 @@ func parseAmount(text string, packets bool) (shaper.Amount, error) {
 	if err != nil {
 		return shaper.Amount{}, err
 	}
-	if size, err := ParseSize(text); err == nil {
-		return shaper.Bytes(size), nil
+	if size, err := ParseSize(text); err == nil || strings.HasSuffix(strings.ToLower(q.unit), "b") {
+		return shaper.Bytes(size), err
 	}
 	if q.unit == "M" {
 		return shaper.Amount{}, fmt.Errorf(`could be a size or a time: write "%[1]sMB" or "%[1]sm"`, q.digits)

@@ -51,20 +51,20 @@ func TestParsePacketRate(t *testing.T) {
 func TestParseSize(t *testing.T) {
 	checkUnits(t, ParseSize,
 		map[string]int64{"64KiB": 65536, "64kB": 64_000, "64kb": 64_000, "1.5 MB": 1_500_000, "1500B": 1500, "1500 bytes": 1500, "1gib": 1 << 30, "0": 0},
-		map[string]string{"1500": `"1500B"`, "64k": `"64kB"`, "-1B": "negative", "64kbit": "not a size", "1MB/s": "not a size", "0.1B": "out of range", "9999TiB": "out of range"})
+		map[string]string{"1500": `"1500B"`, "64k": `"64kB"`, "-1B": "negative", "64kbit": "not a size", "1Mb": "spells bits", "1MB/s": "not a size", "0.1B": "out of range", "9999TiB": "out of range"})
 }
 
 func TestParseDuration(t *testing.T) {
 	const ms = time.Millisecond
 	checkUnits(t, ParseDuration,
 		map[string]time.Duration{"250ms": 250 * ms, "250 MS": 250 * ms, "1.5s": 1500 * ms, "2m": 2 * time.Minute, "2 min": 2 * time.Minute, "1m 30s": 90 * time.Second, "0": 0},
-		map[string]string{"250": `"250ms" or "250s"`, "-1s": "negative", "1d": "not a time", "1 0s": "separator", "9999999h": "not a time"})
+		map[string]string{"250": `"250ms" or "250s"`, "-1s": "negative", "1d": "not a time", "0.1ns": "not a time", "1 0s": "separator", "9999999h": "not a time"})
 }
 
 func TestParseAmount(t *testing.T) {
 	checkUnits(t, amount(true),
 		map[string]shaper.Amount{"0": shaper.Bytes(0), "15kB": shaper.Bytes(15_000), "50ms": shaper.Time(50 * time.Millisecond), "100 packets": shaper.Packets(100)},
-		map[string]string{"100": "no unit", "2M": "a size or a time", "1.5 packets": "is not", "1mbit": "is not"})
+		map[string]string{"100": "no unit", "2M": "a size or a time", "100Kb": "spells bits", "1.5 packets": "is not", "1mbit": "is not"})
 	checkUnits(t, amount(false), nil, map[string]string{"100 packets": "is not"})
 }
 

@@ -114,7 +114,7 @@ type port struct {
 }
 
 // portProblems finds proxies of one protocol that share a port, or relay in a
-// circle. What only a lookup would show is caught when it happens.
+// circle. A name that leads to the proxy itself is caught when it is dialed.
 func (c *Config) portProblems(protocol Protocol) (all []problem) {
 	var ports []*port
 	byNumber := make(map[uint16][]*port)

@@ -301,3 +301,22 @@ func TestOverflowResetEndsABulkTransferButNotMessages(t *testing.T) {
 		w.awaitLog(t, "overrun=1")
 	})
 }
+
+func TestAPolicedStreamGoesOnAfterItsReaderWasStuck(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		const size, tail = 8_000_000, 4
+		sent := make(chan struct{})
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			pattern := probe.Pattern(1)
+			_, _ = io.CopyN(c, pattern, size)
+			time.Sleep(time.Second) // for weir to fill the reader's buffers
+			_, _ = io.CopyN(c, pattern, tail)
+			close(sent)
+		}), `rate = "20MB/s"`, `overflow = "reset"`, `queue = "50MB"`).dial(t)
+		select {
+		case <-sent:
+		case <-time.After(5 * time.Second): // weir may have stopped reading too
+		}
+		readPattern(conn).wantWhole(t, size+tail)
+	})
+}

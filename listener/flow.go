@@ -140,10 +140,10 @@ func (f toClient) Send(datagrams [][]byte) {
 	l.host.mu.Lock()
 	f.touch()
 	f.replies -= len(datagrams)
-	if l.config.UDPReplies > 0 && f.replies <= 0 && !f.busy() {
-		f.unlockAndEnd()
-	} else {
-		l.host.mu.Unlock()
+	over := l.config.UDPReplies > 0 && f.replies <= 0 && !f.busy() && f.unlist()
+	l.host.mu.Unlock()
+	if over {
+		f.free()
 	}
 }
 
@@ -173,24 +173,30 @@ func (f *flow) touch() {
 // end frees the flow. It may be called more than once.
 func (f *flow) end() {
 	f.listener.host.mu.Lock()
-	f.unlockAndEnd()
+	listed := f.unlist()
+	f.listener.host.mu.Unlock()
+	if listed {
+		f.free()
+	}
 }
 
-// unlockAndEnd is end for a caller who decided on it under the host's lock,
-// so that no datagram can join the flow in between.
-func (f *flow) unlockAndEnd() {
+// unlist keeps further datagrams from joining the flow, and gives up its seat.
+// It needs the host's lock. If it reports true, the caller must free the flow.
+func (f *flow) unlist() bool {
 	l := f.listener
 	if f.inHost == nil {
-		l.host.mu.Unlock()
-		return
+		return false
 	}
 	l.host.flows.Remove(f.inHost)
 	l.idleFlows.Remove(f.inListener)
 	f.inHost, f.inListener = nil, nil
 	delete(l.flows, f.peer)
 	l.leaveSeat(udpSeat)
-	l.host.mu.Unlock()
+	return true
+}
 
+func (f *flow) free() {
+	l := f.listener
 	f.up.Close()
 	f.down.Close()
 	f.mu.Lock()

@@ -30,7 +30,7 @@ type Host struct {
 // NewHost returns a host that does without the disabled fast paths. The caller
 // must close it.
 func NewHost(memory *queue.Memory, disabled FastPaths) (*Host, error) {
-	network, err := sock.NewNetwork(disabled, memory)
+	network, err := sock.NewNetwork(disabled, &queue.Share{Of: memory})
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,9 @@ func (l *Listener) takeSeat(s seat) bool {
 			return false
 		}
 		victim.listener.counters.evicted.Add(1)
-		victim.unlockAndEnd()
+		victim.unlist()
+		h.mu.Unlock()
+		victim.free()
 	}
 }
 

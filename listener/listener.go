@@ -37,6 +37,9 @@ const (
 	DefaultUDPIdleTimeout = 2 * time.Minute
 )
 
+// Never is an idle timeout that does not come.
+const Never = 100 * 365 * 24 * time.Hour
+
 // Config describes one listener.
 type Config struct {
 	Address  string // host:port to bind

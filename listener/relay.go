@@ -63,7 +63,8 @@ func (r *relay) Wake() {
 
 func (r *relay) step() {
 	upActive, downActive := r.up.pump(), r.down.pump()
-	// A fault that one direction ran into ends the other, which writes there.
+	// A fault that one direction runs into ends the other, which writes there.
+	// Down has just seen what up found; this is the reverse.
 	if r.up.state == flowing && r.up.dst.Fault() != sock.Sound {
 		r.up.pump()
 	}

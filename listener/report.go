@@ -63,7 +63,7 @@ func (r *reporter) report() {
 	}
 	warn("turned connections away", appendCount(appendCount(nil, "refused", now.Refused-before.Refused), "overrun", now.Overrun-before.Overrun))
 	if cause := r.cause.Swap(nil); cause != nil {
-		warn("cannot connect", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
+		warn("cannot relay", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
 	}
 }
 

@@ -89,8 +89,8 @@ func (l *Listener) expireLater() {
 
 // expire ends the flows that have been idle too long.
 func (l *Listener) expire() {
+	var expired []*flow
 	l.host.mu.Lock()
-	defer l.host.mu.Unlock()
 	now := time.Now()
 	for first := l.idleFlows.Front(); first != nil; first = l.idleFlows.Front() {
 		f, _ := first.Value.(*flow)
@@ -99,12 +99,16 @@ func (l *Listener) expire() {
 		}
 		if f.busy() {
 			f.touch()
-			continue
+		} else {
+			f.unlist()
+			expired = append(expired, f)
 		}
-		f.unlockAndEnd()
-		l.host.mu.Lock()
 	}
 	l.expireLater()
+	l.host.mu.Unlock()
+	for _, f := range expired {
+		f.free()
+	}
 }
 
 func (l *Listener) offer(to *shaper.Flow, datagrams [][]byte) {

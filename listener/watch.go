@@ -45,7 +45,8 @@ func (r *relay) review(now time.Time, active bool) ending {
 	}
 
 	over := r.up.state != flowing && r.down.state != flowing
-	if over || now.Sub(w.progress) >= limit {
+	look := limit / 8 // how late the limit may be noticed
+	if over || now.Sub(w.progress) >= look {
 		// A reset discards what the kernel has not sent, and a reader who is
 		// slowly taking that is not idle.
 		unsent := unsentTo(client) + unsentTo(upstream)
@@ -55,8 +56,11 @@ func (r *relay) review(now time.Time, active bool) ending {
 		if unsent != w.unsent {
 			w.unsent, w.progress = unsent, now
 		}
+		if unsent == 0 {
+			look = limit
+		}
 	}
-	wait := limit - now.Sub(w.progress)
+	wait := min(look, limit-now.Sub(w.progress))
 	if client.Fault() == sock.Aborted {
 		w.aborted = cmp.Or(w.aborted, now)
 		wait = min(wait, r.listener.patience.clientAborted-now.Sub(w.aborted))
@@ -74,6 +78,9 @@ func (r *relay) review(now time.Time, active bool) ending {
 // idleLimit returns how long the relay may go without progress, or zero.
 func (r *relay) idleLimit() (time.Duration, ending) {
 	idle, patience := r.listener.config.IdleTimeout, &r.listener.patience
+	if idle == Never {
+		idle = 0
+	}
 	switch {
 	case r.up.state == broken || r.down.state == broken || r.up.src.Fault() != sock.Sound || r.down.src.Fault() != sock.Sound:
 		return min(cmp.Or(idle, patience.peerGone), patience.peerGone), peerLeft

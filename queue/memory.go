@@ -30,3 +30,26 @@ func (m *Memory) Release(n int) { m.used.Add(-int64(n)) }
 
 // Used returns the bytes that are reserved now.
 func (m *Memory) Used() int64 { return m.used.Load() }
+
+// A Share is one holder's part of a Memory. It stops growing once it holds as
+// much as is left, so a holder that is stuck cannot starve the others. It is
+// safe for concurrent use.
+type Share struct {
+	Of   *Memory
+	held atomic.Int64
+}
+
+// Reserve takes n bytes and reports true, or takes nothing.
+func (s *Share) Reserve(n int) bool {
+	if s.held.Load() >= s.Of.limit-s.Of.Used() || !s.Of.Reserve(n) {
+		return false
+	}
+	s.held.Add(int64(n))
+	return true
+}
+
+// Release gives back n reserved bytes.
+func (s *Share) Release(n int) {
+	s.held.Add(-int64(n))
+	s.Of.Release(n)
+}

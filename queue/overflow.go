@@ -15,8 +15,11 @@ func (q *Queue[O, T]) Victim() *Queue[O, T] {
 	if full == nil {
 		return nil
 	}
-	if full.rules.Sharing == InOrder && full.rules.Overflow == DropNewest && q.load != (Load{}) {
-		return q
+	if q.load != (Load{}) && q.rules.Overflow == DropNewest {
+		// Nothing gives way to an entry that would not fit even then.
+		if full.rules.Sharing == InOrder || q.entries.Newest().Load.Bytes > full.rules.Bound.Bytes {
+			return q
+		}
 	}
 	for full.entries.Len() == 0 {
 		full = full.holders.Min().Value
@@ -37,7 +40,10 @@ func (q *Queue[O, T]) fits() bool {
 	if q.load.Bytes <= bound.Bytes && q.load.Packets <= bound.Packets {
 		return true
 	}
-	return q.load.Packets == 1 && bound.Bytes > 0 && bound.Packets > 0
+	for q.holders.Len() == 1 {
+		q = q.holders.Min().Value
+	}
+	return q.entries.Len() == 1 && q.load.Packets == 1 && bound.Bytes > 0 && bound.Packets > 0
 }
 
 func (q *Queue[O, T]) placeInHolders() {
@@ -46,10 +52,20 @@ func (q *Queue[O, T]) placeInHolders() {
 	case q.load == Load{}:
 		holders.Remove(&q.holder)
 	case rules.Sharing == Fair:
-		holders.Put(&q.holder, -int64(q.load.Bytes)-int64(q.load.Packets)*int64(rules.PacketLength))
+		holders.Put(&q.holder, -q.length(rules.PacketLength))
 	case q.entries.Len() > 0:
 		holders.Put(&q.holder, q.entries.Oldest().Order)
 	default:
 		holders.Put(&q.holder, q.holders.Min().key)
 	}
+}
+
+// length ranks q among its siblings. One packet of its mean size hardly counts,
+// or a light flow of large packets would be the longest with a single one.
+func (q *Queue[O, T]) length(perPacket int) int64 {
+	length := int64(q.load.Bytes) + int64(q.load.Packets)*int64(perPacket)
+	if q.load.Packets > 0 {
+		length -= length / int64(q.load.Packets) * 63 / 64
+	}
+	return length
 }

@@ -23,7 +23,8 @@ type Sink interface{ Send(datagrams [][]byte) }
 // A Flow shapes the datagrams from one sender to one receiver.
 type Flow struct {
 	leaf
-	sink Sink
+	sink   Sink
+	memory queue.Share
 	// sending is held from taking a batch until it is sent. That keeps the
 	// order, and keeps the offers from outrunning the sink.
 	sending sync.Mutex
@@ -40,7 +41,7 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // OpenFlow returns a flow of the given client. The caller must close it.
 func (s *Shaper) OpenFlow(client netip.Prefix, sink Sink) *Flow {
-	f := &Flow{sink: sink}
+	f := &Flow{sink: sink, memory: queue.Share{Of: s.root.sched.memory}}
 	s.open(&f.leaf, f, queue.Datagrams, client)
 	return f
 }
@@ -87,7 +88,7 @@ func (f *Flow) offer(now time.Time, data []byte) {
 	}
 	queued := f.queue.Newest()
 	if it.size <= MaxDatagram {
-		queued.copy = buffer.Hold(f.sched.memory, it.size)
+		queued.copy = buffer.Hold(&f.memory, it.size)
 	}
 	if queued.copy == nil {
 		f.discard(f.queue.PopNewest().Item, &stats.OutOfMemory)
@@ -131,7 +132,7 @@ func (f *Flow) discard(it item, reason *int64) {
 	*reason++
 	f.count(it, -1)
 	if it.copy != nil {
-		it.copy.Release(f.sched.memory)
+		it.copy.Release(&f.memory)
 	}
 }
 
@@ -156,7 +157,7 @@ func (f *Flow) unlockAndSend(now time.Time) {
 	}
 	f.sink.Send(due.datagrams)
 	for _, c := range due.copies {
-		c.Release(f.sched.memory)
+		c.Release(&f.memory)
 	}
 	clear(due.datagrams)
 	clear(due.copies)

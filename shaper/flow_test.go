@@ -103,6 +103,27 @@ func TestALightFlowLosesNothingBesideAFlood(t *testing.T) {
 	}
 }
 
+func TestALightFlowOfLargeDatagramsLosesNothingBesideAFlood(t *testing.T) {
+	s := newSim(Settings{Rate: Mbit})
+	flood := s.sender(0).flood(1000, 1200, 5*time.Second)
+	light := s.sender(0).flood(2, 8193, 5*time.Second)
+	s.sender(0).flood(100, 16_000, 5*time.Second) // these never fit, and displace nothing
+	if s.run(6 * time.Second); len(light.received) != len(light.offered) {
+		t.Errorf("%d of %d passed", len(light.received), len(light.offered))
+	}
+	near(t, "the flood", flood.sent.rate(time.Second), Mbit-2*8193, 0.05)
+}
+
+func TestAFloodCannotTakeAllOfTheMemory(t *testing.T) {
+	s := newSim(Settings{Rate: 100 * KB, Queue: Time(time.Second)})
+	s.memory.Reserve(DefaultMemory - 64_000)
+	s.sender(0).flood(1000, 1200, 5*time.Second)
+	light := s.sender(1).flood(10, 2000, 5*time.Second)
+	if s.run(6 * time.Second); len(light.received) != len(light.offered) || s.Stats().OutOfMemory == 0 {
+		t.Errorf("%d of %d passed, and the counters say %+v", len(light.received), len(light.offered), s.Stats())
+	}
+}
+
 func TestFIFOMakesALightFlowWaitItsTurn(t *testing.T) {
 	s := newSim(Settings{Rate: 100 * KB, Sharing: FIFO, Queue: Time(time.Second)})
 	s.sender(0).offer(51, 1000)
@@ -128,11 +149,11 @@ func TestMemoryBoundsWhatIsQueued(t *testing.T) {
 	s.memory.Reserve(DefaultMemory - 10_000)
 	d := s.sender(0)
 	d.offer(100, 1000)
-	if stats := s.Stats(); stats.Queued != 8 || stats.OutOfMemory != 91 {
+	if stats := s.Stats(); stats.Queued != 5 || stats.OutOfMemory != 94 {
 		t.Errorf("the counters say %+v", stats)
 	}
 	d.flow.Close()
-	if stats := s.Stats(); stats.Abandoned != 8 || s.memory.Used() != DefaultMemory-10_000 {
+	if stats := s.Stats(); stats.Abandoned != 5 || s.memory.Used() != DefaultMemory-10_000 {
 		t.Errorf("after closing, the counters say %+v, and %d bytes are used", stats, s.memory.Used())
 	}
 }

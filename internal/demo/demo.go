@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -92,7 +93,7 @@ func (d Demo) print(results []result) error {
 			measured = config.FormatBits(r.measured)
 		}
 		if r.asked > 0 && r.measured > 0 {
-			off = fmt.Sprintf("%+.2f%%", (r.measured/r.asked-1)*100)
+			off = strings.Replace(fmt.Sprintf("%+.2f%%", (r.measured/r.asked-1)*100), "-0.00", "+0.00", 1)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", r.name, asked, measured, off, r.note)
 	}

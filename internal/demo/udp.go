@@ -37,6 +37,10 @@ func (d *udpDirection) plan(s shaper.Settings) {
 		d.offered = min(2*d.limit, mostOffered)
 	}
 	d.sender = probe.Sender{Size: size, PerSecond: float64(d.offered) / float64(size)}
+	levels := s.Levels()
+	for _, l := range []shaper.Limit{levels.Total, levels.Client, levels.Connection} {
+		d.sender.Ahead = max(d.sender.Ahead, l.Burst/size, l.PacketBurst)
+	}
 }
 
 func (d *udpDirection) take(datagram []byte) {

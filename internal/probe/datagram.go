@@ -22,6 +22,8 @@ var epoch = time.Now()
 type Sender struct {
 	Size      int
 	PerSecond float64
+	// Ahead is how many go at once at the start, to spend a burst.
+	Ahead int
 	// Train is how many go in one write, for a socket that cuts them apart.
 	Train int
 	// Spin spaces the datagrams evenly, at the cost of a core. Otherwise those of
@@ -34,7 +36,7 @@ func (s Sender) Send(ctx context.Context, w io.Writer) (sent int64) {
 	train := max(1, s.Train)
 	buf := make([]byte, s.Size*train)
 	start := time.Now()
-	for tried := 0; ctx.Err() == nil; {
+	for tried := -s.Ahead; ctx.Err() == nil; {
 		if early := time.Duration(float64(tried)/s.PerSecond*float64(time.Second)) - time.Since(start); early > 0 {
 			if !s.Spin {
 				time.Sleep(min(early, 10*time.Millisecond))

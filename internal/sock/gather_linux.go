@@ -49,8 +49,8 @@ func (p *pace) judge(now time.Time, got haul) bool {
 	scale := func(n int) int { return int(int64(n) * int64(paceWindow) / int64(elapsed)) }
 	messages, heavy := scale(p.messages), scale(p.bytes) > heavyBytes
 	switch {
-	case !p.gathering:
-		p.gathering = scale(p.wakes) >= busyWakes && !heavy && now.After(p.notBefore)
+	case !p.gathering: // errors wake it too, and bring no message
+		p.gathering = min(scale(p.wakes), messages) >= busyWakes && !heavy && now.After(p.notBefore)
 		p.baseline = messages
 	case messages < p.baseline*3/4 || heavy:
 		p.gathering = false

@@ -114,6 +114,15 @@ func TestAStaleRefusalEatsNoDatagram(t *testing.T) {
 	}
 }
 
+func TestWakesThatBringNothingStartNoGathering(t *testing.T) {
+	var p pace
+	for i := range time.Duration(10_000) {
+		if p.judge(time.Unix(1, 0).Add(i*20*time.Microsecond), haul{}) {
+			t.Fatal("it gathers, and would never stop")
+		}
+	}
+}
+
 func TestGatheringSuitsAFloodButNotADialogue(t *testing.T) {
 	// gathered returns the part of ten seconds that is spent gathering, for a
 	// sender of so many datagrams in each pause, or one in 20 µs otherwise.

@@ -3,7 +3,9 @@ package sock
 import (
 	"errors"
 	"net"
+	"os"
 	"syscall"
+	"time"
 
 	"github.com/weir/weir/internal/buffer"
 )
@@ -70,18 +72,23 @@ func (p *portablePackets) receive(r Receiver) error {
 func (p *portablePackets) Send(to Peer, datagrams [][]byte) (sent Sent) {
 	control := appendSource(nil, to.Local)
 	for _, d := range datagrams {
+		var err error
 		for range sendTries {
-			if p.sendOne(to, control, d) == nil {
+			if err = p.sendOne(to, control, d); err == nil {
 				sent.Datagrams++
 				sent.Bytes += len(d)
 				break
 			}
+		}
+		if os.IsTimeout(err) {
+			break // the interface is behind, and waiting would hold up other flows
 		}
 	}
 	return sent
 }
 
 func (p *portablePackets) sendOne(to Peer, control, d []byte) (err error) {
+	_ = p.conn.SetWriteDeadline(time.Now().Add(10 * time.Millisecond)) // closed: the write says so
 	switch {
 	case p.dialed:
 		_, err = p.conn.Write(d)

@@ -74,16 +74,16 @@ func (s *stream) failed(errno unix.Errno) bool {
 }
 
 func (s *stream) Pending() (n int, ended bool) {
-	if !s.heard(unix.EPOLLIN) {
-		return 0, false
-	}
-	if n = queued(uintptr(s.fd), unix.SIOCINQ); n == 0 {
-		// Only a read can tell the end from a pause.
-		var errno unix.Errno
-		if n, errno = recv(s.fd, nil, 1, unix.MSG_PEEK|unix.MSG_TRUNC); errno != 0 && !s.failed(errno) {
-			s.watch(s.watched | unix.EPOLLIN)
-			return 0, false
+	errno := unix.EAGAIN
+	if s.heard(unix.EPOLLIN) {
+		if n, errno = queued(uintptr(s.fd), unix.SIOCINQ), 0; n == 0 {
+			// Only a read can tell the end from a pause.
+			n, errno = recv(s.fd, nil, 1, unix.MSG_PEEK|unix.MSG_TRUNC)
 		}
+	}
+	if errno != 0 && !s.failed(errno) {
+		s.watch(s.watched | unix.EPOLLIN)
+		return 0, false
 	}
 	s.news.Or(unix.EPOLLIN)
 	return n, n == 0
