@@ -59,19 +59,21 @@ linters:
             - $gostd
             - golang.org/x/time/rate
             - github.com/weir/weir/queue
+            - github.com/weir/weir/internal/minheap
             - github.com/weir/weir/internal/buffer
         queue:
           files: ["**/queue/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd]
+          allow: [$gostd, github.com/weir/weir/internal/minheap]
           deny:
             - { pkg: time, desc: a queue has no clock }
         leaves:
-          files: ["**/internal/sock/*.go", "**/internal/buffer/*.go", "**/internal/probe/*.go", "!$test"]
+          files: ["**/internal/sock/*.go", "**/internal/buffer/*.go", "**/internal/probe/*.go", "**/internal/forward/*.go", "**/internal/cidr/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
             - golang.org/x/sys
+            - github.com/weir/weir/internal/minheap
             - github.com/weir/weir/internal/buffer
         system:
           files: ["!**/internal/sock/*.go", "!$test"]

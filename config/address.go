@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/weir/weir/listener"
 )
 
 var (
@@ -29,6 +31,9 @@ func parseListen(text string) (string, error) {
 }
 
 func parseUpstream(text string) (string, error) {
+	if isWord(text, listener.Forward) {
+		return listener.Forward, nil
+	}
 	text = strings.TrimSpace(text)
 	if port, err := strconv.ParseUint(strings.TrimPrefix(text, ":"), 10, 16); err == nil {
 		return "", fmt.Errorf(`has no host: for this one, write "127.0.0.1:%d"`, port)
@@ -80,7 +85,7 @@ func literal(address string) (netip.AddrPort, bool) {
 
 // Reach says who can connect to a listen address.
 func Reach(listen string) string {
-	if addr, ok := literal(listen); ok && addr.Addr().IsLoopback() {
+	if isLoopback(listen) {
 		return "this host only"
 	}
 	return "other hosts too"
@@ -90,4 +95,36 @@ func Reach(listen string) string {
 func (p *Proxy) ListenAddress() string {
 	address, _ := parseListen(p.Listen) // Validate reports the error
 	return address
+}
+
+func isLoopback(address string) bool {
+	addr, ok := literal(address)
+	return ok && addr.Addr().IsLoopback()
+}
+
+func takesList(key string) bool { return key == "allow" || key == "deny" || key == "from" }
+
+// prefixes returns the parser of addresses and CIDRs: a list, or a text with
+// commas between them.
+func prefixes[T any](at func(*T) *[]netip.Prefix) func(value) (func(*T), error) {
+	return func(v value) (func(*T), error) {
+		var all []netip.Prefix
+		for word := range strings.FieldsSeq(strings.ReplaceAll(v.text+strings.Join(v.items, " "), ",", " ")) {
+			prefix, err := netip.ParsePrefix(word)
+			if addr, isAddr := netip.ParseAddr(word); isAddr == nil {
+				prefix, err = addr.Prefix(addr.BitLen())
+			}
+			if prefix.Addr().Is4In6() { // as logs may show an IPv4 client
+				prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+			}
+			if err != nil || !prefix.IsValid() {
+				return nil, fmt.Errorf(`%s is not an address or a CIDR: write it like "10.1.2.3" or "10.1.0.0/16"`, quote(word))
+			}
+			all = append(all, prefix.Masked())
+		}
+		if all == nil {
+			return nil, errors.New(`is empty, which could mean everyone or no one: list addresses like "10.1.0.0/16", or leave the key out`)
+		}
+		return func(to *T) { *at(to) = all }, nil
+	}
 }

@@ -13,6 +13,7 @@
 package config
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/weir/weir/listener"
@@ -35,7 +36,9 @@ type Config struct {
 	// stopped. Files and flags default to DefaultDrain.
 	Drain time.Duration
 	// Memory bounds all queued data together, in bytes.
-	Memory  int64
+	Memory int64
+	// Zone is where the hours of rules are meant. Nil is the system's.
+	Zone    *time.Location
 	Proxies []Proxy
 }
 
@@ -63,10 +66,17 @@ type Proxy struct {
 	Name string
 	// Listen is host:port, :port for every interface, or a port of loopback.
 	Listen string
-	// Upstream is host:port, and is resolved anew for each connection.
+	// Upstream is host:port, and is resolved anew for each connection. Or it is
+	// [listener.Forward].
 	Upstream string
 	Protocol Protocol
 
+	// Deny wins over Allow. Without Allow, everyone is allowed.
+	Allow, Deny []netip.Prefix
+	// Seed is of every random choice. Nil picks one.
+	Seed *uint64
+
+	Sharing        shaper.Sharing
 	ClientPrefix   shaper.ClientPrefix
 	ConnectTimeout time.Duration
 	// IdleTimeout defaults to none for TCP, and two minutes for UDP.
@@ -75,7 +85,12 @@ type Proxy struct {
 	UDPReplies     int
 
 	// Up shapes what goes from client to upstream, and Down what comes back.
-	Up, Down shaper.Settings
+	Up, Down Shaping
+	Rules    []Rule
+
+	// ProfilePer is for [Proxy.SetProfile], and for rules with a profile.
+	ProfilePer Per
+	profile    string
 }
 
 // A Direction is up or down.
@@ -87,10 +102,18 @@ const (
 	Down Direction = "down"
 )
 
+// Opposite returns the other direction.
+func (d Direction) Opposite() Direction {
+	if d == Up {
+		return Down
+	}
+	return Up
+}
+
 var directions = [...]Direction{Up, Down}
 
 // Shaping returns the settings of one direction.
-func (p *Proxy) Shaping(d Direction) *shaper.Settings {
+func (p *Proxy) Shaping(d Direction) *Shaping {
 	if d == Up {
 		return &p.Up
 	}

@@ -58,7 +58,7 @@ func (errs Errors) orNil() error {
 // A path is a dotted key.
 type path []string
 
-var bareKey = regexp.MustCompile(`^[\w-]+$`)
+var bareKey = regexp.MustCompile(`^([\w-]+|rule\[\d+\])$`)
 
 // String returns the path as TOML spells it.
 func (p path) String() string {

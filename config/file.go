@@ -1,8 +1,10 @@
 package config
 
 import (
+	"bytes"
 	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -25,25 +27,25 @@ func Load(name string) (Config, error) {
 	return Parse(name, document)
 }
 
-// Parse reads a TOML document, which its errors call name. They are of type
-// [Errors].
+// Parse reads a TOML document, as if from a file of that name: relative paths
+// start at its folder. Problems are of type [Errors].
 func Parse(name string, document []byte) (Config, error) {
-	config, errs := parse(document)
+	config, errs := parse(filepath.Dir(name), document)
 	for _, e := range errs {
 		e.File = name
 	}
 	return config, errs.orNil()
 }
 
-func parse(document []byte) (Config, Errors) {
+func parse(dir string, document []byte) (Config, Errors) {
 	if len(document) > MaxFileSize {
 		return Config{}, Errors{{Problem: "the file is larger than the limit of " + FormatSize(MaxFileSize)}}
 	}
-	// Windows tools write a byte-order mark, and some write UTF-16.
-	document, _, _ = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), document) // it replaces, and never fails
+	document, _ = io.ReadAll(decode(bytes.NewReader(document))) // it replaces, and never fails
 
 	entries, badSyntax := scan(document)
-	b := build(entries)
+	b := newBuilder(dir)
+	b.addAll(entries)
 	if badSyntax != nil {
 		// What seems to be missing may stand below that line.
 		return Config{}, append(b.errs, badSyntax)
@@ -56,4 +58,9 @@ func parse(document []byte) (Config, Errors) {
 		return Config{}, Errors{err}
 	}
 	return config, nil
+}
+
+// decode returns UTF-8. Windows tools write a byte-order mark, and some UTF-16.
+func decode(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 }

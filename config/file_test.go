@@ -45,14 +45,14 @@ overflow = "drop-oldest"
 `
 
 var everyField = Config{Drain: 3 * time.Second, Memory: 64 << 20, Proxies: []Proxy{{
-	Name: "a b", Listen: "127.0.0.1:8080", Upstream: "app.internal:80", Protocol: Both,
+	Name: "a b", Listen: "127.0.0.1:8080", Upstream: "app.internal:80", Protocol: Both, Sharing: shaper.FIFO,
 	ClientPrefix: shaper.ClientPrefix{IPv4: 24, IPv6: 56}, ConnectTimeout: time.Second, IdleTimeout: time.Minute,
 	MaxConnections: 100, UDPReplies: 1,
-	Up: shaper.Settings{
+	Up: Shaping{
 		Rate: shaper.MB, ClientRate: 2 * shaper.MB, ConnectionRate: 3 * shaper.KB, PacketRate: 500, ClientPacketRate: 50, PacketBurst: 5,
-		Burst: shaper.Time(10 * time.Millisecond), Queue: shaper.Packets(100), Overflow: shaper.DropOldest, Sharing: shaper.FIFO,
+		Burst: shaper.Time(10 * time.Millisecond), Queue: shaper.Packets(100), Overflow: shaper.DropOldest,
 	},
-	Down: shaper.Settings{ClientRate: 2 * shaper.MB, Sharing: shaper.FIFO},
+	Down: Shaping{ClientRate: 2 * shaper.MB},
 }}}
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
@@ -76,7 +76,9 @@ func TestFlagsSayWhatAFileSays(t *testing.T) {
 		"up-packet-rate": "500/s", "up-client-packet-rate": "50/s", "up-packet-burst": "5", "up-burst": "10ms",
 		"up-queue": "100 packets", "up-overflow": "drop-oldest",
 	}
-	got, err := FromFlags(func(name string) (string, bool) { return flags[name], flags[name] != "" })
+	got, err := FromFlags(func(name string) []string {
+		return slices.DeleteFunc([]string{flags[name]}, func(s string) bool { return s == "" })
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -184,7 +186,7 @@ func TestLimitsOfSize(t *testing.T) {
 }
 
 func TestValidateChecksWhatAProgramWrote(t *testing.T) {
-	bad := Proxy{Name: "a", Listen: "0", Upstream: "app", Up: shaper.Settings{Rate: -1, Burst: shaper.Packets(1)}}
+	bad := Proxy{Name: "a", Listen: "0", Upstream: "app", Up: Shaping{Rate: -1, Burst: shaper.Packets(1)}}
 	errs, _ := errors.AsType[Errors]((&Config{Proxies: []Proxy{bad, {Name: "a", Listen: "0", Upstream: "app:1"}}}).Validate())
 	var keys []string
 	for _, e := range errs {
@@ -219,7 +221,7 @@ func TestExamplesAndDocsLoad(t *testing.T) {
 
 func TestTheReferenceHasEveryKey(t *testing.T) {
 	reference := read(t, "../docs/configuration.md")
-	for _, name := range slices.Concat(names(topKeys), names(proxyKeys), names(shapingKeys)) {
+	for _, name := range slices.Concat(names(topKeys), names(proxyKeys), names(shapingKeys), names(ruleKeys)) {
 		if name, _, _ = strings.Cut(name, "."); !strings.Contains(reference, "| `"+name+"` |") {
 			t.Errorf("%s has no row", name)
 		}

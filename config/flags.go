@@ -26,7 +26,9 @@ type Flag struct {
 	// Help describes it. A word in backquotes names its value.
 	Help  string
 	Scope Scope
-	path  path
+	// Repeats says that it may be given more than once.
+	Repeats bool
+	path    path
 }
 
 // Flags returns a flag for every key.
@@ -35,6 +37,10 @@ func Flags() []Flag {
 	flags := flagsOf(topKeys, TopScope, nil, "")
 	flags = append(flags, flagsOf(proxyKeys, ProxyScope, proxy, "")...)
 	flags = append(flags, flagsOf(shapingKeys, ShapingScope, proxy, "")...)
+	flags = append(flags, Flag{
+		Name: "rule", Scope: ShapingScope, Repeats: true,
+		Help: "conditions plus shaping keys: a `RULE` like 'after=10s for=5s state=stall'",
+	})
 	for _, d := range directions {
 		flags = append(flags, flagsOf(shapingKeys, DirectionScope, proxy, string(d)+".")...)
 	}
@@ -45,26 +51,34 @@ func flagsOf[T any](keys []key[T], scope Scope, under path, prefix string) []Fla
 	flags := make([]Flag, len(keys))
 	for i, k := range keys {
 		name := prefix + k.name
-		flags[i] = Flag{Name: flagName(name), Help: k.help, Scope: scope, path: slices.Concat(under, strings.Split(name, "."))}
+		flags[i] = Flag{Name: flagName(name), Help: k.help, Scope: scope, Repeats: takesList(k.name), path: slices.Concat(under, strings.Split(name, "."))}
 	}
 	return flags
 }
 
 func flagName(key string) string { return strings.NewReplacer(".", "-", "_", "-").Replace(key) }
 
-// FromFlags returns a configuration of one proxy. lookUp returns the value of a
-// flag, by name, if it was given. A problem is of type [Errors].
-func FromFlags(lookUp func(name string) (value string, given bool)) (Config, error) {
+// FromFlags returns a configuration of one proxy. lookUp returns the values that a
+// flag was given, by name. A problem is of type [Errors].
+func FromFlags(lookUp func(name string) []string) (Config, error) {
 	entries := []entry{{path: path{"proxy", FlagProxy}, form: table}}
 	for _, f := range Flags() {
-		if text, given := lookUp(f.Name); given {
-			entries = append(entries, entry{path: f.path, text: text})
+		switch values := lookUp(f.Name); {
+		case f.Name == "rule":
+			for _, text := range values {
+				entries = append(entries, ruleEntries(FlagProxy, text)...)
+			}
+		case len(values) > 0:
+			entries = append(entries, entry{path: f.path, text: strings.Join(values, ",")})
 		}
 	}
-	b := build(entries)
+	b := newBuilder("")
+	b.addAll(entries)
 	config, errs := b.finish()
 	for _, e := range errs {
-		e.Key = "--" + flagName(strings.TrimPrefix(e.Key, "proxy."+FlagProxy+"."))
+		if e.Key = "--" + strings.TrimPrefix(e.Key, "proxy."+FlagProxy+"."); !strings.HasPrefix(e.Key, "--rule") {
+			e.Key = flagName(e.Key)
+		}
 	}
 	return config, errs.orNil()
 }

@@ -3,12 +3,16 @@ package config
 import (
 	"fmt"
 	"math"
+	"net/netip"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/queue"
 	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
 )
 
 // FormatRate returns a rate both ways: "10 Mbit/s (1.25 MB/s)".
@@ -51,7 +55,7 @@ func formatBucket(l shaper.Limit) string {
 	if l.Rate == 0 {
 		return FormatRate(0)
 	}
-	return fmt.Sprintf("%s, burst %s, queue %s", FormatRate(l.Rate), FormatSize(int64(l.Burst)), formatQueue(l.Queue, l.Queue.Bytes == math.MaxInt))
+	return fmt.Sprintf("%s%s, burst %s, queue %s", formatTrace(l.Trace), FormatRate(l.Rate), FormatSize(int64(l.Burst)), formatQueue(l.Queue, l.Queue.Bytes == math.MaxInt))
 }
 
 // formatPacketBucket is the same for its datagram bucket.
@@ -69,21 +73,55 @@ func formatQueue(bound queue.Load, inPackets bool) string {
 	return FormatSize(int64(bound.Bytes))
 }
 
-// FormatLimits returns the rates that are set in s, on one line.
-func FormatLimits(s shaper.Settings) string {
+// FormatLimits returns the rates and faults that are set in s, on one line.
+func FormatLimits(s Shaping) string {
 	var limits []string
 	add := func(set bool, rate, whose string) {
 		if set {
 			limits = append(limits, rate+whose)
 		}
 	}
-	add(s.Rate > 0, FormatRate(s.Rate), "")
+	total := s.levels().Total.Rate
+	add(total > 0, formatTrace(s.Trace)+FormatRate(total), "")
 	add(s.ClientRate > 0, FormatRate(s.ClientRate), " for each client")
 	add(s.ConnectionRate > 0, FormatRate(s.ConnectionRate), " for each connection")
 	add(s.PacketRate > 0, formatPacketRate(s.PacketRate), "")
 	add(s.ClientPacketRate > 0, formatPacketRate(s.ClientPacketRate), " for each client")
-	if limits == nil {
-		return FormatRate(0)
+	add(limits == nil, FormatRate(0), "")
+	for _, k := range faultKeys {
+		add(k.show(&s) != "", k.name+" ", k.show(&s))
 	}
 	return strings.Join(limits, ", ")
+}
+
+func formatTrace(t *shaper.Trace) string {
+	if t == nil {
+		return ""
+	}
+	return fmt.Sprintf("a trace of %s, on average ", t.Period())
+}
+
+func formatShare(s fault.Share) string { return strconv.FormatFloat(float64(s)*100, 'g', 10, 64) + "%" }
+
+func formatCut(a shaper.Amount) string {
+	if a.Unit == shaper.TimeUnit {
+		return time.Duration(a.N).String()
+	}
+	return unless(a.Unit == shaper.DefaultUnit, fmt.Sprint(a.N, " B")) // every byte of it counts
+}
+
+func formatPrefixes(prefixes []netip.Prefix, space string) string {
+	words := make([]string, len(prefixes))
+	for i, p := range prefixes {
+		words[i] = p.String()
+	}
+	return strings.Join(words, ","+space)
+}
+
+// unless returns text, or nothing if it is not set.
+func unless(unset bool, text string) string {
+	if unset {
+		return ""
+	}
+	return text
 }

@@ -2,6 +2,9 @@ package config
 
 import (
 	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,25 +18,35 @@ type key[T any] struct {
 	name string
 	// help describes the flag. A word in backquotes names its value.
 	help string
-	set  func(to *T, text string) error
-	// show returns the value in force, or is nil if another key shows it.
+	// parse returns what the value does. Its error begins with the value.
+	parse func(value) (apply func(*T), err error)
+	// show returns the value in force. It is nil if another key shows that.
 	show func(*T) string
 }
 
-// field returns the setter that parses text into a field.
-func field[T, V any](at func(*T) *V, parse func(string) (V, error)) func(*T, string) error {
-	return func(to *T, text string) error {
-		v, err := parse(text)
-		if err == nil {
-			*at(to) = v
+// A value is what a key was given.
+type value struct {
+	text   string
+	items  []string // instead, for a list
+	traces *traceFolder
+}
+
+// field returns the parser of a key that sets one field.
+func field[T, V any](at func(*T) *V, parse func(string) (V, error)) func(value) (func(*T), error) {
+	return func(v value) (func(*T), error) {
+		parsed, err := parse(v.text)
+		if err != nil {
+			return nil, fmt.Errorf("%s %w", quote(v.text), err)
 		}
-		return err
+		return func(to *T) { *at(to) = parsed }, nil
 	}
 }
 
 var (
 	protocols = choices[Protocol]{{"tcp", TCP}, {"udp", UDP}, {"both", Both}}
 	sharings  = choices[shaper.Sharing]{{"fair", shaper.Fair}, {"fifo", shaper.FIFO}}
+	pers      = choices[Per]{{"proxy", PerProxy}, {"client", PerClient}, {"connection", PerConnection}}
+	booleans  = choices[bool]{{"true", true}, {"false", false}}
 	overflows = choices[shaper.Overflow]{{"drop", shaper.Drop}, {"drop-oldest", shaper.DropOldest}, {"reset", shaper.Reset}}
 )
 
@@ -48,6 +61,11 @@ var topKeys = []key[Config]{
 		field(func(c *Config) *int64 { return &c.Memory }, aboveZero(ParseSize)),
 		func(c *Config) string { return FormatSize(cmp.Or(c.Memory, DefaultMemory)) },
 	},
+	{
+		"timezone", "the `ZONE` of a rule's hours, like Europe/Paris (default: the system's)",
+		field(func(c *Config) **time.Location { return &c.Zone }, parseZone),
+		func(c *Config) string { return unless(c.Zone == nil, c.Zone.String()) },
+	},
 }
 
 var proxyKeys = []key[Proxy]{
@@ -57,7 +75,7 @@ var proxyKeys = []key[Proxy]{
 		func(p *Proxy) string { return p.Listen + " (" + Reach(p.Listen) + ")" },
 	},
 	{
-		"upstream", "the `HOST:PORT` to relay to",
+		"upstream", "the `HOST:PORT` to relay to, or forward for an HTTP and SOCKS5 proxy",
 		field(func(p *Proxy) *string { return &p.Upstream }, parseUpstream),
 		func(p *Proxy) string { return p.Upstream },
 	},
@@ -68,12 +86,8 @@ var proxyKeys = []key[Proxy]{
 	},
 	{
 		"sharing", "`fair`, by client and then by connection, or fifo (default fair)",
-		func(p *Proxy, text string) (err error) {
-			p.Up.Sharing, err = sharings.parse(text)
-			p.Down.Sharing = p.Up.Sharing
-			return err
-		},
-		func(p *Proxy) string { return sharings.name(p.Down.Sharing) },
+		field(func(p *Proxy) *shaper.Sharing { return &p.Sharing }, sharings.parse),
+		func(p *Proxy) string { return sharings.name(p.Sharing) },
 	},
 	{
 		"client_prefix.ipv4", "the leading `BITS` of an IPv4 address that make one client (default 32)",
@@ -105,54 +119,87 @@ var proxyKeys = []key[Proxy]{
 		field(func(p *Proxy) *int { return &p.UDPReplies }, countUpTo(1<<16)),
 		func(p *Proxy) string { return countOr(p.UDPReplies, "any number") },
 	},
+	{
+		"allow", "let in only these addresses or `CIDRS`",
+		prefixes(func(p *Proxy) *[]netip.Prefix { return &p.Allow }),
+		func(p *Proxy) string { return formatPrefixes(p.Allow, " ") },
+	},
+	{
+		"deny", "keep out these addresses or `CIDRS`, even if allowed",
+		prefixes(func(p *Proxy) *[]netip.Prefix { return &p.Deny }),
+		func(p *Proxy) string { return formatPrefixes(p.Deny, " ") },
+	},
+	// The builder sets this one, after the keys that it depends on.
+	{"profile", "a `PRESET` of rates and delay, like 3g; see weir profiles", nil, func(p *Proxy) string { return p.profile }},
+	{
+		"profile_per", "who gets a line of that speed: `proxy`, client or connection (default proxy)",
+		field(func(p *Proxy) *Per { return &p.ProfilePer }, pers.parse),
+		func(p *Proxy) string { return unless(p.profile == "", pers.name(p.ProfilePer)) },
+	},
+	{
+		"seed", "the `NUMBER` that decides every random choice (default: random, and logged)",
+		field(func(p *Proxy) **uint64 { return &p.Seed }, parseSeed),
+		showSeed,
+	},
 }
 
-type settings = shaper.Settings
+var shapingKeys = slices.Concat(limitKeys, faultKeys)
 
-var shapingKeys = []key[settings]{
+var limitKeys = []key[Shaping]{
 	{
 		"rate", "the `RATE` of all connections together, like 10mbit or 1.5MB/s",
-		field(func(s *settings) *shaper.Rate { return &s.Rate }, ParseRate),
-		func(s *settings) string { return formatBucket(s.Levels().Total) },
+		func(v value) (func(*Shaping), error) {
+			set, err := field(func(s *Shaping) *shaper.Rate { return &s.Rate }, ParseRate)(v)
+			return func(s *Shaping) { set(s); s.Trace = nil }, err
+		},
+		func(s *Shaping) string { return formatBucket(s.levels().Total) },
+	},
+	{
+		"trace", "a Mahimahi trace `FILE`, in place of the rate",
+		func(v value) (func(*Shaping), error) {
+			set, err := field(func(s *Shaping) **shaper.Trace { return &s.Trace }, v.traces.load)(v)
+			return func(s *Shaping) { set(s); s.Rate = 0 }, err
+		},
+		nil,
 	},
 	{
 		"client_rate", "the `RATE` of each client",
-		field(func(s *settings) *shaper.Rate { return &s.ClientRate }, ParseRate),
-		func(s *settings) string { return formatBucket(s.Levels().Client) },
+		field(func(s *Shaping) *shaper.Rate { return &s.ClientRate }, ParseRate),
+		func(s *Shaping) string { return formatBucket(s.levels().Client) },
 	},
 	{
 		"connection_rate", "the `RATE` of each connection or UDP flow",
-		field(func(s *settings) *shaper.Rate { return &s.ConnectionRate }, ParseRate),
-		func(s *settings) string { return formatBucket(s.Levels().Connection) },
+		field(func(s *Shaping) *shaper.Rate { return &s.ConnectionRate }, ParseRate),
+		func(s *Shaping) string { return formatBucket(s.levels().Connection) },
 	},
 	{
 		"packet_rate", "the datagrams of all flows together: a `COUNT/TIME` like 500/s",
-		field(func(s *settings) *shaper.PacketRate { return &s.PacketRate }, ParsePacketRate),
-		func(s *settings) string { return formatPacketBucket(s.Levels().Total) },
+		field(func(s *Shaping) *shaper.PacketRate { return &s.PacketRate }, ParsePacketRate),
+		func(s *Shaping) string { return formatPacketBucket(s.levels().Total) },
 	},
 	{
 		"client_packet_rate", "the datagrams of each client: a `COUNT/TIME`",
-		field(func(s *settings) *shaper.PacketRate { return &s.ClientPacketRate }, ParsePacketRate),
-		func(s *settings) string { return formatPacketBucket(s.Levels().Client) },
+		field(func(s *Shaping) *shaper.PacketRate { return &s.ClientPacketRate }, ParsePacketRate),
+		func(s *Shaping) string { return formatPacketBucket(s.levels().Client) },
 	},
 	{
 		"packet_burst", "the `COUNT` of datagrams that an idle bucket saves up (default 5ms of them, at least 1)",
-		field(func(s *settings) *int { return &s.PacketBurst }, countUpTo(maxCount)),
+		field(func(s *Shaping) *int { return &s.PacketBurst }, countUpTo(maxCount)),
 		nil,
 	},
 	{
 		"burst", "what an idle bucket saves up: a `SIZE` or a time (default 5ms, at least 1500B)",
-		field(func(s *settings) *shaper.Amount { return &s.Burst }, amount(false)),
+		field(func(s *Shaping) *shaper.Amount { return &s.Burst }, amount(false)),
 		nil,
 	},
 	{
 		"queue", "what may wait behind a bucket: a `SIZE`, a time or \"N packets\" (default 100ms, at least 15kB)",
-		field(func(s *settings) *shaper.Amount { return &s.Queue }, amount(true)),
+		field(func(s *Shaping) *shaper.Amount { return &s.Queue }, amount(true)),
 		nil,
 	},
 	{
 		"overflow", "when the queue is full: `drop`, drop-oldest or reset (default drop)",
-		field(func(s *settings) *shaper.Overflow { return &s.Overflow }, overflows.parse),
-		func(s *settings) string { return overflows.name(s.Overflow) },
+		field(func(s *Shaping) *shaper.Overflow { return &s.Overflow }, overflows.parse),
+		func(s *Shaping) string { return overflows.name(s.Overflow) },
 	},
 }

@@ -16,11 +16,12 @@ var otherNames = map[string]string{
 	"bind": "listen", "port": "listen", "address": "listen",
 	"target": "upstream", "backend": "upstream", "server": "upstream", "proxy_pass": "upstream",
 	"timeout": "idle_timeout", "maxconn": "max_connections",
+	"latency": "delay", "packet_loss": "loss", "rules": "rule", "preset": "profile",
 }
 
 // fixFor says what to do about an unknown key, whose name is the end of its path.
 func fixFor(e entry, name path) string {
-	depth := len(e.path) - len(name) // 0 at the top, 2 in a proxy, 3 in a direction
+	depth := len(e.path) - len(name) - min(e.rule, 1) // 0 at the top, 2 in a proxy or rule, 3 in a direction
 	top, shaping := names(topKeys), names(shapingKeys)
 	inProxy := slices.Concat(names(proxyKeys), shaping)
 	word := name.String()
@@ -29,8 +30,10 @@ func fixFor(e entry, name path) string {
 	switch {
 	case depth > 0 && slices.Contains(top, word):
 		return "it belongs at the top of the file, above the first table"
-	case depth == 3 && slices.Contains(inProxy, word):
+	case (depth == 3 || e.rule > 0) && slices.Contains(inProxy, word):
 		return fmt.Sprintf("it belongs to the whole proxy, directly under [%s]", e.path[:2])
+	case depth > 0 && slices.Contains(names(ruleKeys), word):
+		return fmt.Sprintf("it belongs directly in a rule, which starts with [[%s.rule]]", e.path[:2])
 	case depth == 0 && (e.form != scalar || len(name) > 1):
 		return "each proxy is a table with its name, like [proxy.web]"
 	case depth == 0 && slices.Contains(inProxy, word):
@@ -39,8 +42,10 @@ func fixFor(e entry, name path) string {
 		known = top
 	case depth == 3:
 		known = shaping
+	case e.rule > 0:
+		known = slices.Concat(names(ruleKeys), shaping)
 	default:
-		known = inProxy
+		known = slices.Concat(inProxy, []string{"rule"})
 	}
 
 	candidates := slices.Clone(known)

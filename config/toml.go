@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -27,10 +28,12 @@ const (
 
 // An entry is one table or value of a file, or one flag.
 type entry struct {
-	path path
-	form form
-	text string // of a scalar
-	line int
+	path  path
+	form  form
+	text  string   // of a scalar
+	items []string // of a list
+	line  int
+	rule  int // the number of the rule that it is in, from 1
 }
 
 // A scanner flattens a TOML document. The decoder would do that too, but forgets
@@ -84,12 +87,9 @@ func (s *scanner) addValue(under path, node *unstable.Node) {
 	text := string(value.Data)
 	switch value.Kind {
 	case unstable.InlineTable:
-		inner := s.add(under, node, entry{form: table})
-		for children := value.Children(); children.Next(); {
-			s.addValue(inner, children.Node())
-		}
+		s.addTable(s.add(under, node, entry{form: table}), value)
 	case unstable.Array:
-		s.add(under, node, entry{form: list})
+		s.addList(s.add(under, node, entry{form: list}), value)
 	case unstable.Integer:
 		if n, err := strconv.ParseInt(text, 0, 64); err == nil { // 8_080, 0x1f90
 			text = strconv.FormatInt(n, 10)
@@ -97,6 +97,33 @@ func (s *scanner) addValue(under path, node *unstable.Node) {
 		fallthrough
 	default:
 		s.add(under, node, entry{text: text})
+	}
+}
+
+func (s *scanner) addTable(under path, table *unstable.Node) {
+	for children := table.Children(); children.Next(); {
+		s.addValue(under, children.Node())
+	}
+}
+
+// addList fills in the list that was just added. A list of inline tables reads
+// like [[tables]].
+func (s *scanner) addList(under path, array *unstable.Node) {
+	last := len(s.entries) - 1
+	tables := array.Child() != nil && array.Child().Kind == unstable.InlineTable
+	if tables {
+		s.entries = s.entries[:last]
+	}
+	for children := array.Children(); children.Next(); {
+		switch child := children.Node(); {
+		case !tables:
+			s.entries[last].items = append(s.entries[last].items, cmp.Or(string(child.Data), child.Kind.String()))
+		case child.Kind == unstable.InlineTable:
+			s.entries = append(s.entries, entry{path: under, form: tableList, line: s.line})
+			s.addTable(under, child)
+		default:
+			s.entries = append(s.entries, entry{path: under, line: s.line})
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
 )
 
 // The errors here say what is wrong and what to write. The caller puts the
@@ -193,6 +194,20 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, errors.New(`is not a time from 1ns to 100 years, in ms, s, m or h: write it like "250ms" or "1.5s"`)
 	}
 	return d, nil
+}
+
+// ParseShare reads a percentage, such as "1%" or "0.5 %".
+func ParseShare(text string) (fault.Share, error) {
+	q, err := parseQuantity(text, `"1%" or "0.5%"`)
+	switch {
+	case err != nil || q.number == 0 && q.unit == "":
+		return 0, err
+	case q.unit != "%":
+		return 0, fmt.Errorf(`is not a percentage: write "%s%%" for that many in a hundred`, q.digits)
+	case q.number > 100:
+		return 0, errors.New(`is out of range: the most is "100%"`)
+	}
+	return fault.Share(q.number / 100), nil
 }
 
 // parseAmount reads a size or a time or, if packets is set, a count of packets.

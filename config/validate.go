@@ -3,11 +3,12 @@ package config
 import (
 	"fmt"
 	"math"
-	"net/netip"
 	"slices"
+	"time"
 
-	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/listener"
 	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
 )
 
 // Validate returns what is missing, out of range or contradictory, as [Errors].
@@ -25,12 +26,13 @@ type problem struct {
 	path       path
 	text       string
 	byProtocol bool // it depends on the proxy's protocol
+	byAbsence  bool // it is the lack of a key, which may have been given and refused
 }
 
 func (c *Config) problems() (all []problem) {
 	switch {
 	case len(c.Proxies) == 0:
-		return []problem{{text: "there is no proxy: add a table like [proxy.web] with listen and upstream"}}
+		return []problem{{byAbsence: true, text: "there is no proxy: add a table like [proxy.web] with listen and upstream"}}
 	case len(c.Proxies) > MaxProxies:
 		return []problem{{path: path{"proxy"}, text: fmt.Sprintf("there are more than the limit of %d proxies", MaxProxies)}}
 	case c.Memory < 0:
@@ -48,116 +50,143 @@ func (c *Config) problems() (all []problem) {
 	return slices.Concat(all, c.portProblems(TCP), c.portProblems(UDP))
 }
 
-func (p *Proxy) problems() (all []problem) {
-	check := func(bad bool, text string, key ...string) {
-		if bad {
-			all = append(all, problem{path: append(path{"proxy", p.Name}, key...), text: text})
-		}
-	}
-	contradiction := func(bad bool, text string, key ...string) {
-		if check(bad, text, key...); bad {
-			all[len(all)-1].byProtocol = true
-		}
-	}
-	address := func(key, text, example string, parse func(string) (string, error)) {
-		check(text == "", "is required: give it like "+example, key)
-		if _, err := parse(text); err != nil && text != "" {
-			check(true, quote(text)+" "+err.Error(), key)
-		}
-	}
-	const outOfRange, needsUDP = "is out of range", `is for datagrams: set the protocol to "udp" or "both", or remove it`
+// A checker collects the problems of the keys under one table.
+type checker struct {
+	under path
+	all   *[]problem
+}
 
+func (c checker) in(table ...string) checker { return checker{slices.Concat(c.under, table), c.all} }
+
+func (c checker) add(bad bool, p problem, key ...string) {
+	if bad {
+		p.path = slices.Concat(c.under, key)
+		*c.all = append(*c.all, p)
+	}
+}
+
+func (c checker) check(bad bool, text string, key ...string) { c.add(bad, problem{text: text}, key...) }
+
+func (c checker) inRange(bad bool, key ...string) { c.check(bad, "is out of range", key...) }
+
+func (c checker) protocol(bad bool, text, key string) {
+	c.add(bad, problem{text: text, byProtocol: true}, key)
+}
+
+func (c checker) absent(bad bool, text string, key ...string) {
+	c.add(bad, problem{text: text, byAbsence: true}, key...)
+}
+
+const (
+	needsUDP = `is for datagrams: set the protocol to "udp" or "both", or remove it`
+	needsTCP = `is for TCP connections: set the protocol to "tcp" or "both", or remove it`
+)
+
+func (p *Proxy) problems() (all []problem) {
+	c := checker{path{"proxy", p.Name}, &all}
+	address := func(key, text, example string, parse func(string) (string, error)) {
+		c.check(text == "", "is required: give it like "+example, key)
+		if _, err := parse(text); err != nil && text != "" {
+			c.check(true, quote(text)+" "+err.Error(), key)
+		}
+	}
 	address("listen", p.Listen, `"127.0.0.1:8080"`, parseListen)
 	address("upstream", p.Upstream, `"app.internal:80"`, parseUpstream)
-	check(p.Protocol > Both, outOfRange, "protocol")
-	check(p.ClientPrefix.IPv4 < 0 || p.ClientPrefix.IPv4 > 32, outOfRange, "client_prefix", "ipv4")
-	check(p.ClientPrefix.IPv6 < 0 || p.ClientPrefix.IPv6 > 128, outOfRange, "client_prefix", "ipv6")
-	check(p.ConnectTimeout < 0, outOfRange, "connect_timeout")
-	check(p.IdleTimeout < 0 || p.IdleTimeout > Never, outOfRange, "idle_timeout")
-	check(p.MaxConnections < 0, outOfRange, "max_connections")
-	check(p.UDPReplies < 0, outOfRange, "udp_replies")
-	contradiction(p.UDPReplies > 0 && p.Protocol == TCP, needsUDP, "udp_replies")
+	c.inRange(p.Protocol > Both, "protocol")
+	c.inRange(p.ClientPrefix.IPv4 < 0 || p.ClientPrefix.IPv4 > 32, "client_prefix", "ipv4")
+	c.inRange(p.ClientPrefix.IPv6 < 0 || p.ClientPrefix.IPv6 > 128, "client_prefix", "ipv6")
+	c.inRange(p.ConnectTimeout < 0, "connect_timeout")
+	c.inRange(outside(p.IdleTimeout, Never), "idle_timeout")
+	c.inRange(p.MaxConnections < 0, "max_connections")
+	c.inRange(p.UDPReplies < 0, "udp_replies")
+	c.protocol(p.UDPReplies > 0 && p.Protocol == TCP, needsUDP, "udp_replies")
+	if p.Upstream == listener.Forward {
+		c.check(p.Protocol != TCP, `must be "tcp" for a forward proxy`, "protocol")
+		c.absent(p.Listen != "" && !isLoopback(p.ListenAddress()) && len(p.Allow) == 0,
+			"would let other hosts reach anything through this forward proxy: say which in allow, or listen on loopback", "listen")
+	}
 
-	for _, direction := range directions {
-		s, d := p.Shaping(direction), string(direction)
-		check(outside(s.Rate, maxRate), outOfRange, d, "rate")
-		check(outside(s.ClientRate, maxRate), outOfRange, d, "client_rate")
-		check(outside(s.ConnectionRate, maxRate), outOfRange, d, "connection_rate")
-		check(outside(s.PacketRate, maxPacketRate), outOfRange, d, "packet_rate")
-		check(outside(s.ClientPacketRate, maxPacketRate), outOfRange, d, "client_packet_rate")
-		check(s.PacketBurst < 0, outOfRange, d, "packet_burst")
-		check(s.Burst.N < 0 || s.Burst.Unit == shaper.PacketUnit, "must be a size or a time", d, "burst")
-		check(s.Queue.N < 0, outOfRange, d, "queue")
-
-		tcp, inPackets := p.Protocol == TCP, s.Queue.Unit == shaper.PacketUnit
-		contradiction(tcp && s.PacketRate > 0, needsUDP, d, "packet_rate")
-		contradiction(tcp && s.ClientPacketRate > 0, needsUDP, d, "client_packet_rate")
-		contradiction(tcp && s.PacketBurst > 0, needsUDP, d, "packet_burst")
-		contradiction(inPackets && (tcp || p.Protocol == Both && s.Overflow == shaper.Reset),
-			"counts packets, which a TCP stream does not have: give a size or a time", d, "queue")
-		contradiction(p.Protocol == UDP && s.Overflow == shaper.Reset,
-			`"reset" is for TCP connections: use "drop" or "drop-oldest"`, d, "overflow")
+	for _, d := range directions {
+		s := p.Shaping(d)
+		s.check(c.in(string(d)), p.Protocol)
+		c.absent(s.Jitter > s.Delay, fmt.Sprintf("is more than the %s delay of %s: set a delay at least as long", d, s.Delay), string(d), "jitter")
+	}
+	named := make(map[string]bool)
+	for i := range p.Rules {
+		r, c := &p.Rules[i], checker{rulePath(p, i), &all}
+		c.check(r.Name != "" && named[r.Name], "is the name of an earlier rule: give each its own", "name")
+		named[r.Name] = true
+		r.check(c, p)
 	}
 	return all
 }
 
-func outside[T ~float64](value, most T) bool {
+func (s *Shaping) check(c checker, protocol Protocol) {
+	c.inRange(outside(s.Rate, maxRate), "rate")
+	c.inRange(outside(s.ClientRate, maxRate), "client_rate")
+	c.inRange(outside(s.ConnectionRate, maxRate), "connection_rate")
+	c.inRange(outside(s.PacketRate, maxPacketRate), "packet_rate")
+	c.inRange(outside(s.ClientPacketRate, maxPacketRate), "client_packet_rate")
+	c.inRange(s.PacketBurst < 0, "packet_burst")
+	c.inRange(s.Burst.N < 0 || s.Burst.Unit == shaper.PacketUnit, "burst")
+	c.inRange(s.Queue.N < 0, "queue")
+	c.inRange(outside(s.Delay, Never/8), "delay")
+	c.inRange(outside(s.Jitter, Never/8), "jitter")
+	c.inRange(outside(s.ReorderDelay, Never/8), "reorder_delay")
+	c.inRange(outside(s.CloseDelay, Never/8), "close_delay")
+	c.inRange(outside(s.Loss, 1), "loss")
+	c.inRange(outside(s.Duplicate, 1), "duplicate")
+	c.inRange(outside(s.Reorder, 1), "reorder")
+	c.inRange(outside(s.Corrupt, 1), "corrupt")
+	c.inRange(s.CutAfter.N < 0 || s.CutAfter.Unit == shaper.PacketUnit, "cut_after")
+	c.inRange(s.Slice < 0, "slice")
+	least := float64(s.Loss / (1 - s.Loss))
+	c.check(s.LossBurst != 0 && s.Loss < 1 && s.LossBurst < max(1, least-1e-9),
+		fmt.Sprintf("is too short to lose %s: runs must be %.3g long or more", formatShare(s.Loss), max(1, least)), "loss_burst")
+
+	tcp, udp, inPackets := protocol == TCP, protocol == UDP, s.Queue.Unit == shaper.PacketUnit
+	c.protocol(tcp && s.PacketRate > 0, needsUDP, "packet_rate")
+	c.protocol(tcp && s.ClientPacketRate > 0, needsUDP, "client_packet_rate")
+	c.protocol(tcp && s.PacketBurst > 0, needsUDP, "packet_burst")
+	c.protocol(tcp && s.Duplicate > 0, needsUDP, "duplicate")
+	c.protocol(tcp && s.Reorder > 0, needsUDP, "reorder")
+	c.protocol(tcp && s.ReorderDelay > 0, needsUDP, "reorder_delay")
+	c.protocol(tcp && s.Corrupt > 0, needsUDP, "corrupt")
+	c.protocol(udp && s.ConnectDelay > 0, needsTCP, "connect_delay")
+	c.protocol(udp && s.CutAfter != shaper.Amount{}, needsTCP, "cut_after")
+	c.protocol(udp && s.CutCleanly, needsTCP, "cut_with")
+	c.protocol(udp && s.CloseDelay > 0, needsTCP, "close_delay")
+	c.protocol(udp && s.Slice > 0, needsTCP, "slice")
+	c.protocol(udp && s.Overflow == shaper.Reset, `"reset" is for TCP connections: use "drop" or "drop-oldest"`, "overflow")
+	c.protocol(inPackets && (tcp || protocol == Both && s.Overflow == shaper.Reset),
+		"counts packets, which a TCP stream does not have: give a size or a time", "queue")
+}
+
+func (r *Rule) check(c checker, p *Proxy) {
+	c.absent(len(r.changes) == 0 && !r.Together, `changes nothing: give it a shaping key, like state = "stall"`)
+	c.absent(r.Together && len(r.From) == 0, "needs from, to say which clients count as one", "together")
+	c.absent(r.Every > 0 && r.For == 0, "needs for, to say how long the rule applies each time", "every")
+	c.check(r.Every > 0 && r.For >= r.Every, "leaves no pause: make it longer than for", "every")
+	c.check(r.Every > 0 && r.Every < 10*time.Millisecond, `is too short: the least is "10ms"`, "every")
+
+	const whole = "belongs to the whole proxy, so a rule with from or chance cannot set it: "
+	some := r.Selective()
+	c.check(some && r.sets("profile") && p.ProfilePer == PerProxy, whole+`set the proxy's profile_per to "client" or "connection"`, "profile")
+	for _, d := range directions {
+		var s Shaping
+		r.Apply(d, &s)
+		c, sets := c.in(string(d)), func(key string) bool {
+			return slices.ContainsFunc(r.changes, func(c change) bool { return c.key == key && c.direction == d })
+		}
+		s.check(c, p.Protocol)
+		c.check(sets("delay") && s.Jitter > s.Delay, "is more than the rule's delay: set a delay at least as long", "jitter")
+		c.check(some && sets("rate"), whole+"use client_rate or connection_rate", "rate")
+		c.check(some && sets("trace"), whole+"use a proxy of its own", "trace")
+		c.check(some && sets("packet_rate"), whole+"use client_packet_rate", "packet_rate")
+		c.check(some && s.State == fault.Refuse, `"refuse" `+whole+`use "reset"`, "state")
+	}
+}
+
+func outside[T ~float64 | ~int64](value, most T) bool {
 	return math.IsNaN(float64(value)) || value < 0 || value > most
-}
-
-// A port is a proxy's listen address, where that is known without a lookup.
-type port struct {
-	proxy   *Proxy
-	address netip.AddrPort
-	binding *sock.Binding
-	next    *port // the proxy that its upstream is
-}
-
-// portProblems finds proxies of one protocol that share a port, or relay in a
-// circle. A name that leads to the proxy itself is caught when it is dialed.
-func (c *Config) portProblems(protocol Protocol) (all []problem) {
-	var ports []*port
-	byNumber := make(map[uint16][]*port)
-	for i := range c.Proxies {
-		p := &c.Proxies[i]
-		address, ok := literal(p.ListenAddress())
-		if !ok || address.Port() == 0 || p.Protocol != protocol && p.Protocol != Both {
-			continue
-		}
-		others := byNumber[address.Port()]
-		if i := slices.IndexFunc(others, func(o *port) bool { return overlap(o.address.Addr(), address.Addr()) }); i >= 0 {
-			all = append(all, problem{path{"proxy", p.Name, "listen"}, fmt.Sprintf(
-				"%s port %d is taken by %s: give each its own port", protocol, address.Port(), path{"proxy", others[i].proxy.Name}), true})
-			continue
-		}
-		ports = append(ports, &port{proxy: p, address: address, binding: sock.NewBinding(address)})
-		byNumber[address.Port()] = append(others, ports[len(ports)-1])
-	}
-
-	for _, p := range ports {
-		if to, ok := literal(p.proxy.Upstream); ok {
-			others := byNumber[to.Port()]
-			if i := slices.IndexFunc(others, func(o *port) bool { return o.binding.Receives(to) }); i >= 0 {
-				p.next = others[i]
-			}
-		}
-		// Only the link that closes a circle can find one, and is left out.
-		for hop := p.next; hop != nil; hop = hop.next {
-			if hop == p {
-				all = append(all, problem{
-					path{"proxy", p.proxy.Name, "upstream"},
-					quote(p.proxy.Upstream) + " leads back to this proxy's own listen address: give the server's address", true,
-				})
-				p.next = nil
-				break
-			}
-		}
-	}
-	return all
-}
-
-// overlap reports whether two sockets on one port would conflict.
-func overlap(a, b netip.Addr) bool {
-	covers := func(a, b netip.Addr) bool { return a.IsUnspecified() && (a.Is6() || b.Is4()) }
-	return a == b || covers(a, b) || covers(b, a)
 }

@@ -96,3 +96,50 @@ func showIdleTimeout(p *Proxy) string {
 		return "never for TCP, " + listener.DefaultUDPIdleTimeout.String() + " for UDP"
 	}
 }
+
+func parseCut(text string) (shaper.Amount, error) {
+	if isWord(text, "never", "none") {
+		return shaper.Amount{}, nil
+	}
+	return parseAmount(text, false)
+}
+
+func parseRun(text string) (float64, error) {
+	if isWord(text, "independent") {
+		return 0, nil
+	}
+	if q, err := parseQuantity(text, ""); err == nil && q.unit == "" && q.number >= 1 && q.number <= maxCount {
+		return q.number, nil
+	}
+	return 0, errors.New(`is not the mean length of a run: write a number from 1 up, or "independent"`)
+}
+
+func parseSeed(text string) (*uint64, error) {
+	seed, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+	if err != nil {
+		return nil, errors.New("is not a whole number from 0 up")
+	}
+	return &seed, nil
+}
+
+func showSeed(p *Proxy) string {
+	if p.Seed == nil {
+		return ""
+	}
+	return strconv.FormatUint(*p.Seed, 10)
+}
+
+func parseZone(text string) (*time.Location, error) {
+	zone, err := time.LoadLocation(strings.TrimSpace(text))
+	if err != nil || strings.TrimSpace(text) == "" {
+		return nil, errors.New(`is no known zone: write it like "Europe/Paris" or "UTC"`)
+	}
+	return zone, nil
+}
+
+func parseName(text string) (string, error) {
+	if strings.TrimSpace(text) == "" {
+		return "", errors.New("is empty: write a name, or leave the key out")
+	}
+	return text, nil
+}

@@ -40,7 +40,7 @@ func TestBulkDataIsIntactWithEachFastPathOffAndWithoutMemory(t *testing.T) {
 	const size = 20 << 20
 	upstream := serve(t, probe.Echo)
 	for _, flags := range [][]string{{}, {"--disable=splice"}, {"--disable=all"}, {"--memory=1B"}, {"--memory=1B", "--disable=all"}} {
-		conn := launch(t, binary, append([]string{"run", "--listen=0", "--upstream", upstream}, flags...)...).dial(t)
+		conn := launch(t, weirBinary, append([]string{"run", "--listen=0", "--upstream", upstream}, flags...)...).dial(t)
 		go func() {
 			_ = sendPattern(conn, size)
 			_ = conn.CloseWrite()
@@ -183,7 +183,7 @@ func TestADownloadThatWeirsEndCutsLooksCut(t *testing.T) {
 				w.stop(t)
 			},
 		} {
-			w := launch(t, binary, "run", "--listen=0", "--upstream", upstream, "--rate=1mbit", "--drain", name, "--disable", string(p))
+			w := launch(t, weirBinary, "run", "--listen=0", "--upstream", upstream, "--rate=1mbit", "--drain", name, "--disable", string(p))
 			in := bufio.NewReader(w.dial(t))
 			_, _ = in.Peek(1)
 			end(w)
@@ -201,7 +201,7 @@ func TestAStopLetsOpenTransfersFinish(t *testing.T) {
 			<-proceed
 			_ = sendPattern(c, size)
 		})
-		w := launch(t, binary, "run", "--listen=0", "--upstream", upstream, "--rate=1MB/s", "--drain=1h", "--disable", string(p))
+		w := launch(t, weirBinary, "run", "--listen=0", "--upstream", upstream, "--rate=1MB/s", "--drain=1h", "--disable", string(p))
 		conn := w.dial(t)
 		_, _ = conn.Read(make([]byte, 1))
 		w.interrupt(t)

@@ -24,7 +24,7 @@ import (
 // patience bounds every wait. It is far more than any needs.
 const patience = 60 * time.Second
 
-var binary string
+var weirBinary string
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "weir-test")
@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(dir)
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if binary, err = process.Build(dir, fmt.Sprint("-race=", race)); err != nil {
+	if weirBinary, err = process.Build(dir, fmt.Sprint("-race=", race)); err != nil {
 		log.Panic(err)
 	}
 	m.Run()
@@ -92,7 +92,7 @@ func serveTCP(t *testing.T, handle func(*net.TCPConn)) string {
 // start runs weir from a file whose proxy has the given lines too.
 func (p path) start(t *testing.T, upstream string, lines ...string) weir {
 	t.Helper()
-	return launch(t, binary, p.arguments(t, upstream, lines...)...)
+	return launch(t, weirBinary, p.arguments(t, upstream, lines...)...)
 }
 
 func (p path) arguments(t *testing.T, upstream string, lines ...string) []string {

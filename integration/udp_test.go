@@ -189,7 +189,7 @@ func TestQueriesFromEverNewPortsAreAllAnswered(t *testing.T) {
 		// The limit makes flows give way after a fraction of a second, as they do
 		// after some seconds under an ordinary one.
 		limit := fmt.Sprintf(`ulimit -n %d; exec "$0" "$@"`, min(*queries/4, 16_000))
-		w := launch(t, "sh", append([]string{"-c", limit, binary}, p.arguments(t, serve(t, probe.Echo), `protocol = "both"`)...)...)
+		w := launch(t, "sh", append([]string{"-c", limit, weirBinary}, p.arguments(t, serve(t, probe.Echo), `protocol = "both"`)...)...)
 
 		var group errgroup.Group
 		group.SetLimit(32)

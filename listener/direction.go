@@ -1,14 +1,27 @@
 package listener
 
 import (
+	"cmp"
+	"math"
+	"time"
+
 	"github.com/weir/weir/internal/buffer"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/queue"
 	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
 )
 
-// maxStep is the most that a direction moves before others have a turn. It
-// takes a fraction of a millisecond.
-const maxStep = 1 << 20
+const (
+	// maxStep is the most that a direction moves before others have a turn, with
+	// each write counted as leastWrite or more. It takes under a millisecond.
+	maxStep    = 1 << 20
+	leastWrite = 16 << 10
+
+	// maxOverdue is how far a receiver may fall behind the delay line before the
+	// sender is slowed. A hiccup then leaves no hole in the line.
+	maxOverdue = 50 * time.Millisecond
+)
 
 // A state is how far a direction has come.
 type state uint8
@@ -22,56 +35,176 @@ const (
 
 // A direction moves bytes from one socket to the other as the shaper grants
 // them. Until then they stay in the source socket, whose full buffer is what
-// slows the sender.
+// slows the sender. If they are delayed, they then spend that time in the line.
 type direction struct {
 	src, dst sock.Stream
-	meter    *shaper.Stream
+	shaper   *shaper.Shaper
+	meter    *shaper.Stream // nil until there are terms
 	counters *traffic
-	memory   buffer.Budget
+	faults   *fault.Settings
+	seed     uint64
+	dice     *fault.Dice // made when first needed
 
 	state   state
-	credit  int  // bytes paid for and not yet moved
-	waiting bool // for the shaper
-	ahead   readAhead
+	credit  int   // bytes paid for and not yet taken
+	taken   int64 // from the source, in all
+	waiting bool  // for the shaper
+	blocked bool  // by the destination
+	eaten   bool  // a blackhole has had some of it
+
+	memory queue.Share
+	// ahead holds what was read before it was paid for: what came with a forward
+	// proxy's handshake, or what a policed stream has sent beyond its rate. Left
+	// in the socket, that would slow the sender, who might then never overrun.
+	ahead spool
+	line  spool
+
+	// end is the state to come once the source has ended, and endAt when.
+	end   state
+	endAt instant
+
+	// Where and when cut_after ends the connection.
+	cutOffset int64
+	cutAt     instant
+}
+
+// follow puts new terms in force. A cut counts from when it is first asked for.
+func (d *direction) follow(id shaper.Client, course *Course, waker shaper.Waker) {
+	if cut := course.Faults.CutAfter; d.faults == nil || cut != d.faults.CutAfter {
+		d.cutOffset, d.cutAt = math.MaxInt64, notSet
+		if cut.Unit == shaper.ByteUnit {
+			d.cutOffset = d.taken + cut.N
+		} else if cut.Unit == shaper.TimeUnit {
+			d.cutAt = clock() + time.Duration(cut.N)
+		}
+	}
+	d.faults = &course.Faults
+	if d.meter == nil {
+		d.meter = d.shaper.OpenStream(id, course.Class, waker)
+		return
+	}
+	d.refund()
+	d.meter.Withdraw() // a grant under the old terms is void
+	d.meter.Assign(id, course.Class)
 }
 
 // pump moves bytes until something must be waited for. It reports whether the
-// direction is active: it moved some, or waits in weir's own queue.
+// direction is active: it moved some, or they wait for weir itself.
 func (d *direction) pump() (active bool) {
-	moved := 0
-	for d.state == flowing && d.mayWrite() && d.pay() {
-		if moved >= maxStep {
+	for work := 0; d.state == flowing; {
+		if work >= maxStep {
 			d.dst.Yield()
 			break
 		}
-		var n int
-		if d.ahead.size > 0 {
-			n = sock.Copy(d.dst, &d.ahead, min(d.credit, d.ahead.size))
-		} else {
-			n = d.src.Forward(d.dst, d.credit)
+		if d.dst.Fault() != sock.Sound {
+			d.finish(broken)
+			break
 		}
-		d.counters.bytes.Add(int64(n))
-		d.credit -= n
-		moved += n
-		if n == 0 {
-			d.refund()
+		d.blocked = !d.dst.Writable()
+		n, tried := d.deliver()
+		if !tried {
+			n, tried = d.take()
 		}
+		if !tried && d.dst.Fault() == sock.Sound {
+			d.conclude()
+			break
+		}
+		work, active = work+max(n, leastWrite), active || n > 0
 	}
-	return moved > 0 || d.waiting
+	return active || d.waiting || d.next() != notSet
 }
 
-// mayWrite reports whether the destination can take bytes. While it cannot, the
+// next returns when the line or the end is due, unless the destination's
+// readiness is what they wait for.
+func (d *direction) next() instant {
+	switch {
+	case d.blocked || d.state != flowing:
+		return notSet
+	case d.line.size > 0:
+		return d.line.due()
+	default:
+		return d.endAt
+	}
+}
+
+// deliver writes from the line, if anything there is due.
+func (d *direction) deliver() (n int, tried bool) {
+	if d.blocked || d.line.size == 0 || d.line.due() > clock() {
+		return 0, false
+	}
+	first := d.line.first()
+	n = d.dst.Write(first[:d.slice(len(first))])
+	d.line.Discard(n)
+	d.counters.bytes.Add(int64(n))
+	return n, true
+}
+
+func (d *direction) slice(n int) int { return min(n, cmp.Or(d.faults.Slice, n)) }
+
+// take moves paid bytes out of the source. While they have nowhere to go, the
 // direction holds no tokens and no place in the queue.
-func (d *direction) mayWrite() bool {
-	if d.dst.Fault() == sock.Sound && d.dst.Writable() {
-		return true
+func (d *direction) take() (n int, tried bool) {
+	delayed := d.line.size > 0 || d.faults.Delay > 0 || d.faults.Loss > 0
+	stuck := d.blocked && (!delayed || d.line.due() < clock()-maxOverdue)
+	if stuck || d.end != flowing || d.taken >= d.cutOffset {
+		d.rest()
+		return 0, false
 	}
-	d.refund()
-	d.src.Mute()
-	if d.dst.Fault() != sock.Sound {
-		d.end(broken)
+	if !d.pay() {
+		return 0, false
 	}
-	return false
+
+	var src sock.Source = d.src
+	if n = d.credit; d.ahead.size > 0 {
+		src, n = &d.ahead, min(n, d.ahead.size)
+	}
+	switch {
+	case d.faults.State == fault.Blackhole:
+		n = d.eat(src, n)
+	case delayed:
+		var room bool
+		if n, room = d.delay(src, n); !room {
+			d.rest() // until the line has moved on
+			return 0, false
+		}
+	case d.ahead.size > 0:
+		n = sock.Copy(d.dst, src, d.slice(n))
+		d.counters.bytes.Add(int64(n))
+	default:
+		n = d.src.Forward(d.dst, d.slice(n))
+		d.counters.bytes.Add(int64(n))
+	}
+	d.credit -= n
+	d.taken += int64(n)
+	if n == 0 {
+		d.refund()
+	}
+	return n, true
+}
+
+func (d *direction) eat(src sock.Source, n int) int {
+	b := buffer.Get(min(n, buffer.Max))
+	defer b.Put()
+	if n = src.Peek(b.Bytes); n > 0 {
+		src.Discard(n)
+		d.eaten = true
+	}
+	return n
+}
+
+// delay puts bytes in the line. A lost segment comes a round trip late, and the
+// line keeps all that follows behind it.
+func (d *direction) delay(src sock.Source, n int) (taken int, room bool) {
+	if d.dice == nil {
+		d.dice = fault.NewDice(d.seed)
+	}
+	n, lost := d.dice.Piece(d.faults, d.taken, min(n, buffer.Max))
+	due := clock() + d.dice.Delay(d.faults)
+	if lost {
+		due += d.faults.Recovery()
+		d.counters.lostSegments.Add(1)
+	}
+	return d.line.fill(src, n, &d.memory, due)
 }
 
 // pay reports whether there are bytes that have been paid for.
@@ -79,35 +212,58 @@ func (d *direction) pay() bool {
 	if d.credit > 0 {
 		return true
 	}
-	ready, ended := d.ready()
+	pending, ended := d.src.Pending()
+	ready := int(min(int64(d.ahead.size+pending), d.cutOffset-d.taken))
 	if ready == 0 {
-		switch {
-		case ended && d.src.Fault() == sock.Aborted:
-			d.end(broken)
-		case ended:
-			d.dst.CloseWrite()
-			d.end(complete)
+		if ended && d.src.Fault() == sock.Aborted {
+			d.end = broken
+		} else if ended {
+			d.end = complete
 		}
 		return false
 	}
 
 	var err error
 	if d.credit, err = d.meter.Claim(ready); err != nil {
-		d.end(overran)
+		d.finish(overran)
 		return false
 	}
 	if d.waiting = d.credit == 0; d.waiting && !d.meter.Policed() {
 		d.src.Mute()
-	} else if d.waiting && d.ahead.fill(d.src, d.memory) {
-		d.dst.Yield() // to claim more
+	} else if d.waiting && pending > 0 {
+		if n, _ := d.ahead.fill(d.src, pending, &d.memory, 0); n > 0 {
+			d.dst.Yield() // to claim more
+		}
 	}
 	return !d.waiting
 }
 
-// ready returns the bytes that the sender has sent and the direction not moved.
-func (d *direction) ready() (n int, ended bool) {
-	n, ended = d.src.Pending()
-	return d.ahead.size + n, ended
+// conclude passes on the source's end. It travels like data: an outage holds it
+// back, and it is delayed.
+func (d *direction) conclude() {
+	if d.state != flowing || d.end == flowing {
+		return
+	}
+	if d.endAt == notSet && d.faults.State == fault.Open {
+		if d.endAt = clock() + d.faults.Delay; d.end == complete {
+			d.endAt += d.faults.CloseDelay
+		}
+	}
+	if d.line.size == 0 && !d.blocked && d.endAt <= clock() {
+		if d.end == complete {
+			d.dst.CloseWrite()
+		}
+		d.finish(d.end)
+	}
+}
+
+func (d *direction) rest() {
+	if d.waiting {
+		d.meter.Withdraw()
+		d.waiting = false
+	}
+	d.refund()
+	d.src.Mute()
 }
 
 func (d *direction) refund() {
@@ -117,14 +273,20 @@ func (d *direction) refund() {
 	}
 }
 
-func (d *direction) end(s state) {
+func (d *direction) finish(s state) {
 	d.state, d.waiting = s, false
+	if s != complete {
+		d.src.Mute()
+	}
 	d.release()
 }
 
 // release frees all but the sockets. It may be called more than once.
 func (d *direction) release() {
 	d.refund()
-	d.meter.Close()
+	if d.meter != nil {
+		d.meter.Close()
+	}
 	d.ahead.Discard(d.ahead.size)
+	d.line.Discard(d.line.size)
 }

@@ -20,10 +20,14 @@ const maxEarly = 4096
 // A flow is the datagrams between one client port and the upstream. It has a
 // socket of its own towards the upstream, which is how replies find their way.
 type flow struct {
-	listener  *Listener
-	peer      sock.Peer
-	up, down  *shaper.Flow
-	lookingUp atomic.Bool
+	listener         *Listener
+	peer             sock.Peer
+	caller           Caller
+	door             sock.Packets // the listener's socket that it came through
+	up, down         *shaper.Flow
+	upWire, downWire wire
+	following        sync.Mutex // held while it takes on new terms
+	lookingUp        atomic.Bool
 
 	mu     sync.Mutex
 	socket sock.Packets     // nil before it is dialed, and after the end
@@ -88,21 +92,23 @@ func (f *flow) adopt(socket sock.Packets) error {
 
 func (f *flow) releaseEarly() {
 	for _, b := range f.early {
-		b.Release(f.listener.host.memory)
+		b.Put()
 	}
 	f.listener.counters.up.early.Add(-int64(len(f.early)))
 	f.early = nil
 }
 
-// toUpstream is the sink of a flow's up direction.
+// toUpstream is the outlet of a flow's up direction.
 type toUpstream struct{ *flow }
 
-func (f toUpstream) Send(datagrams [][]byte) {
-	l, up := f.listener, &f.listener.counters.up
-	l.host.mu.Lock()
-	f.touch() // its replies are yet to come, however long it was queued
-	l.host.mu.Unlock()
+func (f toUpstream) written(int) {
+	f.listener.host.mu.Lock()
+	defer f.listener.host.mu.Unlock()
+	f.touch() // its replies are yet to come, however long it was held
+}
 
+func (f toUpstream) write(datagrams [][]byte) {
+	l, up := f.listener, &f.listener.counters.up
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
@@ -130,16 +136,18 @@ func (f *flow) keepEarly(datagrams [][]byte) {
 	}
 }
 
-// toClient is the sink of a flow's down direction.
+// toClient is the outlet of a flow's down direction.
 type toClient struct{ *flow }
 
-func (f toClient) Send(datagrams [][]byte) {
-	l := f.listener
-	l.send(&l.counters.down, l.udp, f.peer, datagrams)
+func (f toClient) write(datagrams [][]byte) {
+	f.listener.send(&f.listener.counters.down, f.door, f.peer, datagrams)
+}
 
+func (f toClient) written(n int) {
+	l := f.listener
 	l.host.mu.Lock()
 	f.touch()
-	f.replies -= len(datagrams)
+	f.replies -= n
 	over := l.config.UDPReplies > 0 && f.replies <= 0 && !f.busy() && f.unlist()
 	l.host.mu.Unlock()
 	if over {
@@ -159,7 +167,25 @@ func (f backDoor) Refused(err error) {
 }
 
 // busy reports whether the flow holds datagrams, so that it is not idle.
-func (f *flow) busy() bool { return f.lookingUp.Load() || f.up.Busy() || f.down.Busy() }
+func (f *flow) busy() bool {
+	return f.lookingUp.Load() || f.up.Busy() || f.down.Busy() || f.upWire.held.Load()+f.downWire.held.Load() > 0
+}
+
+// refresh follows the policy's present terms.
+func (f *flow) refresh() {
+	f.following.Lock()
+	defer f.following.Unlock()
+	id, terms := f.listener.config.Policy.Terms(f.caller)
+	if terms == nil || terms.resets() {
+		f.listener.counters.cut.Add(1)
+		f.end()
+		return
+	}
+	f.upWire.faults.Store(&terms.Up.Faults)
+	f.downWire.faults.Store(&terms.Down.Faults)
+	f.up.Assign(id, terms.Up.Class)
+	f.down.Assign(id, terms.Down.Class)
+}
 
 // touch makes the flow the most recently used. It needs the host's lock.
 func (f *flow) touch() {
@@ -199,6 +225,8 @@ func (f *flow) free() {
 	l := f.listener
 	f.up.Close()
 	f.down.Close()
+	f.upWire.close()
+	f.downWire.close()
 	f.mu.Lock()
 	if f.socket != nil {
 		f.socket.Close()

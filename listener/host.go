@@ -55,7 +55,17 @@ type seat struct{ descriptors, ports int }
 var (
 	tcpSeat = seat{descriptors: 2}
 	udpSeat = seat{descriptors: 1, ports: 1}
+	// A plain HTTP request also has the far end of a private connection, and one
+	// to its server.
+	forwardSeat = seat{descriptors: 4}
 )
+
+func (l *Listener) connectionSeat() seat {
+	if l.forward != nil {
+		return forwardSeat
+	}
+	return tcpSeat
+}
 
 // takeSeat makes room for a newcomer, if need be by ending the UDP flows that
 // have been idle longest. It reports false if there is none, or l is stopping.

@@ -20,13 +20,13 @@ import (
 	"container/list"
 	"context"
 	"log/slog"
-	"maps"
-	"net"
+	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/forward"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/shaper"
 )
@@ -37,18 +37,23 @@ const (
 	DefaultUDPIdleTimeout = 2 * time.Minute
 )
 
+// Forward is the upstream of a proxy whose clients say where to, by HTTP or SOCKS5.
+const Forward = "forward"
+
 // Never is an idle timeout that does not come.
 const Never = 100 * 365 * 24 * time.Hour
 
 // Config describes one listener.
 type Config struct {
 	Address  string // host:port to bind
-	Upstream string // host:port, resolved for each connection or flow
+	Upstream string // host:port, resolved for each connection or flow; or Forward
 	TCP, UDP bool   // with both, they share the port
 
 	// Up shapes what clients send, and Down what they receive. Both are required.
-	Up, Down     *shaper.Shaper
-	ClientPrefix shaper.ClientPrefix
+	Up, Down *shaper.Shaper
+	// Policy gives each caller its terms. Nil lets everyone in, without faults.
+	Policy Policy
+	Seed   uint64 // of every random choice
 
 	ConnectTimeout time.Duration
 	// IdleTimeout ends what has moved nothing and has nothing queued. Zero
@@ -70,8 +75,9 @@ type Listener struct {
 	config   Config
 	address  netip.AddrPort
 	upstream upstream
-	tcp      *net.TCPListener // nil without TCP
-	udp      sock.Packets     // nil without UDP
+	forward  *forward.Proxy // if the upstream is Forward
+	port     port
+	revision atomic.Int64 // counts the refreshes
 	patience patience
 
 	counters counters
@@ -83,13 +89,14 @@ type Listener struct {
 	closeOnce sync.Once
 
 	// Guarded by the host's lock.
-	stopping  bool
-	seated    int
-	relays    map[*relay]struct{}
-	flows     map[sock.Peer]*flow
-	idleFlows list.List // of *flow, longest idle first
-	flowIdle  time.Duration
-	expiry    *time.Timer
+	stopping           bool
+	tcpSeeds, udpSeeds rand.PCG
+	seated             int
+	relays             map[*relay]struct{}
+	flows              map[sock.Peer]*flow
+	idleFlows          list.List // of *flow, longest idle first
+	flowIdle           time.Duration
+	expiry             *time.Timer
 }
 
 // Listen binds a port. Nothing is accepted until [Listener.Start]. The caller
@@ -97,6 +104,9 @@ type Listener struct {
 func (h *Host) Listen(config Config) (*Listener, error) {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, DefaultConnectTimeout)
+	if config.Policy == nil {
+		config.Policy = new(plainPolicy)
+	}
 	l := &Listener{
 		host:     h,
 		config:   config,
@@ -109,6 +119,11 @@ func (h *Host) Listen(config Config) (*Listener, error) {
 		return nil, err
 	}
 	l.upstream = newUpstream(config.Upstream, l.address, config.ConnectTimeout)
+	if config.Upstream == Forward {
+		l.forward = forward.New(l.upstream.dialTCP, l.failedToConnect)
+	}
+	l.tcpSeeds.Seed(config.Seed, 1)
+	l.udpSeeds.Seed(config.Seed, 2)
 	l.reporter.listener = l
 	l.closed, l.close = context.WithCancel(context.Background())
 
@@ -128,17 +143,6 @@ func (l *Listener) sockets() int {
 // Addr returns the bound address, with the real port if 0 was asked for.
 func (l *Listener) Addr() netip.AddrPort { return l.address }
 
-// Start begins accepting. It is called once.
-func (l *Listener) Start() error {
-	if l.tcp != nil {
-		l.active.Go(l.accept)
-	}
-	if l.udp != nil {
-		return l.udp.Start(frontDoor{l})
-	}
-	return nil
-}
-
 // lastFlowIdle is how long a UDP flow may be quiet once its listener stops. A
 // flow has no end of its own, so this is taken for one.
 const lastFlowIdle = 500 * time.Millisecond
@@ -150,9 +154,7 @@ func (l *Listener) Stop() {
 	l.flowIdle = min(l.flowIdle, lastFlowIdle)
 	l.expireLater()
 	l.host.mu.Unlock()
-	if l.tcp != nil {
-		_ = l.tcp.Close() // fails only the second time
-	}
+	l.port.stop(false)
 }
 
 // Shutdown stops l, waits until its connections and flows have ended or ctx is
@@ -175,10 +177,11 @@ func (l *Listener) Close() {
 	l.Stop()
 	l.cutOff()
 	l.active.Wait()
-	if l.udp != nil {
-		l.udp.Close()
-	}
+	l.port.stop(true)
 	l.closeOnce.Do(func() {
+		if l.forward != nil {
+			l.forward.Close()
+		}
 		l.reporter.stop()
 		l.host.mu.Lock()
 		defer l.host.mu.Unlock()
@@ -191,13 +194,12 @@ func (l *Listener) cutOff() bool {
 	l.close()
 	l.host.mu.Lock()
 	seated := l.seated
-	relays := slices.Collect(maps.Keys(l.relays))
-	flows := slices.Collect(maps.Values(l.flows))
 	if l.expiry != nil {
 		l.expiry.Stop()
 	}
 	l.host.mu.Unlock()
 
+	relays, flows := l.open()
 	for _, r := range relays {
 		r.abort()
 	}

@@ -6,27 +6,32 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"time"
 
+	"github.com/weir/weir/internal/buffer"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/shaper"
 )
 
 // A relay is one TCP connection: two sockets, and a direction each way. It has
-// no goroutine. Its sockets, its shapers and its timer all call Wake, which does
+// no goroutine. Its sockets, its shapers and its alarm all call Wake, which does
 // what can be done without waiting.
 type relay struct {
 	listener *Listener
 	from     netip.AddrPort
+	caller   Caller
 
 	mu       sync.Mutex
 	up, down direction
+	id       shaper.Client
+	terms    *Terms
 	watch    watch
+	cut      ending // once cut_after has struck
 	closed   bool
 }
 
 // startRelay takes over both connections, even if it fails.
-func (l *Listener) startRelay(clientConn, upstreamConn *net.TCPConn) error {
-	r := &relay{listener: l, from: addrPort(clientConn.RemoteAddr())}
+func (l *Listener) startRelay(clientConn, upstreamConn *net.TCPConn, caller Caller, early []byte) error {
+	r := &relay{listener: l, from: addrPort(clientConn.RemoteAddr()), caller: caller}
 	r.mu.Lock() // events may come before it is whole
 	defer r.mu.Unlock()
 
@@ -35,10 +40,15 @@ func (l *Listener) startRelay(clientConn, upstreamConn *net.TCPConn) error {
 		r.closed = true
 		return err
 	}
-	id := l.config.ClientPrefix.Of(r.from.Addr())
-	r.up = direction{src: client, dst: upstream, meter: l.config.Up.OpenStream(id, r), counters: &l.counters.up, memory: l.host.memory}
-	r.down = direction{src: upstream, dst: client, meter: l.config.Down.OpenStream(id, r), counters: &l.counters.down, memory: l.host.memory}
-	r.watch.progress = time.Now()
+	r.up = direction{src: client, dst: upstream, shaper: l.config.Up, counters: &l.counters.up, seed: caller.Seed, endAt: notSet}
+	r.down = direction{src: upstream, dst: client, shaper: l.config.Down, counters: &l.counters.down, seed: ^caller.Seed, endAt: notSet}
+	r.up.memory.Of, r.down.memory.Of = l.host.memory, l.host.memory
+	if len(early) > 0 {
+		chunk := buffer.Get(len(early))
+		copy(chunk.Bytes, early)
+		r.up.ahead.push(chunk, 0)
+	}
+	r.watch = watch{progress: clock(), aborted: notSet}
 
 	l.host.mu.Lock()
 	l.relays[r] = struct{}{}
@@ -47,7 +57,7 @@ func (l *Listener) startRelay(clientConn, upstreamConn *net.TCPConn) error {
 	if l.closed.Err() != nil { // too late for cutOff to have seen it
 		r.close(stopped)
 	} else {
-		r.step()
+		r.follow() // only now, or a refresh could have missed it
 	}
 	return nil
 }
@@ -69,15 +79,24 @@ func (r *relay) step() {
 		r.up.pump()
 	}
 
+	now := clock()
+	if r.cutIfDue(&r.up, now) || r.cutIfDue(&r.down, now) {
+		r.step()
+		return
+	}
+
 	switch up, down := r.up.state, r.down.state; {
 	case up == overran || down == overran:
 		r.listener.reporter.notice(nil)
 		r.close(overrun)
-	case up == complete && down == complete:
+	case up == complete && down == complete && r.cut == "":
 		r.close(finished)
 	default:
-		if why := r.review(time.Now(), upActive || downActive); why != "" {
+		why, again := r.review(now, upActive || downActive)
+		if why != "" {
 			r.close(why)
+		} else if again = min(again, r.up.next(), r.down.next(), r.up.cutAt, r.down.cutAt); again != notSet {
+			r.up.src.Alarm().Within(again - clock())
 		}
 	}
 }
@@ -91,30 +110,32 @@ func (r *relay) abort() {
 	}
 }
 
-// An ending is why a relay closed. All but finished are resets.
+// An ending is why a relay closed. All but the first two are resets.
 type ending string
 
 const (
-	finished ending = "finished"
-	peerLeft ending = "reset by a peer"
-	timedOut ending = "idle too long"
-	overrun  ending = "overran its queue"
-	stopped  ending = "proxy stopped"
+	finished   ending = "finished"
+	cutByClose ending = "cut with a close"
+	cutByReset ending = "cut with a reset"
+	outage     ending = "outage"
+	peerLeft   ending = "reset by a peer"
+	timedOut   ending = "idle too long"
+	overrun    ending = "overran its queue"
+	stopped    ending = "proxy stopped"
 )
 
 func (r *relay) close(why ending) {
 	r.closed = true
-	r.watch.stop()
 	l := r.listener
 	// The seat goes first, so that a client who sees the end may come again.
 	l.host.mu.Lock()
 	delete(l.relays, r)
-	l.leaveSeat(tcpSeat)
+	l.leaveSeat(l.connectionSeat())
 	l.host.mu.Unlock()
 
 	for _, d := range [...]*direction{&r.up, &r.down} {
 		d.release()
-		d.src.Close(why == finished)
+		d.src.Close(why == finished || why == cutByClose)
 	}
 	l.debug("connection closed", r.from, why)
 	l.active.Done()

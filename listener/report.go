@@ -61,7 +61,9 @@ func (r *reporter) report() {
 	if up, down := now.Up.Drops.since(before.Up.Drops), now.Down.Drops.since(before.Down.Drops); up.Total()+down.Total() > 0 {
 		warn("dropped datagrams", []slog.Attr{slog.GroupAttrs("up", up.Attrs()...), slog.GroupAttrs("down", down.Attrs()...)})
 	}
-	warn("turned connections away", appendCount(appendCount(nil, "refused", now.Refused-before.Refused), "overrun", now.Overrun-before.Overrun))
+	turned := appendCount(nil, "refused", now.Refused-before.Refused)
+	turned = appendCount(turned, "denied", now.Denied-before.Denied)
+	warn("turned connections away", appendCount(turned, "overrun", now.Overrun-before.Overrun))
 	if cause := r.cause.Swap(nil); cause != nil {
 		warn("cannot relay", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
 	}

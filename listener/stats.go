@@ -17,12 +17,15 @@ const (
 	FlowEnded                       // its flow ended, or never reached the upstream
 	Undeliverable                   // it could not be sent
 	Kernel                          // the socket's buffer was full; a train may count as one
+	Denied                          // its sender is not allowed
+	Lost                            // by the loss that was asked for
+	Outage                          // by the state that was asked for
 	dropReasons
 )
 
 // String returns the reason's name in logs.
 func (r DropReason) String() string {
-	return [dropReasons]string{"queue_full", "out_of_memory", "no_room", "flow_ended", "undeliverable", "kernel"}[r]
+	return [dropReasons]string{"queue_full", "out_of_memory", "no_room", "flow_ended", "undeliverable", "kernel", "denied", "lost", "outage"}[r]
 }
 
 // Drops counts lost datagrams by [DropReason].
@@ -37,13 +40,17 @@ func (d Drops) Total() (total int64) {
 }
 
 // Traffic counts one direction. Whenever no datagram is in the middle of being
-// sent, Offered = Delivered + Queued + Drops.Total().
+// sent, Offered + Duplicated = Delivered + Queued + Delayed + Drops.Total().
 type Traffic struct {
 	Bytes int64 // of payload delivered, TCP and UDP together
 
 	// Datagrams.
-	Offered, Delivered, Queued int64
-	Drops                      Drops
+	Offered, Delivered               int64
+	Queued, Delayed                  int64 // now
+	Duplicated, Reordered, Corrupted int64
+	Drops                            Drops
+
+	LostSegments int64 // of TCP, which came late
 }
 
 // Stats are a listener's counters. They move while connections are open.
@@ -55,21 +62,26 @@ type Stats struct {
 	// TCP connections and UDP flows, since the start.
 	Opened  int64
 	Refused int64 // at a cap, or while stopping
+	Denied  int64 // by the policy
+	Cut     int64 // open or new ones that a fault ended
 	Failed  int64 // opened, but the upstream could not be reached
 	Evicted int64 // idle flows that gave way at a cap
 	Overrun int64 // connections reset for overrunning their queue
 }
 
 type counters struct {
-	up, down                         traffic
-	opened, refused, failed, evicted atomic.Int64
+	up, down                                      traffic
+	opened, refused, denied, cut, failed, evicted atomic.Int64
 }
 
 // traffic counts what happens to one direction outside of its shaper.
 type traffic struct {
-	bytes, datagrams atomic.Int64
-	early            atomic.Int64 // datagrams that wait for a name lookup
-	drops            [dropReasons]atomic.Int64
+	bytes, datagrams                               atomic.Int64
+	early                                          atomic.Int64 // datagrams that wait for a name lookup
+	unshaped                                       atomic.Int64 // datagrams that got no flow
+	delayed                                        atomic.Int64
+	duplicated, reordered, corrupted, lostSegments atomic.Int64
+	drops                                          [dropReasons]atomic.Int64
 }
 
 // Stats returns the counters. They include all that l's shapers have counted.
@@ -79,7 +91,7 @@ func (l *Listener) Stats() Stats {
 	stats := Stats{
 		Up: c.up.with(up), Down: c.down.with(down),
 		Opened: c.opened.Load(), Refused: c.refused.Load(), Failed: c.failed.Load(), Evicted: c.evicted.Load(),
-		Overrun: up.Overruns + down.Overruns,
+		Denied: c.denied.Load(), Cut: c.cut.Load(), Overrun: up.Overruns + down.Overruns,
 	}
 	l.host.mu.Lock()
 	defer l.host.mu.Unlock()
@@ -94,9 +106,13 @@ func (t *traffic) with(shaped shaper.Stats) Traffic {
 	}
 	return Traffic{
 		Bytes:     t.bytes.Load(),
-		Offered:   shaped.Offered + drops[NoRoom] + drops[Kernel],
+		Offered:   shaped.Offered + t.unshaped.Load() + drops[Kernel],
 		Delivered: t.datagrams.Load(),
 		Queued:    shaped.Queued + t.early.Load(),
+		Delayed:   t.delayed.Load(),
 		Drops:     drops,
+
+		Duplicated: t.duplicated.Load(), Reordered: t.reordered.Load(), Corrupted: t.corrupted.Load(),
+		LostSegments: t.lostSegments.Load(),
 	}
 }

@@ -8,21 +8,22 @@ import (
 )
 
 // frontDoor receives what clients send to a listener's UDP port.
-type frontDoor struct{ *Listener }
-
-func (l frontDoor) Receive(from sock.Peer, datagrams [][]byte) {
-	f := l.flowFor(from, len(datagrams))
-	if f == nil {
-		f = l.startFlow(from, len(datagrams))
-	}
-	if f == nil {
-		l.drop(&l.counters.up, NoRoom, len(datagrams))
-		return
-	}
-	l.offer(f.up, datagrams)
+type frontDoor struct {
+	*Listener
+	socket sock.Packets
 }
 
-func (l frontDoor) Missed(n int) { l.drop(&l.counters.up, Kernel, n) }
+func (d frontDoor) Receive(from sock.Peer, datagrams [][]byte) {
+	f := d.flowFor(from, len(datagrams))
+	if f == nil {
+		f = d.startFlow(from, len(datagrams))
+	}
+	if f != nil {
+		d.offer(f.up, datagrams)
+	}
+}
+
+func (d frontDoor) Missed(n int) { d.drop(&d.counters.up, Kernel, n) }
 
 // Refused is about a reply to a client who has left, which is nobody's fault.
 func (frontDoor) Refused(error) {}
@@ -39,16 +40,24 @@ func (l *Listener) flowFor(from sock.Peer, n int) *flow {
 	return f
 }
 
-// startFlow returns a new flow for n datagrams, or nil if there is no room.
-func (l *Listener) startFlow(from sock.Peer, n int) *flow {
-	if !l.takeSeat(udpSeat) {
+// startFlow returns a new flow for n datagrams, or drops them and returns nil.
+func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
+	l, revision := d.Listener, d.revision.Load()
+	caller, id, terms, dropped := l.admit(from.Remote.Addr(), true)
+	if terms == nil {
+		l.counters.up.unshaped.Add(int64(n))
+		l.drop(&l.counters.up, dropped, n)
 		return nil
 	}
-	l.counters.opened.Add(1)
 	l.debug("flow started", unmapped(from.Remote), "")
-	f := &flow{listener: l, peer: from, used: time.Now(), replies: n * l.config.UDPReplies}
-	id := l.config.ClientPrefix.Of(from.Remote.Addr())
-	f.up, f.down = l.config.Up.OpenFlow(id, toUpstream{f}), l.config.Down.OpenFlow(id, toClient{f})
+	f := &flow{listener: l, peer: from, caller: caller, door: d.socket, used: time.Now(), replies: n * l.config.UDPReplies}
+	open := func(s *shaper.Shaper, c *Course, w *wire, out outlet, counters *traffic, seed uint64) *shaper.Flow {
+		w.listener, w.counters, w.out, w.seed, w.memory.Of = l, counters, out, seed, l.host.memory
+		w.faults.Store(&c.Faults)
+		return s.OpenFlow(id, c.Class, w)
+	}
+	f.up = open(l.config.Up, &terms.Up, &f.upWire, toUpstream{f}, &l.counters.up, caller.Seed)
+	f.down = open(l.config.Down, &terms.Down, &f.downWire, toClient{f}, &l.counters.down, ^caller.Seed)
 
 	// The seat may go as soon as the flow is listed, and Close must still wait.
 	l.active.Add(1)
@@ -62,6 +71,9 @@ func (l *Listener) startFlow(from sock.Peer, n int) *flow {
 	}
 	l.host.mu.Unlock()
 
+	if l.revision.Load() != revision { // too late for Refresh to have seen it
+		f.refresh()
+	}
 	if l.closed.Err() != nil { // too late for cutOff to have seen it
 		f.end()
 	} else {
@@ -127,6 +139,8 @@ func (l *Listener) send(t *traffic, socket sock.Packets, to sock.Peer, datagrams
 func (l *Listener) drop(t *traffic, why DropReason, n int) {
 	if n > 0 {
 		t.drops[why].Add(int64(n))
-		l.reporter.notice(nil)
+		if why != Lost && why != Outage { // those were asked for
+			l.reporter.notice(nil)
+		}
 	}
 }

@@ -35,8 +35,8 @@ func newUpstream(address string, own netip.AddrPort, timeout time.Duration) upst
 	return u
 }
 
-func (u *upstream) dialTCP(ctx context.Context) (*net.TCPConn, error) {
-	conn, err := u.dialer.DialContext(ctx, "tcp", u.address)
+func (u *upstream) dialTCP(ctx context.Context, address string) (*net.TCPConn, error) {
+	conn, err := u.dialer.DialContext(ctx, "tcp", address)
 	tcp, _ := conn.(*net.TCPConn)
 	return tcp, err
 }

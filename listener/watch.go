@@ -23,17 +23,14 @@ var defaultPatience = patience{halfClosed: time.Hour, peerGone: time.Minute, cli
 
 // A watch holds a relay's times.
 type watch struct {
-	progress time.Time // when it last moved bytes, or waited in the queue
-	aborted  time.Time // when the client's reset was noticed
-	unsent   int       // what the kernel still had to send, when last asked
-
-	timer *time.Timer
-	alarm time.Time // when the timer fires
+	progress instant // when it last moved bytes, or they waited for weir
+	aborted  instant // when the client's reset was noticed
+	unsent   int     // what the kernel still had to send, when last asked
 }
 
-// review returns why a relay that has not finished should end now. Otherwise
-// it returns nothing, and has the relay woken when that may have changed.
-func (r *relay) review(now time.Time, active bool) ending {
+// review returns why a relay that has not finished should end now, or else when
+// that may have changed.
+func (r *relay) review(now instant, active bool) (why ending, again instant) {
 	w := &r.watch
 	if active {
 		w.progress = now
@@ -41,17 +38,17 @@ func (r *relay) review(now time.Time, active bool) ending {
 	client, upstream := r.up.src, r.down.src
 	limit, why := r.idleLimit()
 	if limit == 0 {
-		return ""
+		return "", notSet
 	}
 
 	over := r.up.state != flowing && r.down.state != flowing
 	look := limit / 8 // how late the limit may be noticed
-	if over || now.Sub(w.progress) >= look {
+	if over || now-w.progress >= look {
 		// A reset discards what the kernel has not sent, and a reader who is
 		// slowly taking that is not idle.
 		unsent := unsentTo(client) + unsentTo(upstream)
 		if over && unsent == 0 {
-			return peerLeft
+			return why, notSet
 		}
 		if unsent != w.unsent {
 			w.unsent, w.progress = unsent, now
@@ -60,19 +57,21 @@ func (r *relay) review(now time.Time, active bool) ending {
 			look = limit
 		}
 	}
-	wait := min(look, limit-now.Sub(w.progress))
+	wait := min(look, limit-(now-w.progress))
 	if client.Fault() == sock.Aborted {
-		w.aborted = cmp.Or(w.aborted, now)
-		wait = min(wait, r.listener.patience.clientAborted-now.Sub(w.aborted))
+		w.aborted = min(w.aborted, now)
+		wait = min(wait, r.listener.patience.clientAborted+2*r.up.faults.RoundTrip-(now-w.aborted))
 	}
 	if wait <= 0 {
-		return why
+		if why == cutByClose { // what was to arrive has not
+			why = cutByReset
+		}
+		return why, notSet
 	}
 	if over { // no event says that all is acknowledged
-		wait = min(wait, max(5*time.Millisecond, now.Sub(w.progress)/4), 250*time.Millisecond)
+		wait = min(wait, max(5*time.Millisecond, (now-w.progress)/4), 250*time.Millisecond)
 	}
-	w.wakeWithin(now, wait, r)
-	return ""
+	return "", now + wait
 }
 
 // idleLimit returns how long the relay may go without progress, or zero.
@@ -82,9 +81,9 @@ func (r *relay) idleLimit() (time.Duration, ending) {
 		idle = 0
 	}
 	switch {
-	case r.up.state == broken || r.down.state == broken || r.up.src.Fault() != sock.Sound || r.down.src.Fault() != sock.Sound:
-		return min(cmp.Or(idle, patience.peerGone), patience.peerGone), peerLeft
-	case r.up.state == complete || r.down.state == complete:
+	case r.cut != "" || r.up.state == broken || r.down.state == broken || r.up.src.Fault() != sock.Sound || r.down.src.Fault() != sock.Sound:
+		return min(cmp.Or(idle, patience.peerGone), patience.peerGone), cmp.Or(r.cut, peerLeft)
+	case r.up.end != flowing || r.down.end != flowing:
 		return cmp.Or(idle, patience.halfClosed), timedOut
 	default:
 		return idle, timedOut
@@ -96,25 +95,4 @@ func unsentTo(s sock.Stream) int {
 		return 0
 	}
 	return s.Unsent()
-}
-
-// wakeWithin leaves a timer that fires early enough as it is, so that a busy
-// relay sets it once in a limit, not once in a step.
-func (w *watch) wakeWithin(now time.Time, wait time.Duration, r *relay) {
-	at := now.Add(wait)
-	switch {
-	case w.timer == nil:
-		w.timer = time.AfterFunc(wait, r.Wake)
-	case !w.alarm.After(now) || at.Before(w.alarm):
-		w.timer.Reset(wait)
-	default:
-		return
-	}
-	w.alarm = at
-}
-
-func (w *watch) stop() {
-	if w.timer != nil {
-		w.timer.Stop()
-	}
 }

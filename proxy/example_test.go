@@ -23,7 +23,7 @@ func Example() {
 		Name:     "app",
 		Listen:   "127.0.0.1:0",
 		Upstream: app.Listener.Addr().String(),
-		Down:     shaper.Settings{Rate: 1 * shaper.Mbit},
+		Down:     config.Shaping{Rate: 1 * shaper.Mbit, Delay: 50 * time.Millisecond},
 	}}}, proxy.Options{})
 	if err != nil {
 		panic(err)
@@ -37,6 +37,6 @@ func Example() {
 	}
 	defer response.Body.Close()
 	n, _ := io.Copy(io.Discard, response.Body)
-	fmt.Println(n, "bytes; slowed:", time.Since(start) > 150*time.Millisecond)
+	fmt.Println(n, "bytes; slowed:", time.Since(start) > 200*time.Millisecond)
 	// Output: 25000 bytes; slowed: true
 }

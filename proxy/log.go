@@ -16,7 +16,9 @@ func (p *proxy) logStart() {
 		"upstream", p.config.Upstream,
 		"up", config.FormatLimits(p.config.Up),
 		"down", config.FormatLimits(p.config.Down),
-		"round_trip", "no delay added",
+		"round_trip", (p.config.Up.Delay + p.config.Down.Delay).String(),
+		"rules", len(p.config.Rules),
+		"seed", p.seed,
 		"reachable_from", config.Reach(address))
 }
 
@@ -25,6 +27,8 @@ func (p *proxy) logEnd() {
 	p.log.LogAttrs(context.Background(), slog.LevelInfo, "stopped",
 		slog.Int64("connections", stats.Opened),
 		slog.Int64("refused", stats.Refused),
+		slog.Int64("denied", stats.Denied),
+		slog.Int64("cut", stats.Cut),
 		slog.Int64("failed", stats.Failed),
 		slog.Int64("overrun", stats.Overrun),
 		p.traffic(config.Up, stats.Up),
@@ -35,6 +39,14 @@ func (p *proxy) traffic(d config.Direction, t listener.Traffic) slog.Attr {
 	attrs := []slog.Attr{slog.Int64("bytes", t.Bytes)}
 	if p.config.Protocol.HasUDP() {
 		attrs = append(attrs, slog.Int64("datagrams", t.Delivered), slog.Int64("dropped", t.Drops.Total()))
+	}
+	for _, a := range []slog.Attr{
+		slog.Int64("duplicated", t.Duplicated), slog.Int64("reordered", t.Reordered),
+		slog.Int64("corrupted", t.Corrupted), slog.Int64("lost_segments", t.LostSegments),
+	} {
+		if a.Value.Int64() > 0 {
+			attrs = append(attrs, a)
+		}
 	}
 	return slog.GroupAttrs(string(d), append(attrs, t.Drops.Attrs()...)...)
 }

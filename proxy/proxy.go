@@ -4,7 +4,7 @@
 //		Name:     "db",
 //		Listen:   "127.0.0.1:0",
 //		Upstream: "127.0.0.1:5432",
-//		Down:     shaper.Settings{Rate: 1 * shaper.Mbit},
+//		Down:     config.Shaping{Rate: 1 * shaper.Mbit, Delay: 50 * time.Millisecond},
 //	}}}, proxy.Options{})
 //	if err != nil {
 //		t.Fatal(err)
@@ -18,7 +18,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -48,6 +50,8 @@ type Server struct {
 
 type proxy struct {
 	config   config.Proxy
+	seed     uint64
+	policy   *policy
 	listener *listener.Listener
 	log      *slog.Logger
 }
@@ -65,30 +69,37 @@ func Start(cfg config.Config, options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{host: host, memory: memory, byName: make(map[string]*proxy)}
-	if err := s.start(cfg.Proxies, cmp.Or(options.Log, slog.New(slog.DiscardHandler))); err != nil {
+	if err := s.start(cfg.Proxies, cmp.Or(cfg.Zone, time.Local), cmp.Or(options.Log, slog.New(slog.DiscardHandler))); err != nil {
 		s.closeListeners()
 		host.Close()
 		return nil, err
 	}
-	for _, p := range s.proxies {
-		p.logStart()
-	}
 	return s, nil
 }
 
-func (s *Server) start(proxies []config.Proxy, log *slog.Logger) error {
+func (s *Server) start(proxies []config.Proxy, zone *time.Location, log *slog.Logger) error {
 	scheduler := shaper.NewScheduler(s.memory)
 	for _, c := range proxies {
 		p := &proxy{config: c, log: log.With("proxy", c.Name)}
+		if p.seed = uint64(rand.Uint32()); c.Seed != nil { // short enough to type
+			p.seed = *c.Seed
+		}
+		up, down := scheduler.New(shaper.Settings{}), scheduler.New(shaper.Settings{})
+		p.policy = newPolicy(&p.config, zone, p.log, func(upLimits, downLimits shaper.Settings) {
+			up.Set(upLimits)
+			down.Set(downLimits)
+			p.listener.Refresh()
+		})
 		var err error
 		p.listener, err = s.host.Listen(listener.Config{
 			Address:        c.ListenAddress(),
 			Upstream:       c.Upstream,
 			TCP:            c.Protocol.HasTCP(),
 			UDP:            c.Protocol.HasUDP(),
-			Up:             scheduler.New(c.Up),
-			Down:           scheduler.New(c.Down),
-			ClientPrefix:   c.ClientPrefix,
+			Up:             up,
+			Down:           down,
+			Policy:         p.policy,
+			Seed:           p.seed,
 			ConnectTimeout: c.ConnectTimeout,
 			IdleTimeout:    c.IdleTimeout,
 			MaxConnections: c.MaxConnections,
@@ -102,9 +113,11 @@ func (s *Server) start(proxies []config.Proxy, log *slog.Logger) error {
 		s.byName[c.Name] = p
 	}
 	for _, p := range s.proxies {
+		p.policy.review()
 		if err := p.listener.Start(); err != nil {
 			return fmt.Errorf("proxy %q: %w", p.config.Name, err)
 		}
+		p.logStart()
 	}
 	return nil
 }
@@ -145,6 +158,7 @@ func (s *Server) Close() {
 
 func (s *Server) closeListeners() {
 	for _, p := range s.proxies {
+		p.policy.stop()
 		p.listener.Close()
 	}
 }

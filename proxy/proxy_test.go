@@ -122,7 +122,7 @@ func liveHeap() int64 {
 
 func TestThousandsOfConnectionsLeaveNothingBehind(t *testing.T) {
 	for _, disabled := range []sock.FastPaths{0, sock.AllFast} {
-		limits := shaper.Settings{Rate: shaper.Gbit, ClientRate: shaper.Gbit, ConnectionRate: 100 * shaper.Mbit}
+		limits := config.Shaping{Rate: shaper.Gbit, ClientRate: shaper.Gbit, ConnectionRate: 100 * shaper.Mbit}
 		server := start(t, config.Proxy{Upstream: serve(t, "127.0.0.1:0", probe.Echo), UDPReplies: 1, Up: limits, Down: limits}, proxy.Options{Disable: disabled})
 		open, goroutines := descriptors(), runtime.NumGoroutine()
 		churn := func(n int) int64 {

@@ -56,7 +56,7 @@ func (q *Queue[O, T]) placeInHolders() {
 	case q.entries.Len() > 0:
 		holders.Put(&q.holder, q.entries.Oldest().Order)
 	default:
-		holders.Put(&q.holder, q.holders.Min().key)
+		holders.Put(&q.holder, q.holders.Min().Key())
 	}
 }
 

@@ -15,6 +15,8 @@
 // concurrent use.
 package queue
 
+import "github.com/weir/weir/internal/minheap"
+
 // An Entry is one item in a FIFO.
 type Entry[T any] struct {
 	Item T
@@ -44,10 +46,10 @@ type Queue[O, T any] struct {
 	load          Load
 	count, leaves int
 
-	turns   [laneCount]Heap[*Queue[O, T]] // children that may go, first to go first
-	turn    [laneCount]Slot[*Queue[O, T]] // this queue in its parent's turns
-	holders Heap[*Queue[O, T]]            // children with a load, first to give way first
-	holder  Slot[*Queue[O, T]]            // this queue in its parent's holders
+	turns   [laneCount]minheap.Heap[*Queue[O, T]] // children that may go, first to go first
+	turn    [laneCount]minheap.Slot[*Queue[O, T]] // this queue in its parent's turns
+	holders minheap.Heap[*Queue[O, T]]            // children with a load, first to give way first
+	holder  minheap.Slot[*Queue[O, T]]            // this queue in its parent's holders
 
 	served int64 // the service that this queue has had, on its parent's clock
 	clock  int64 // the service that a child which always waited would have had

@@ -1,5 +1,7 @@
 package queue
 
+import "github.com/weir/weir/internal/minheap"
+
 // Next returns the leaf in or below q whose turn it is, or nil if every entry
 // stands behind a pause.
 func (q *Queue[O, T]) Next() *Queue[O, T] { return q.NextIn(AllLanes &^ q.paused) }
@@ -78,9 +80,9 @@ func (q *Queue[O, T]) Quiet(lead int) bool {
 }
 
 // first returns the child that is first to go in any of the lanes, or nil.
-func (q *Queue[O, T]) first(lanes Lanes) (first *Slot[*Queue[O, T]]) {
+func (q *Queue[O, T]) first(lanes Lanes) (first *minheap.Slot[*Queue[O, T]]) {
 	for l := range laneCount {
-		if s := q.turns[l].Min(); s != nil && lanes.Has(l) && (first == nil || s.key < first.key) {
+		if s := q.turns[l].Min(); s != nil && lanes.Has(l) && (first == nil || s.Key() < first.Key()) {
 			first = s
 		}
 	}
@@ -101,7 +103,7 @@ func (q *Queue[O, T]) placeInTurns() {
 		case own:
 			turns.Put(slot, q.entries.Oldest().Order)
 		default:
-			turns.Put(slot, below.key)
+			turns.Put(slot, below.Key())
 		}
 	}
 }

@@ -22,7 +22,10 @@ type bucket struct {
 	limiter rate.Limiter
 	rate    float64 // tokens a second
 	burst   int
+	owed    int // the most that it repays
 	room    int // the limiter's own burst
+	// trace, if set, says when tokens come, and rate is just their mean.
+	trace *playback
 
 	awaited bool
 	// busyUntil is when the tokens of the last wait have had their time on the
@@ -35,8 +38,13 @@ type bucket struct {
 func (b *bucket) set(now time.Time, perSecond float64, burst, keep int) {
 	fresh := b.rate == 0
 	b.rate, b.burst = perSecond, burst
-	b.room = burst + during(maxRepaid+2*longestSlice, perSecond) + 1
-	b.limiter.SetLimitAt(now, rate.Limit(perSecond))
+	b.owed = during(maxRepaid, perSecond) + 1
+	limit := rate.Limit(perSecond)
+	if b.trace != nil {
+		b.owed, limit = max(b.owed, b.trace.peak)+MaxDatagram, rate.Limit(time.Second)
+	}
+	b.room = burst + b.owed + during(2*longestSlice, perSecond)
+	b.limiter.SetLimitAt(b.instant(now), limit)
 	b.trim(now, max(burst, keep))
 	if fresh {
 		b.charge(now, -burst)
@@ -50,7 +58,7 @@ func (b *bucket) level(now time.Time, keep int) float64 {
 	const rounding = 1e-6
 
 	keep = max(keep, b.burst)
-	tokens := b.limiter.TokensAt(now)
+	tokens := b.tokensAt(now)
 	if tokens > float64(keep) && !b.busy(now) {
 		b.trim(now, keep)
 		tokens = float64(keep)
@@ -60,13 +68,26 @@ func (b *bucket) level(now time.Time, keep int) float64 {
 
 func (b *bucket) busy(now time.Time) bool { return b.awaited || now.Before(b.busyUntil) }
 
+// instant returns the limiter's time. Under a trace that is not the clock's: it
+// moves on by a nanosecond for each byte that the trace lets through.
+func (b *bucket) instant(now time.Time) time.Time {
+	if b.trace == nil {
+		return now
+	}
+	return time.Unix(0, b.trace.bytesBy(now))
+}
+
+func (b *bucket) tokensAt(now time.Time) float64 { return b.limiter.TokensAt(b.instant(now)) }
+
 func (b *bucket) trim(now time.Time, keep int) {
+	now = b.instant(now)
 	b.limiter.SetBurstAt(now, keep)
 	b.limiter.SetBurstAt(now, b.room)
 }
 
 // charge takes n tokens, on debt if need be. A negative n gives tokens back.
 func (b *bucket) charge(now time.Time, n int) {
+	now = b.instant(now)
 	for ; n > b.room; n -= b.room { // the limiter ignores a larger reservation
 		b.limiter.ReserveN(now, b.room)
 	}
@@ -76,14 +97,18 @@ func (b *bucket) charge(now time.Time, n int) {
 // await begins a wait, and returns how long it takes to have n tokens.
 func (b *bucket) await(now time.Time, n int) time.Duration {
 	b.awaited = true
-	return b.timeFor(float64(n) - b.limiter.TokensAt(now))
+	missing := float64(n) - b.tokensAt(now)
+	if b.trace != nil {
+		return b.trace.timeFor(now, int64(math.Round(missing)))
+	}
+	return b.timeFor(missing)
 }
 
 // resume ends a wait for n tokens, after which its waiters are served.
 func (b *bucket) resume(now time.Time, n int) {
-	b.trim(now, max(b.burst, n)+during(maxRepaid, b.rate)+1)
+	b.trim(now, max(b.burst, n)+b.owed)
 	b.awaited = false
-	b.busyUntil = now.Add(min(b.timeFor(b.limiter.TokensAt(now)), maxRepaid))
+	b.busyUntil = now.Add(min(b.timeFor(b.tokensAt(now)), maxRepaid))
 }
 
 // repay lets a bucket that was not awaited keep, beyond its burst or keep, what

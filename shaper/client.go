@@ -1,8 +1,10 @@
 package shaper
 
 import (
+	"cmp"
 	"container/list"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/queue"
@@ -45,10 +47,19 @@ func (p ClientPrefix) OrDefault() ClientPrefix {
 	return p
 }
 
+// A Client is whom a flow counts for. Flows with equal values share buckets and
+// turns. The zero value is a client too.
+type Client struct {
+	Prefix netip.Prefix
+	// Group tells apart clients that are not told apart by address.
+	Group string
+}
+
 // A client is the node above the flows of one address or prefix.
 type client struct {
 	node
-	id      netip.Prefix
+	id      Client
+	class   *Class // of the flow that joined or changed last
 	flows   int
 	absence *list.Element // in Shaper.absent, while flows is zero
 	since   time.Time     // when its last flow closed
@@ -59,39 +70,88 @@ type leaf struct {
 	node
 	shaper  *Shaper
 	client  *client
+	class   *Class        // or nil for the shaper's
+	policed atomic.Bool   // read without the lock
 	element *list.Element // in Shaper.leaves, or nil once closed
 }
 
 // open hangs a new flow below its client.
-func (s *Shaper) open(l *leaf, f flow, lane queue.Lane, id netip.Prefix) {
+func (s *Shaper) open(l *leaf, f flow, lane queue.Lane, id Client, class *Class) {
 	sched := s.root.sched
 	now := sched.lock()
 	defer sched.unlock(now)
+	l.flow, l.shaper, l.class, l.element = f, s, class, s.leaves.PushBack(l)
+	l.sched = sched
+	l.join(id, lane)
+	l.follow(now)
+}
 
+// Assign moves the flow to a client and a class, with all that it has queued.
+// A nil class is the shaper's own settings. The flows of one client should agree
+// on its limits, for the last to be opened or assigned sets them.
+func (l *leaf) Assign(id Client, class *Class) {
+	now := l.sched.lock()
+	defer l.sched.unlock(now)
+	if l.closed() || l.client.id == id && l.class == class {
+		return
+	}
+	if l.client.id != id {
+		var entries []queue.Entry[item]
+		for l.queue.Len() > 0 {
+			entries = append(entries, l.queue.Pop())
+		}
+		l.left()
+		l.leave(now)
+		l.join(id, l.queue.Lane())
+		for _, e := range entries {
+			l.queue.Push(e)
+		}
+	}
+	l.class = class
+	l.follow(now)
+	l.root().serve(now)
+	l.trim()
+}
+
+// join puts an empty leaf below a client.
+func (l *leaf) join(id Client, lane queue.Lane) {
+	s := l.shaper
 	c := s.clients[id]
 	if c == nil {
 		c = &client{id: id}
-		c.init(sched, &s.root, lane)
-		c.set(now, &s.client)
+		c.sched = l.sched
+		c.hang(&s.root, lane)
 		s.clients[id] = c
 	} else if c.absence != nil {
 		s.absent.Remove(c.absence)
 		c.absence = nil
 	}
 	c.flows++
+	l.client = c
+	l.hang(&c.node, lane)
+}
 
-	l.init(sched, &c.node, lane)
-	l.set(now, &s.connection)
-	l.flow, l.shaper, l.client, l.element = f, s, c, s.leaves.PushBack(l)
+// follow puts the leaf's class in force, for its client too.
+func (l *leaf) follow(now time.Time) {
+	class := cmp.Or(l.class, l.shaper.class)
+	l.client.class = l.class
+	l.client.set(now, &class.client)
+	l.set(now, &class.connection)
+	l.policed.Store(class.policed)
 }
 
 func (l *leaf) closed() bool { return l.element == nil }
 
 // detach takes an empty leaf out of its shaper.
 func (l *leaf) detach(now time.Time) {
-	s, c := l.shaper, l.client
-	s.leaves.Remove(l.element)
+	l.shaper.leaves.Remove(l.element)
 	l.element = nil
+	l.leave(now)
+}
+
+// leave takes an empty leaf from its client, and forgets clients who may be.
+func (l *leaf) leave(now time.Time) {
+	s, c := l.shaper, l.client
 	if c.flows--; c.flows == 0 {
 		c.absence, c.since = s.absent.PushBack(c), now
 	}

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"os"
 	"strings"
 	"time"
@@ -76,7 +75,7 @@ func (printer) Send(datagrams [][]byte) { fmt.Printf("sent %s\n", datagrams) }
 // With no queue, a shaper is a plain token bucket.
 func ExampleShaper_OpenFlow() {
 	s := shaper.New(shaper.Settings{PacketRate: 1, PacketBurst: 2, Queue: shaper.Bytes(0)})
-	flow := s.OpenFlow(netip.MustParsePrefix("192.0.2.1/32"), printer{})
+	flow := s.OpenFlow(shaper.Client{}, nil, printer{})
 	defer flow.Close()
 	fmt.Println("dropped", flow.Offer([]byte("one"), []byte("two"), []byte("three")))
 	// Output:

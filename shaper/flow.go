@@ -1,7 +1,6 @@
 package shaper
 
 import (
-	"net/netip"
 	"sync"
 	"time"
 
@@ -39,10 +38,10 @@ type batch struct {
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
-// OpenFlow returns a flow of the given client. The caller must close it.
-func (s *Shaper) OpenFlow(client netip.Prefix, sink Sink) *Flow {
+// OpenFlow is like [Shaper.OpenStream], for datagrams.
+func (s *Shaper) OpenFlow(client Client, class *Class, sink Sink) *Flow {
 	f := &Flow{sink: sink, memory: queue.Share{Of: s.root.sched.memory}}
-	s.open(&f.leaf, f, queue.Datagrams, client)
+	s.open(&f.leaf, f, queue.Datagrams, client, class)
 	return f
 }
 
@@ -132,7 +131,7 @@ func (f *Flow) discard(it item, reason *int64) {
 	*reason++
 	f.count(it, -1)
 	if it.copy != nil {
-		it.copy.Release(&f.memory)
+		it.copy.Put()
 	}
 }
 
@@ -157,7 +156,7 @@ func (f *Flow) unlockAndSend(now time.Time) {
 	}
 	f.sink.Send(due.datagrams)
 	for _, c := range due.copies {
-		c.Release(&f.memory)
+		c.Put()
 	}
 	clear(due.datagrams)
 	clear(due.copies)

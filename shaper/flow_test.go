@@ -69,7 +69,7 @@ func (c *counter) Send(datagrams [][]byte) { *c += counter(len(datagrams)) }
 func TestEmptyDatagramsTakeQueueSpace(t *testing.T) {
 	s := newSim(Settings{Rate: KB, Queue: Bytes(10 * smallestDatagram)})
 	var passed counter
-	flow := s.OpenFlow(clientNumber(0), &passed)
+	flow := s.OpenFlow(clientNumber(0), nil, &passed)
 	flow.Offer(make([]byte, 5000)) // on debt
 	dropped := flow.Offer(make([][]byte, 100)...)
 	if s.run(time.Minute); dropped != 90 || passed != 11 {
@@ -172,7 +172,7 @@ func TestAChangeKeepsTheDatagramsThatFit(t *testing.T) {
 func BenchmarkOffer(b *testing.B) {
 	for name, settings := range map[string]Settings{"passing": {Rate: 1000 * Gbit, ClientRate: 1000 * Gbit}, "overflowing": {Rate: Mbit}} {
 		b.Run(name, func(b *testing.B) {
-			flow := New(settings).OpenFlow(clientNumber(0), new(counter))
+			flow := New(settings).OpenFlow(clientNumber(0), nil, new(counter))
 			defer flow.Close()
 			batch := slices.Repeat([][]byte{make([]byte, 1200)}, 16)
 			b.ReportAllocs()

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/weir/weir/internal/minheap"
 	"github.com/weir/weir/queue"
 )
 
@@ -27,7 +28,7 @@ type gate struct {
 	node *node
 	// lanes are those that it meters: all for bytes, one for datagrams.
 	lanes   queue.Lanes
-	opening queue.Slot[*gate]
+	opening minheap.Slot[*gate]
 	target  int // the tokens that it is shut for
 }
 
@@ -41,10 +42,28 @@ func (g *gate) price(size int) int {
 	return 1
 }
 
+// deposit returns the tokens that a datagram waits for. One that is larger than
+// the burst goes on debt, but a trace gives no credit: its gaps must show.
+func (g *gate) deposit(size int) int {
+	if g.trace != nil {
+		return max(1, size)
+	}
+	return min(g.price(size), g.burst)
+}
+
+// lends reports whether a quiet flow may have size bytes ahead of those that wait.
+func (g *gate) lends(size int, tokens float64) bool {
+	if g.trace != nil {
+		return tokens >= float64(g.deposit(size))
+	}
+	return size <= quantum && tokens >= float64(g.price(size)-g.price(quantum))
+}
+
 // tokens returns the level. Streams that wait for another gate may save up a
 // share at this one, or it would cut their turns into crumbs.
 func (g *gate) tokens(now time.Time) float64 {
 	keep, sched := 0, g.node.sched
+	g.trace.begin(now)
 	if g.node.queue.Len() > 0 {
 		if g.lanes == queue.AllLanes && sched.claims > 0 {
 			keep = g.share()
@@ -73,11 +92,11 @@ func (g *gate) share() int {
 }
 
 // least returns the tokens that must be at hand to serve size bytes of a lane.
-// A datagram goes whole, on debt if it is larger than the burst. A stream goes
-// in pieces that are worth a write, or with all that an idle bucket has.
+// A datagram goes whole. A stream goes in pieces
+// that are worth a write, or with all that an idle bucket has.
 func (g *gate) least(now time.Time, lane queue.Lane, size int) int {
 	if lane == queue.Datagrams {
-		return min(g.price(size), g.burst)
+		return g.deposit(size)
 	}
 	least := min(size, (g.share()+1)/2)
 	if !g.busy(now) {
@@ -90,7 +109,7 @@ func (g *gate) least(now time.Time, lane queue.Lane, size int) int {
 // are next.
 func (g *gate) worthWaking(lane queue.Lane, size int) int {
 	if lane == queue.Datagrams {
-		return min(g.price(size), g.burst)
+		return g.deposit(size)
 	}
 	tick, share := g.tick(), g.share()
 	if share <= tick {

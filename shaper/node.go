@@ -25,6 +25,7 @@ type node struct {
 	// Either gate is nil where there is no such limit.
 	bytes, packets *gate
 	flow           flow // of a leaf
+	paused         bool
 }
 
 // A flow is what the scheduler needs of a leaf.
@@ -37,23 +38,25 @@ type flow interface {
 	deliver()
 }
 
-func (n *node) init(sched *Scheduler, parent *node, lane queue.Lane) {
-	n.sched, n.parent = sched, parent
-	if parent == nil {
-		n.queue.Init(n, nil, lane)
-	} else {
-		n.queue.Init(n, &parent.queue, lane)
-	}
+// hang makes an empty node a child of parent.
+func (n *node) hang(parent *node, lane queue.Lane) {
+	n.parent = parent
+	n.queue.Init(n, &parent.queue, lane)
 }
 
 // set puts a limit in force. The caller serves the tree afterwards.
 func (n *node) set(now time.Time, l *level) {
-	n.setGate(now, &n.bytes, queue.AllLanes, float64(l.Rate), l.Burst)
-	n.setGate(now, &n.packets, queue.Datagrams.Only(), float64(l.PacketRate), l.PacketBurst)
+	if n.bytes != nil && !n.bytes.trace.plays(l.Trace) {
+		n.setGate(now, &n.bytes, queue.AllLanes, 0, 0, nil)
+	}
+	n.setGate(now, &n.bytes, queue.AllLanes, float64(l.Rate), l.Burst, l.Trace)
+	n.setGate(now, &n.packets, queue.Datagrams.Only(), float64(l.PacketRate), l.PacketBurst, nil)
+	n.paused = l.paused
+	n.repause()
 	n.queue.SetRules(l.rules)
 }
 
-func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond float64, burst int) {
+func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond float64, burst int, trace *Trace) {
 	g := *place
 	if g == nil && perSecond == 0 || g != nil && g.rate == perSecond && g.burst == burst {
 		return
@@ -61,6 +64,9 @@ func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond
 	if g == nil {
 		g = &gate{node: n, lanes: lanes}
 		g.opening.Value = g
+		if trace != nil {
+			g.trace = &playback{Trace: trace}
+		}
 		*place = g
 	} else {
 		g.tokens(now) // spills what idleness gathered under the old burst
@@ -82,6 +88,9 @@ func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond
 // repause makes the queue follow the gates.
 func (n *node) repause() {
 	var lanes queue.Lanes
+	if n.paused {
+		lanes = queue.AllLanes
+	}
 	for _, g := range [...]*gate{n.bytes, n.packets} {
 		if g != nil && g.shut() {
 			lanes |= g.lanes

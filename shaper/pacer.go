@@ -19,7 +19,7 @@ type pacer struct {
 
 func newPacer(s *Shaper, client netip.Prefix) *pacer {
 	p := &pacer{wake: make(chan struct{}, 1)}
-	p.stream = s.OpenStream(client, p)
+	p.stream = s.OpenStream(Client{Prefix: client}, nil, p)
 	return p
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/minheap"
 	"github.com/weir/weir/queue"
 )
 
@@ -21,7 +22,7 @@ type Scheduler struct {
 	epoch  time.Time
 
 	mu       sync.Mutex
-	openings queue.Heap[*gate] // shut gates, by time since the epoch
+	openings minheap.Heap[*gate] // shut gates, by time since the epoch
 	timer    timer
 	alarm    time.Duration // when the timer fires, or never
 	drained  time.Duration // when it last did

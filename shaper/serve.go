@@ -7,13 +7,13 @@ import (
 )
 
 // This file decides who goes when. Between calls, every entry in a tree stands
-// behind a shut gate, so a flow with no shut gate above it passes nobody.
+// behind a shut gate or in a paused flow, so a flow with no shut gate above it passes nobody.
 
 // pass pays for up to size bytes of an empty leaf, if they need not wait. A
 // datagram is paid for whole or not at all.
 func (n *node) pass(now time.Time, size int) (paid int, ok bool) {
 	lane := n.queue.Lane()
-	paid, ok = size, true
+	paid, ok = size, !n.paused
 	// The loop has no early end, because looking at a bucket that leaves
 	// idleness is what trims it.
 	for g := range n.gates() {
@@ -21,7 +21,7 @@ func (n *node) pass(now time.Time, size int) (paid int, ok bool) {
 		switch {
 		case g.shut():
 			// A quiet flow's small message goes ahead of those that wait, on a loan.
-			ok = ok && size <= quantum && tokens >= float64(g.price(size)-g.price(quantum)) && n.queue.Quiet(quantum)
+			ok = ok && g.lends(size, tokens) && n.queue.Quiet(quantum)
 		case tokens < float64(g.least(now, lane, size)):
 			ok = false
 		case lane == queue.Streams:

@@ -75,9 +75,10 @@ const (
 // Settings are the limits of a [Shaper]. Every rate that is set applies. The
 // zero value limits nothing.
 type Settings struct {
-	Rate           Rate // for all flows together
-	ClientRate     Rate // for each client
-	ConnectionRate Rate // for each flow
+	Rate           Rate   // for all flows together
+	Trace          *Trace // in place of Rate
+	ClientRate     Rate   // for each client
+	ConnectionRate Rate   // for each flow
 
 	PacketRate       PacketRate // for all datagram flows together
 	ClientPacketRate PacketRate // for each client's
@@ -94,6 +95,9 @@ type Settings struct {
 	Queue    Amount
 	Overflow Overflow
 	Sharing  Sharing
+
+	// Paused lets nothing pass. Streams wait, and datagrams queue.
+	Paused bool
 }
 
 const (
@@ -114,7 +118,8 @@ const (
 // A Limit is one level of [Settings], with the defaults and times worked out.
 type Limit struct {
 	Rate        Rate
-	Burst       int // bytes
+	Trace       *Trace // if set, Rate is its mean
+	Burst       int    // bytes
 	PacketRate  PacketRate
 	PacketBurst int
 	// Queue bounds what waits. A figure that does not apply is [math.MaxInt].
@@ -126,8 +131,15 @@ type Levels struct{ Total, Client, Connection Limit }
 
 // Levels returns the limits that s puts in force.
 func (s Settings) Levels() Levels {
+	total := s.limit(s.Rate, s.PacketRate)
+	if s.Trace != nil {
+		total = s.limit(s.Trace.Mean(), s.PacketRate)
+		if total.Trace = s.Trace; s.Burst.Unit == DefaultUnit {
+			total.Burst = 0 // an unused chance is lost
+		}
+	}
 	return Levels{
-		Total:      s.limit(s.Rate, s.PacketRate),
+		Total:      total,
 		Client:     s.limit(s.ClientRate, s.ClientPacketRate),
 		Connection: s.limit(s.ConnectionRate, 0),
 	}

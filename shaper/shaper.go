@@ -26,8 +26,6 @@ package shaper
 import (
 	"container/list"
 	"math"
-	"net/netip"
-	"sync/atomic"
 
 	"github.com/weir/weir/queue"
 )
@@ -37,11 +35,9 @@ import (
 type Shaper struct {
 	root     node
 	settings Settings
-	// The settings, worked out for each level of the tree.
-	total, client, connection level
-	policed                   atomic.Bool // streams can overrun; read without the lock
+	class    *Class // of the settings, and of flows that have no other
 
-	clients map[netip.Prefix]*client
+	clients map[Client]*client
 	absent  list.List // of *client without flows, longest absent first
 	leaves  list.List // of *leaf
 	stats   Stats
@@ -50,7 +46,8 @@ type Shaper struct {
 // A level is what the nodes at one depth of the tree have in common.
 type level struct {
 	Limit
-	rules queue.Rules
+	rules  queue.Rules
+	paused bool
 }
 
 // Stats are a shaper's counters. For datagrams,
@@ -75,8 +72,9 @@ func New(settings Settings) *Shaper {
 
 // New returns a shaper that s drains.
 func (s *Scheduler) New(settings Settings) *Shaper {
-	shaper := &Shaper{clients: make(map[netip.Prefix]*client)}
-	shaper.root.init(s, nil, queue.Streams)
+	shaper := &Shaper{clients: make(map[Client]*client)}
+	shaper.root.sched = s
+	shaper.root.queue.Init(&shaper.root, nil, queue.Streams)
 	shaper.Set(settings)
 	return shaper
 }
@@ -88,15 +86,17 @@ func (s *Shaper) Set(settings Settings) {
 	now := sched.lock()
 	defer sched.unlock(now)
 
-	s.settings = settings
-	s.total, s.client, s.connection = settings.levels()
-	s.policed.Store(settings.Overflow == Reset && max(settings.Rate, settings.ClientRate, settings.ConnectionRate) > 0)
-	s.root.set(now, &s.total)
+	s.settings, s.class = settings, NewClass(settings)
+	s.root.set(now, &s.class.total)
 	for _, c := range s.clients {
-		c.set(now, &s.client)
+		if c.class == nil {
+			c.set(now, &s.class.client)
+		}
 	}
 	for l := range s.eachLeaf {
-		l.set(now, &s.connection)
+		if l.class == nil {
+			l.follow(now)
+		}
 	}
 	s.root.serve(now)
 	for l := range s.eachLeaf {
@@ -120,7 +120,16 @@ func (s *Shaper) Stats() Stats {
 	return stats
 }
 
-func (s Settings) levels() (total, client, connection level) {
+// A Class is settings for some of a shaper's flows, in place of its own. What
+// holds for all flows together stays the shaper's: Rate, Trace and PacketRate,
+// and Sharing, which must be the same. A class is immutable.
+type Class struct {
+	total, client, connection level
+	policed                   bool // streams can overrun
+}
+
+// NewClass returns the class of s.
+func NewClass(s Settings) *Class {
 	limits := s.Levels()
 	rules := queue.Rules{Sharing: s.Sharing, Slack: quantum}
 	if s.Overflow == DropOldest {
@@ -137,7 +146,10 @@ func (s Settings) levels() (total, client, connection level) {
 			narrowest = min(narrowest, float64(l.Rate))
 			rules.Slack = during(slack, narrowest)
 		}
-		return level{l, rules}
+		return level{Limit: l, rules: rules}
 	}
-	return next(limits.Total), next(limits.Client), next(limits.Connection)
+	c := &Class{total: next(limits.Total), client: next(limits.Client), connection: next(limits.Connection)}
+	c.connection.paused = s.Paused
+	c.policed = s.Overflow == Reset && !math.IsInf(narrowest, 1)
+	return c
 }

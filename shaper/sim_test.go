@@ -4,10 +4,11 @@ import (
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
-	"net/netip"
+	"strconv"
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/minheap"
 	"github.com/weir/weir/queue"
 )
 
@@ -19,7 +20,7 @@ type sim struct {
 	*Shaper
 	memory *queue.Memory
 	now    time.Duration
-	events queue.Heap[func()]
+	events minheap.Heap[func()]
 	late   func() time.Duration
 	drains int
 }
@@ -55,7 +56,7 @@ func (s *sim) runLate(seed uint64) *sim {
 
 type simTimer struct {
 	sim   *sim
-	event queue.Slot[func()]
+	event minheap.Slot[func()]
 }
 
 func (t *simTimer) Reset(d time.Duration) bool {
@@ -64,7 +65,7 @@ func (t *simTimer) Reset(d time.Duration) bool {
 }
 
 func (s *sim) after(d time.Duration, f func()) {
-	s.events.Put(&queue.Slot[func()]{Value: f}, int64(s.now+d))
+	s.events.Put(&minheap.Slot[func()]{Value: f}, int64(s.now+d))
 }
 
 // every calls f now and after each pause, for a length of time.
@@ -84,8 +85,8 @@ func (s *sim) run(d time.Duration) {
 	s.now = end
 }
 
-func clientNumber(n int) netip.Prefix {
-	return ClientPrefix{}.Of(netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}))
+func clientNumber(n int) Client {
+	return Client{Group: strconv.Itoa(n)}
 }
 
 // A ledger records what passed, and when.
@@ -134,7 +135,7 @@ const endless = math.MaxInt
 
 func (s *sim) writer(client int, also ...*ledger) *writer {
 	w := &writer{sim: s, chunk: 8 << 20, also: also}
-	w.stream = s.OpenStream(clientNumber(client), w)
+	w.stream = s.OpenStream(clientNumber(client), nil, w)
 	return w
 }
 
@@ -178,7 +179,7 @@ type sender struct {
 
 func (s *sim) sender(client int, also ...*ledger) *sender {
 	d := &sender{sim: s, also: also, scratch: make([]byte, MaxDatagram)}
-	d.flow = s.OpenFlow(clientNumber(client), d)
+	d.flow = s.OpenFlow(clientNumber(client), nil, d)
 	return d
 }
 

@@ -3,7 +3,6 @@ package shaper
 import (
 	"errors"
 	"net"
-	"net/netip"
 	"time"
 
 	"github.com/weir/weir/queue"
@@ -26,10 +25,11 @@ type Stream struct {
 	overran bool
 }
 
-// OpenStream returns a stream of the given client. The caller must close it.
-func (s *Shaper) OpenStream(client netip.Prefix, waker Waker) *Stream {
+// OpenStream returns a stream of the given client, under class or, if that is
+// nil, the shaper's settings. The caller must close it.
+func (s *Shaper) OpenStream(client Client, class *Class, waker Waker) *Stream {
 	stream := &Stream{waker: waker}
-	s.open(&stream.leaf, stream, queue.Streams, client)
+	s.open(&stream.leaf, stream, queue.Streams, client, class)
 	return stream
 }
 
@@ -92,7 +92,7 @@ func (s *Stream) Withdraw() {
 
 // Policed reports whether the stream can overrun its queue. Only what is
 // claimed counts, so its user should then claim all that the sender has sent.
-func (s *Stream) Policed() bool { return s.shaper.policed.Load() }
+func (s *Stream) Policed() bool { return s.policed.Load() }
 
 // Close withdraws the stream for good. It may be called more than once.
 func (s *Stream) Close() {

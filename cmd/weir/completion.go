@@ -28,7 +28,7 @@ _weir() {
 if [[ $funcstack[1] == _weir ]]; then _weir; else compdef _weir weir; fi
 `,
 	"fish": `complete -c weir -f -a '(weir (commandline -opc)[2..][1] --generate-bash-completion 2>/dev/null)'
-complete -c weir -n '__fish_seen_subcommand_from run check' -s c -l config -r -F
+complete -c weir -n '__fish_seen_subcommand_from run exec check' -s c -l config -r -F
 `,
 }
 

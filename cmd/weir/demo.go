@@ -14,16 +14,17 @@ func demoCommand() *cli.Command {
 		Name:      "demo",
 		Usage:     "shape TCP and UDP on loopback for five seconds, and print asked beside measured",
 		UsageText: "weir demo [flags]",
-		Description: `It needs nothing else. Without a limit it uses 10mbit down and 2mbit up.
+		Description: `It needs nothing else. Without any shaping it uses 10mbit down and 2mbit up.
 
 ` + directionsHelp + `
 
 Examples:
    weir demo
+   weir demo --profile 3g --loss 2%
    weir demo --rate 1gbit --protocol tcp
    weir demo --down-rate 256kbit --up-rate 64kbit --queue 20ms`,
 		Flags: append(
-			keyFlags("listen", "upstream", "drain", "connect-timeout", "idle-timeout", "max-connections", "udp-replies", "client-prefix-ipv4", "client-prefix-ipv6"),
+			keyFlags("listen", "upstream", "drain", "connect-timeout", "idle-timeout", "max-connections", "udp-replies", "client-prefix-ipv4", "client-prefix-ipv6", "allow", "deny"),
 			processFlags("error")...),
 		Action: func(c *cli.Context) error {
 			// The addresses only make it valid: the demo picks its own.

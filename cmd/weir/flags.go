@@ -28,7 +28,11 @@ func keyFlags(except ...string) (flags []cli.Flag) {
 		config.ShapingScope: "Shaping",
 	}
 	for _, f := range config.Flags() {
-		if !slices.Contains(except, f.Name) {
+		switch {
+		case slices.Contains(except, f.Name):
+		case f.Repeats:
+			flags = append(flags, &cli.StringSliceFlag{Name: f.Name, Usage: f.Help, Category: categories[f.Scope]})
+		default:
 			flags = append(flags, &cli.StringFlag{Name: f.Name, Usage: f.Help, Category: categories[f.Scope], Hidden: f.Scope == config.DirectionScope})
 		}
 	}
@@ -43,7 +47,7 @@ func processFlags(level string) []cli.Flag {
 	}
 }
 
-// loadConfig reads the file, or else the flags, with defaults for those not given.
+// loadConfig is readConfig for a command without arguments.
 func loadConfig(c *cli.Context, defaults map[string]string) (config.Config, error) {
 	if c.Args().Present() {
 		if arg := c.Args().First(); strings.HasSuffix(arg, ".toml") {
@@ -51,10 +55,22 @@ func loadConfig(c *cli.Context, defaults map[string]string) (config.Config, erro
 		}
 		return config.Config{}, usagef("unexpected argument %q: a value with a space needs quotes; see %s --help", c.Args().First(), c.Command.HelpName)
 	}
+	return readConfig(c, defaults)
+}
+
+// readConfig reads the file, or else the flags, with defaults for those not given.
+func readConfig(c *cli.Context, defaults map[string]string) (config.Config, error) {
 	var given []string
+	values := make(map[string][]string)
 	for _, f := range config.Flags() {
+		if value, ok := defaults[f.Name]; ok {
+			values[f.Name] = []string{value}
+		}
 		if c.IsSet(f.Name) {
 			given = append(given, "--"+f.Name)
+			if values[f.Name] = []string{c.String(f.Name)}; f.Repeats {
+				values[f.Name] = c.StringSlice(f.Name)
+			}
 		}
 	}
 
@@ -70,13 +86,7 @@ func loadConfig(c *cli.Context, defaults map[string]string) (config.Config, erro
 	case given == nil && defaults == nil:
 		return config.Config{}, usagef("give --config FILE, or --listen and --upstream; see %s --help", c.Command.HelpName)
 	}
-	return config.FromFlags(func(name string) (string, bool) {
-		if c.IsSet(name) {
-			return c.String(name), true
-		}
-		value, ok := defaults[name]
-		return value, ok
-	})
+	return config.FromFlags(func(name string) []string { return values[name] })
 }
 
 func loadOptions(c *cli.Context) (options proxy.Options, err error) {

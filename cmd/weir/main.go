@@ -1,4 +1,4 @@
-// Command weir is a TCP and UDP proxy that limits bandwidth.
+// Command weir is a TCP and UDP proxy that limits bandwidth and imitates bad links.
 package main
 
 import (
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	_ "time/tzdata" // for rules with hours, on systems without zone files
 
 	"github.com/urfave/cli/v2"
 
@@ -30,6 +31,9 @@ func main() {
 	if err == nil {
 		return
 	}
+	if code, ok := errors.AsType[status](err); ok {
+		os.Exit(int(code))
+	}
 	if problems, ok := errors.AsType[config.Errors](err); ok {
 		fmt.Fprintln(os.Stderr, problems) // as a compiler prints them, for editors to follow
 		os.Exit(misuse)
@@ -45,19 +49,21 @@ func main() {
 func newApp() *cli.App {
 	app := &cli.App{
 		Name:      "weir",
-		Usage:     "a TCP and UDP proxy that limits bandwidth",
+		Usage:     "a TCP and UDP proxy that limits bandwidth and imitates bad links",
 		UsageText: "weir COMMAND [flags]",
 		Description: `Examples:
    weir demo
    weir run --listen 8080 --upstream app.internal:80 --rate 10mbit
+   weir exec --profile 3g -- curl https://example.com
    weir check --config weir.toml
    weir run --config weir.toml`,
-		Version:              version(),
-		Commands:             []*cli.Command{runCommand(), checkCommand(), demoCommand(), completionCommand()},
-		EnableBashCompletion: true,
-		BashComplete:         completeWords,
-		OnUsageError:         badFlag,
-		ExitErrHandler:       func(*cli.Context, error) {}, // main exits
+		Version:                   version(),
+		Commands:                  []*cli.Command{runCommand(), execCommand(), checkCommand(), demoCommand(), profilesCommand(), completionCommand()},
+		DisableSliceFlagSeparator: true, // a rule may have commas
+		EnableBashCompletion:      true,
+		BashComplete:              completeWords,
+		OnUsageError:              badFlag,
+		ExitErrHandler:            func(*cli.Context, error) {}, // main exits
 		Action: func(c *cli.Context) error {
 			if !c.Args().Present() {
 				return cli.ShowAppHelp(c)

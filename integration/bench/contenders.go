@@ -26,6 +26,7 @@ type work struct {
 	rate   shaper.Rate
 	shared bool // one limit for all connections, instead of one each
 	udp    bool
+	delay  time.Duration // each way
 	queue  time.Duration // for datagrams; without one they are not expected to be shaped
 
 	listen, upstream string
@@ -92,6 +93,7 @@ func launchWeir(c contender, w work) (*process.Process, error) {
 		protocol = "both"
 	}
 	text := fmt.Sprintf("[proxy.bench]\nlisten = %q\nupstream = %q\nprotocol = %q\n%s = \"%.0fB/s\"\n", w.listen, w.upstream, protocol, key, w.rate)
+	text += fmt.Sprintf("delay = %q\n", w.delay)
 	if w.queue > 0 {
 		text += fmt.Sprintf("queue = %q\n", w.queue)
 	}
@@ -99,7 +101,7 @@ func launchWeir(c contender, w work) (*process.Process, error) {
 }
 
 func launchHAProxy(c contender, w work) (*process.Process, error) {
-	if w.udp {
+	if w.udp || w.delay > 0 {
 		return nil, errors.ErrUnsupported
 	}
 	limit := fmt.Sprintf("default-limit %.0f default-period 1s", w.rate)
@@ -125,7 +127,7 @@ listen bench
 }
 
 func launchNginx(c contender, w work) (*process.Process, error) {
-	if w.shared || w.queue > 0 {
+	if w.shared || w.queue > 0 || w.delay > 0 {
 		return nil, errors.ErrUnsupported
 	}
 	var module, udp string
@@ -178,13 +180,17 @@ func launchToxiproxy(c contender, w work) (*process.Process, error) {
 		}
 		return nil
 	}
-	const toxic = `{"type": "bandwidth", "stream": %q, "attributes": {"rate": %.0f}}`
-	if err = errors.Join(
+	err = errors.Join(
 		p.Await(func() bool { return accepts(api) }),
-		post("/proxies", fmt.Sprintf(`{"name": "bench", "listen": %q, "upstream": %q}`, w.listen, w.upstream)),
-		post("/proxies/bench/toxics", fmt.Sprintf(toxic, "upstream", w.rate/shaper.KB)),
-		post("/proxies/bench/toxics", fmt.Sprintf(toxic, "downstream", w.rate/shaper.KB)),
-	); err != nil {
+		post("/proxies", fmt.Sprintf(`{"name": "bench", "listen": %q, "upstream": %q}`, w.listen, w.upstream)))
+	const toxic = `{"type": %q, "stream": %q, "attributes": {%q: %d}}`
+	for _, stream := range []string{"upstream", "downstream"} {
+		err = errors.Join(err, post("/proxies/bench/toxics", fmt.Sprintf(toxic, "bandwidth", stream, "rate", int(w.rate/shaper.KB))))
+		if w.delay > 0 {
+			err = errors.Join(err, post("/proxies/bench/toxics", fmt.Sprintf(toxic, "latency", stream, "latency", w.delay.Milliseconds())))
+		}
+	}
+	if err != nil {
 		p.Kill()
 		return nil, err
 	}

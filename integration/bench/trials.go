@@ -22,6 +22,12 @@ var trials = []trial{
 	{fairness, []row{{"Two clients with 20 and 1 connections on one limit, Jain's index", "%.4f", atLeast(0.99)}}},
 	{smallRequests, []row{{"Small request beside 8 downloads on 10 Mbit/s, p99", "%.2f ms", atMost(5, " ms")}}},
 	{hiddenUpload, []row{{"Upload hidden in buffers at 1 Mbit/s", "%.2f MB", belowBest(0.33)}}},
+	{excessDelay, []row{{"Delay of 10 ms each way: excess round trip, median", "%.2f ms", belowBest(0.5)}}},
+	{longFatLink, []row{
+		{"1 Gbit/s with a delay of 100 ms each way", "%.0f Mbit/s", atLeast(998)},
+		{"…its CPU s/GB", "%.2f", belowBest(0.5)},
+		{"…and its memory, over rate × delay", "%.2f", atMost(2, "")},
+	}},
 	{cost(work{rate: shaper.Gbit}, 1), []row{{"CPU s/GB at 1 Gbit/s", "%.2f", belowBest(0.75)}}},
 	{cost(work{rate: unreachable}, 1), []row{
 		{"CPU s/GB, one connection flat out under a limit that it cannot reach", "%.2f", belowBest(0.5)},

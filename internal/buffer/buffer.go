@@ -17,8 +17,9 @@ var pools [len(sizes)]sync.Pool
 
 // A Buffer is a borrowed slice. Its holder may shorten Bytes from the end.
 type Buffer struct {
-	Bytes []byte
-	class int
+	Bytes  []byte
+	class  int
+	budget Budget // that it counts against, if any
 }
 
 // Get returns a buffer of n bytes, at most Max, with undefined contents.
@@ -42,21 +43,31 @@ type Budget interface {
 const overhead = 96
 
 // Hold is like Get for a buffer that will be kept for a while. It returns nil
-// if the budget has no room. The buffer goes back by [Buffer.Release].
+// if the budget has no room.
 func Hold(budget Budget, n int) *Buffer {
 	b := Get(n)
 	if !budget.Reserve(cap(b.Bytes) + overhead) {
 		b.Put()
 		return nil
 	}
+	b.budget = budget
 	return b
 }
 
-// Put gives back a buffer that came from Get.
-func (b *Buffer) Put() { pools[b.class].Put(b) }
+// Borrow is like Hold, but if the budget has no room it returns up to 2 KiB
+// outside of it. A stream may have one such buffer, so that it never stands still.
+func Borrow(budget Budget, n int) *Buffer {
+	if b := Hold(budget, n); b != nil {
+		return b
+	}
+	return Get(min(n, 2<<10))
+}
 
-// Release gives back a buffer that came from Hold.
-func (b *Buffer) Release(budget Budget) {
-	budget.Release(cap(b.Bytes) + overhead)
-	b.Put()
+// Put gives the buffer back.
+func (b *Buffer) Put() {
+	if b.budget != nil {
+		b.budget.Release(cap(b.Bytes) + overhead)
+		b.budget = nil
+	}
+	pools[b.class].Put(b)
 }

@@ -24,8 +24,8 @@ const (
 
 // A Demo is one run.
 type Demo struct {
-	// Config has one proxy, whose addresses are replaced. If it has no limit, it
-	// is given one.
+	// Config has one proxy, whose addresses are replaced. If it shapes nothing, it
+	// is given limits.
 	Config  config.Config
 	Options proxy.Options
 	Out     io.Writer
@@ -36,7 +36,7 @@ type Demo struct {
 // Run takes about five seconds, or until ctx is done.
 func (d Demo) Run(ctx context.Context) error {
 	p := d.Config.Proxies[0]
-	if !limits(p.Up) && !limits(p.Down) {
+	if p.Up == (config.Shaping{}) && p.Down == (config.Shaping{}) {
 		p.Up.Rate, p.Down.Rate = 2*shaper.Mbit, 10*shaper.Mbit
 	}
 	var phases []phase
@@ -57,16 +57,17 @@ func (d Demo) Run(ctx context.Context) error {
 		}
 		results = append(results, r...)
 	}
+	if len(p.Rules) > 0 || p.Up.Trace != nil || p.Down.Trace != nil {
+		fmt.Fprintln(d.Out, "What is asked leaves out rules, and is a trace's mean. Both start anew for each protocol.")
+	}
 	return d.print(results)
 }
 
-func limits(s shaper.Settings) bool { return narrowest(s, 1) > 0 }
-
 // narrowest returns the rate that one flow gets, or zero if it has no limit.
 // Datagram buckets count only if there is a datagram size.
-func narrowest(s shaper.Settings, datagram int) (least shaper.Rate) {
+func narrowest(s config.Shaping, datagram int) (least shaper.Rate) {
 	size := shaper.Rate(datagram)
-	for _, r := range []shaper.Rate{s.Rate, s.ClientRate, s.ConnectionRate, shaper.Rate(s.PacketRate) * size, shaper.Rate(s.ClientPacketRate) * size} {
+	for _, r := range []shaper.Rate{s.Limits(shaper.Fair).Levels().Total.Rate, s.ClientRate, s.ConnectionRate, shaper.Rate(s.PacketRate) * size, shaper.Rate(s.ClientPacketRate) * size} {
 		if r > 0 && (least == 0 || r < least) {
 			least = r
 		}

@@ -21,6 +21,8 @@ type phase interface {
 	prepare(ctx context.Context, group *sync.WaitGroup, p config.Proxy) probe.Handlers
 	// start begins the client's side.
 	start(ctx context.Context, group *sync.WaitGroup, address string) error
+	// lead is how long the first bytes take to arrive.
+	lead() time.Duration
 	meter(config.Direction) *probe.Meter
 	// judge returns what was asked of a direction, and what else there is to say.
 	judge(config.Direction, listener.Stats) (asked shaper.Rate, note string)
@@ -59,7 +61,7 @@ func (d Demo) runPhase(ctx context.Context, ph phase, p config.Proxy, length tim
 	var results []result
 	end, stats := time.Now(), server.Snapshot().Proxies[p.Name]
 	for _, direction := range []config.Direction{config.Down, config.Up} {
-		r := result{name: ph.name() + " " + string(direction), measured: shaper.Rate(ph.meter(direction).Rate(start.Add(warmUp), end))}
+		r := result{name: ph.name() + " " + string(direction), measured: shaper.Rate(ph.meter(direction).Rate(start.Add(warmUp+ph.lead()), end))}
 		r.asked, r.note = ph.judge(direction, stats)
 		results = append(results, r)
 	}

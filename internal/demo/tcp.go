@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/probe"
@@ -38,6 +39,11 @@ func (t *tcpPhase) start(ctx context.Context, group *sync.WaitGroup, address str
 	return nil
 }
 
+func (t *tcpPhase) lead() time.Duration {
+	up, down := t.proxy.Up, t.proxy.Down
+	return max(up.ConnectDelay, down.ConnectDelay) + max(up.Delay, down.Delay)
+}
+
 func (t *tcpPhase) meter(d config.Direction) *probe.Meter {
 	if d == config.Up {
 		return &t.up
@@ -46,8 +52,12 @@ func (t *tcpPhase) meter(d config.Direction) *probe.Meter {
 }
 
 func (t *tcpPhase) judge(d config.Direction, stats listener.Stats) (shaper.Rate, string) {
-	asked := narrowest(*t.proxy.Shaping(d), 0)
-	switch {
+	asked, faults := narrowest(*t.proxy.Shaping(d), 0), t.proxy.Shaping(d).Faults(t.proxy.Shaping(d.Opposite()))
+	switch most := faults.StreamRate(); {
+	case stats.Cut > 0:
+		return asked, "the connection was cut"
+	case most > 0 && (asked == 0 || most < asked):
+		return most, "what TCP achieves under that loss and round trip"
 	case stats.Overrun > 0:
 		return asked, "reset: a bulk transfer overruns any queue"
 	case asked == 0:

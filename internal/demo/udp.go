@@ -21,12 +21,14 @@ const mostOffered = 500 * shaper.Mbit
 type udpPhase struct{ up, down udpDirection }
 
 type udpDirection struct {
+	shaping        config.Shaping
 	sender         probe.Sender
 	limit, offered shaper.Rate
 	tally          probe.Tally
 }
 
-func (d *udpDirection) plan(s shaper.Settings) {
+func (d *udpDirection) plan(s config.Shaping) {
+	d.shaping = s
 	// Slow links get small datagrams, so that there are enough to measure.
 	size := 1200
 	if bytes := narrowest(s, 0); bytes > 0 {
@@ -37,7 +39,7 @@ func (d *udpDirection) plan(s shaper.Settings) {
 		d.offered = min(2*d.limit, mostOffered)
 	}
 	d.sender = probe.Sender{Size: size, PerSecond: float64(d.offered) / float64(size)}
-	levels := s.Levels()
+	levels := s.Limits(shaper.Fair).Levels()
 	for _, l := range []shaper.Limit{levels.Total, levels.Client, levels.Connection} {
 		d.sender.Ahead = max(d.sender.Ahead, l.Burst/size, l.PacketBurst)
 	}
@@ -79,6 +81,8 @@ func (u *udpPhase) direction(d config.Direction) *udpDirection {
 	return &u.down
 }
 
+func (u *udpPhase) lead() time.Duration { return u.up.shaping.Delay + u.down.shaping.Delay }
+
 func (u *udpPhase) meter(d config.Direction) *probe.Meter { return &u.direction(d).tally.Meter }
 
 func (u *udpPhase) judge(d config.Direction, stats listener.Stats) (shaper.Rate, string) {
@@ -86,10 +90,14 @@ func (u *udpPhase) judge(d config.Direction, stats listener.Stats) (shaper.Rate,
 	if d == config.Up {
 		traffic = stats.Up
 	}
-	note := fmt.Sprintf("offered %s: %d of %d dropped, median wait %s", config.FormatBits(dir.offered),
-		traffic.Drops.Total(), traffic.Offered, dir.tally.Wait(0.5).Round(100*time.Microsecond))
-	if dir.offered < dir.limit {
-		return dir.offered, note + "; the demo cannot offer more"
+	lost := traffic.Drops[listener.Lost]
+	note := fmt.Sprintf("offered %s: %d of %d dropped", config.FormatBits(dir.offered), traffic.Drops.Total()-lost, traffic.Offered)
+	if dir.shaping.Loss > 0 {
+		note += fmt.Sprintf(", %.1f%% lost", 100*float64(lost)/float64(max(1, lost+traffic.Delivered+traffic.Delayed-traffic.Duplicated)))
 	}
-	return dir.limit, note
+	note += fmt.Sprint(", median transit ", dir.tally.Wait(0.5).Round(100*time.Microsecond))
+	if dir.offered < dir.limit {
+		note += "; the demo cannot offer more"
+	}
+	return min(dir.offered, dir.limit) * shaper.Rate((1-dir.shaping.Loss)*(1+dir.shaping.Duplicate)), note
 }

@@ -1,7 +1,6 @@
 package sock
 
 import (
-	"os"
 	"slices"
 	"time"
 
@@ -63,22 +62,10 @@ func (p *pace) judge(now time.Time, got haul) bool {
 	return p.gathering
 }
 
-// A gatherer reads a poller's busy sockets after each pause. Go's timers are
-// too coarse for that, so it has a timerfd.
+// A gatherer reads a poller's busy sockets after each pause.
 type gatherer struct {
-	timer   int
+	alarm   *alarm
 	sockets []*packets
-}
-
-func (g *gatherer) init(p *poller) (err error) {
-	if g.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
-		return os.NewSyscallError("timerfd_create", err)
-	}
-	// Edge-triggered, it need not be read: setting it again clears it.
-	if err = p.add(g.timer, g, unix.EPOLLIN|unix.EPOLLET); err != nil {
-		closeFD(g.timer)
-	}
-	return err
 }
 
 // consider takes over a socket that was just woken, if it is busy.
@@ -88,16 +75,16 @@ func (g *gatherer) consider(p *packets, got haul) {
 	}
 	p.watch(0)
 	if g.sockets = append(g.sockets, p); len(g.sockets) == 1 {
-		setTimer(g.timer, int64(gatherPause))
+		g.alarm.Within(gatherPause)
 	}
 }
 
-func (g *gatherer) ready(uint32) {
+func (g *gatherer) Wake() {
 	pause := gatherPause
 	g.sockets = slices.DeleteFunc(g.sockets, func(p *packets) bool {
 		got := p.receive()
 		if got.messages == inboxSize {
-			pause = 1 // there is more
+			pause = 0 // there is more
 		}
 		if p.pace.judge(time.Now(), got) {
 			return false
@@ -106,6 +93,6 @@ func (g *gatherer) ready(uint32) {
 		return true
 	})
 	if len(g.sockets) > 0 {
-		setTimer(g.timer, int64(pause))
+		g.alarm.Within(pause)
 	}
 }

@@ -85,6 +85,8 @@ func (n *native) Dial(to netip.AddrPort) (Packets, error) {
 	return newPackets(n, fd, true), nil
 }
 
+func (n *native) NewAlarm(waker Waker) Alarm { return n.poller().clock.newAlarm(waker) }
+
 func (n *native) Descriptors() int { return 2*len(n.pollers) + 2*n.pipes.limit }
 
 func (n *native) Close() {

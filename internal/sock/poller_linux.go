@@ -14,9 +14,10 @@ type watcher interface{ ready(events uint32) }
 
 // A poller is an epoll instance, and the goroutine that handles its events.
 type poller struct {
-	fd   int
-	file *os.File // the same, as Go's poller knows it
-	done chan struct{}
+	fd    int
+	file  *os.File // the same, as Go's poller knows it
+	done  chan struct{}
+	clock clock
 
 	mu       sync.Mutex
 	watchers map[int32]watcher
@@ -33,10 +34,11 @@ func newPoller() (*poller, error) {
 	}
 	_ = unix.SetNonblock(fd, true) // which has os.NewFile poll it
 	p := &poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll"), done: make(chan struct{}), watchers: make(map[int32]watcher)}
-	if err := p.gatherer.init(p); err != nil {
+	if err := p.clock.init(p); err != nil {
 		_ = p.file.Close()
 		return nil, err
 	}
+	p.gatherer.alarm = p.clock.newAlarm(&p.gatherer)
 	go p.run()
 	return p, nil
 }
@@ -102,5 +104,5 @@ func (p *poller) drop(fd int) {
 func (p *poller) close() {
 	_ = p.file.Close()
 	<-p.done
-	closeFD(p.gatherer.timer)
+	p.clock.close()
 }

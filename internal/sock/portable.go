@@ -35,6 +35,8 @@ func (n *portable) Dial(to netip.AddrPort) (Packets, error) {
 	return newPortablePackets(n, c), nil
 }
 
+func (n *portable) NewAlarm(waker Waker) Alarm { return &portableAlarm{waker: waker} }
+
 func (n *portable) Descriptors() int { return 0 }
 
 func (n *portable) Close() { n.workers.Wait() }

@@ -11,12 +11,8 @@ import (
 	"github.com/weir/weir/internal/buffer"
 )
 
-const (
-	// smallBuffer is what a portable stream makes do with at the memory bound.
-	smallBuffer = 2 << 10
-	// faultPoll is how often a stream that is not being read looks for a reset.
-	faultPoll = 500 * time.Millisecond
-)
+// faultPoll is how often a stream that is not being read looks for a reset.
+const faultPoll = 500 * time.Millisecond
 
 // A portableStream reads and writes on goroutines, one buffer at a time.
 type portableStream struct {
@@ -24,13 +20,14 @@ type portableStream struct {
 	conn    *net.TCPConn
 	raw     syscall.RawConn
 	waker   Waker
+	alarm   portableAlarm
 
 	// failing is held across a write or a poll and the noting of its error. The
 	// kernel reports a reset just once, and a read then finds a clean end.
 	failing sync.Mutex
 
 	mu      sync.Mutex
-	in      loan
+	in      *buffer.Buffer
 	unread  []byte // of in
 	reading bool
 	writing bool
@@ -40,32 +37,15 @@ type portableStream struct {
 	poll    *time.Timer
 }
 
-// A loan is a buffer, and whether it counts against memory.
-type loan struct {
-	*buffer.Buffer
-	counted bool
-}
-
-func (n *portable) borrow(size int) loan {
-	if size > smallBuffer {
-		if b := buffer.Hold(n.memory, size); b != nil {
-			return loan{b, true}
-		}
+func giveBack(b **buffer.Buffer) {
+	if *b != nil {
+		(*b).Put()
+		*b = nil
 	}
-	return loan{buffer.Get(min(size, smallBuffer)), false}
-}
-
-func (n *portable) giveBack(l *loan) {
-	if l.counted {
-		l.Release(n.memory)
-	} else if l.Buffer != nil {
-		l.Put()
-	}
-	*l = loan{}
 }
 
 func newPortableStream(n *portable, c *net.TCPConn, waker Waker) *portableStream {
-	s := &portableStream{network: n, conn: c, waker: waker}
+	s := &portableStream{network: n, conn: c, waker: waker, alarm: portableAlarm{waker: waker}}
 	s.raw, _ = c.SyscallConn() // fails only for the zero conn
 	_ = c.SetLinger(0)         // fails only if the peer is gone, which a read finds out
 	_ = s.raw.Control(limitUnsent)
@@ -87,10 +67,10 @@ func (s *portableStream) readMore() {
 }
 
 func (s *portableStream) read() {
-	var in loan
+	var in *buffer.Buffer
 	n, err := 0, awaitReadable(s.raw)
 	if err == nil {
-		in = s.network.borrow(buffer.Max)
+		in = buffer.Borrow(s.network.memory, buffer.Max)
 		n, err = s.conn.Read(in.Bytes)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -104,7 +84,7 @@ func (s *portableStream) read() {
 	if n > 0 && !s.closed {
 		s.in, s.unread = in, in.Bytes[:n]
 	} else {
-		s.network.giveBack(&in)
+		giveBack(&in)
 	}
 	s.pollLater()
 	s.mu.Unlock()
@@ -174,7 +154,7 @@ func (s *portableStream) Discard(n int) {
 	defer s.mu.Unlock()
 	if s.unread = s.unread[n:]; len(s.unread) == 0 {
 		s.unread = nil
-		s.network.giveBack(&s.in)
+		giveBack(&s.in)
 		s.readMore()
 	}
 }
@@ -189,7 +169,7 @@ func (s *portableStream) Write(p []byte) int {
 	if !s.Writable() {
 		return 0
 	}
-	out := s.network.borrow(len(p))
+	out := buffer.Borrow(s.network.memory, min(len(p), buffer.Max))
 	n := copy(out.Bytes, p)
 	s.mu.Lock()
 	s.writing = true
@@ -198,13 +178,13 @@ func (s *portableStream) Write(p []byte) int {
 	return n
 }
 
-func (s *portableStream) write(out loan) {
+func (s *portableStream) write(out *buffer.Buffer) {
 	s.failing.Lock()
 	if _, err := s.conn.Write(out.Bytes); err != nil {
 		s.fail(faultOf(err))
 	}
 	s.failing.Unlock()
-	s.network.giveBack(&out)
+	giveBack(&out)
 
 	s.mu.Lock()
 	s.writing = false
@@ -215,6 +195,8 @@ func (s *portableStream) write(out loan) {
 func (s *portableStream) Forward(dst Stream, n int) int { return Copy(dst, s, n) }
 
 func (s *portableStream) Yield() { s.network.workers.Go(s.waker.Wake) }
+
+func (s *portableStream) Alarm() Alarm { return &s.alarm }
 
 func (s *portableStream) Unsent() (n int) {
 	_ = s.raw.Control(func(fd uintptr) { n = unsent(fd) }) // closed: nothing is unsent
@@ -232,9 +214,10 @@ func (s *portableStream) CloseWrite() {
 }
 
 func (s *portableStream) Close(clean bool) {
+	s.alarm.Stop()
 	s.mu.Lock()
 	s.closed, s.ended, s.unread = true, true, nil
-	s.network.giveBack(&s.in)
+	giveBack(&s.in)
 	if s.poll != nil {
 		s.poll.Stop()
 	}

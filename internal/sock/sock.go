@@ -52,6 +52,8 @@ type Network interface {
 	Listen(c *net.UDPConn) (Packets, error)
 	// Dial returns a socket that talks to one address.
 	Dial(to netip.AddrPort) (Packets, error)
+	// NewAlarm returns an alarm that is not set.
+	NewAlarm(waker Waker) Alarm
 	// Descriptors returns the most that the network holds beside its sockets.
 	Descriptors() int
 	// Close frees the network, once its sockets are closed.

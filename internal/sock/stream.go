@@ -65,6 +65,8 @@ type Stream interface {
 	Forward(dst Stream, n int) int
 	// Yield has the waker told again soon, after other sockets have had a turn.
 	Yield()
+	// Alarm returns one for the same waker, which closing stops.
+	Alarm() Alarm
 	// Unsent returns the written bytes that the peer has not acknowledged.
 	Unsent() int
 

@@ -23,6 +23,7 @@ type stream struct {
 	watched uint32
 	full    bool // the last write found no room
 	fault   Fault
+	alarm   *alarm
 	pipe    *pipe // holds what was forwarded to this stream and did not fit
 }
 
@@ -163,6 +164,13 @@ func (s *stream) Yield() {
 	s.poller.change(s.fd, s.watched|unix.EPOLLET)
 }
 
+func (s *stream) Alarm() Alarm {
+	if s.alarm == nil {
+		s.alarm = s.poller.clock.newAlarm(s.waker)
+	}
+	return s.alarm
+}
+
 func (s *stream) Unsent() int { return unsent(uintptr(s.fd)) }
 
 func (s *stream) Fault() Fault {
@@ -179,6 +187,9 @@ func (s *stream) CloseWrite() {
 }
 
 func (s *stream) Close(clean bool) {
+	if s.alarm != nil {
+		s.alarm.Stop()
+	}
 	if s.pipe != nil {
 		s.network.pipes.put(s.pipe)
 		s.pipe = nil

@@ -1,4 +1,5 @@
-package queue
+// Package minheap is a priority queue whose members can move and leave.
+package minheap
 
 import "container/heap"
 

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/weir/weir/internal/child"
+	"github.com/weir/weir/listener"
+)
+
+// A status ends weir with that exit status, and nothing more to say.
+type status int //nolint:errname // it is no error of weir's
+
+func (status) Error() string { return "the command failed" }
+
+func execCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "exec",
+		Usage:     "run a command behind a shaped forward proxy, or beside proxies",
+		UsageText: "weir exec [flags] -- COMMAND [ARGUMENT...]",
+		Description: `It starts a forward proxy on a free loopback port, and points the command's proxy
+variables at it. With --upstream or --config it runs those proxies instead.
+WEIR_ADDRESS holds the first proxy's address.
+
+It exits as the command did, but fails if nothing came through weir.
+
+` + directionsHelp + `
+
+Examples:
+   weir exec --profile 3g -- curl https://example.com
+   weir exec --profile 3g --loss 2% --rule 'after=10s for=5s state=stall' -- git clone https://example.com/repo
+   weir exec --listen 5433 --upstream localhost:5432 --delay 50ms -- psql -h 127.0.0.1 -p 5433`,
+		Flags: slices.Concat(
+			[]cli.Flag{configFlag(), &cli.BoolFlag{Name: "allow-unused", Usage: "succeed even if nothing came through weir"}},
+			keyFlags(), processFlags("warn")),
+		Action: func(c *cli.Context) error {
+			if !c.Args().Present() {
+				return usagef("give the command to run, after --; see %s --help", c.Command.HelpName)
+			}
+			cfg, err := readConfig(c, map[string]string{"listen": "0", "upstream": listener.Forward})
+			if err != nil {
+				return err
+			}
+			options, err := loadOptions(c)
+			if err != nil {
+				return err
+			}
+			code, err := child.Command{
+				Args: c.Args().Slice(), Config: cfg, Options: options, Report: c.App.ErrWriter,
+				AllowUnused: c.Bool("allow-unused"), Interactive: term.IsTerminal(int(os.Stdin.Fd())),
+			}.Run(c.Context)
+			if err == nil && code != 0 {
+				return status(code)
+			}
+			return err
+		},
+	}
+}

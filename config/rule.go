@@ -1,0 +1,138 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/shaper/fault"
+)
+
+// A Rule is conditions plus shaping keys. It applies while all of its conditions
+// hold. Rules come from a file, from flags, or from [Proxy.AddRule].
+type Rule struct {
+	Name string
+
+	From []netip.Prefix // empty for every client
+	// Together counts the clients of From as one.
+	Together bool
+	// Chance is drawn once for each connection or flow.
+	Chance fault.Share
+
+	Hours Hours
+	// The rule starts After the proxy's first traffic, lasts For if that is not
+	// zero, and starts again Every if that is not.
+	After, For, Every time.Duration
+
+	changes []change
+}
+
+// A change is one shaping key of a rule, for one direction.
+type change struct {
+	direction Direction
+	key, text string
+	apply     func(*Shaping)
+}
+
+// Apply sets the rule's keys for a direction in s.
+func (r *Rule) Apply(d Direction, s *Shaping) {
+	for _, c := range r.changes {
+		if c.direction == d {
+			c.apply(s)
+		}
+	}
+}
+
+// Selective reports whether the rule picks out some connections.
+func (r *Rule) Selective() bool { return len(r.From) > 0 || r.Chance < 1 }
+
+// LimitsClients reports whether the rule sets a client's rates.
+func (r *Rule) LimitsClients(per Per) bool {
+	return r.sets("client_rate") || r.sets("client_packet_rate") || per == PerClient && r.sets("profile")
+}
+
+func (r *Rule) sets(key string) bool {
+	return slices.ContainsFunc(r.changes, func(c change) bool { return c.key == key })
+}
+
+// Due reports whether the rule's time has come, so long after the first traffic,
+// and how long that stays so. It is [Never] if for good.
+func (r *Rule) Due(elapsed time.Duration) (due bool, stays time.Duration) {
+	if elapsed -= r.After; elapsed < 0 {
+		return false, -elapsed
+	}
+	if r.Every > 0 {
+		elapsed %= r.Every
+	}
+	switch {
+	case r.For == 0:
+		return true, Never
+	case elapsed < r.For:
+		return true, r.For - elapsed
+	case r.Every > 0:
+		return false, r.Every - elapsed
+	default:
+		return false, Never
+	}
+}
+
+// AddRule adds a rule as the flag spells it: "after=10s for=5s state=stall". A
+// problem is of type [Errors].
+func (p *Proxy) AddRule(text string) error {
+	b := newBuilder("")
+	b.config.Proxies, b.proxies[p.Name] = []Proxy{*p}, 0
+	b.config.Proxies[0].Rules = slices.Clip(p.Rules)
+	if b.addAll(ruleEntries(p.Name, text)); b.errs == nil {
+		p.Rules = b.config.Proxies[0].Rules
+	}
+	return b.errs.orNil()
+}
+
+var assignment = regexp.MustCompile(`(?:^|[\s,;]+)([\w.-]+)\s*=\s*`)
+
+// ruleEntries splits a rule at each key, so that a value may have spaces.
+func ruleEntries(proxy, text string) []entry {
+	under := path{"proxy", proxy, "rule"}
+	entries := []entry{{path: under, form: tableList}}
+	found := assignment.FindAllStringSubmatchIndex(text, -1)
+	if len(found) == 0 || strings.TrimSpace(text[:found[0][0]]) != "" {
+		return []entry{{path: under, text: text}}
+	}
+	for i, m := range found {
+		end := len(text)
+		if i+1 < len(found) {
+			end = found[i+1][0]
+		}
+		name := strings.NewReplacer("up-", "up.", "down-", "down.", "-", "_").Replace(text[m[2]:m[3]])
+		entries = append(entries, entry{path: slices.Concat(under, strings.Split(name, ".")), text: strings.Trim(text[m[1]:end], " \t\"'")})
+	}
+	return entries
+}
+
+// String returns the rule as the flag spells it.
+func (r *Rule) String() string {
+	var words []string
+	for _, k := range ruleKeys {
+		if shown := k.show(r); shown != "" {
+			words = append(words, k.name+"="+shown)
+		}
+	}
+	for _, c := range r.changes {
+		words = append(words, fmt.Sprintf("%s.%s=%s", c.direction, c.key, path{c.text}))
+	}
+	return strings.Join(words, " ")
+}
+
+var ruleKeys = []key[Rule]{
+	{"name", "", field(func(r *Rule) *string { return &r.Name }, parseName), func(r *Rule) string { return unless(r.Name == "", path{r.Name}.String()) }},
+	{"from", "", prefixes(func(r *Rule) *[]netip.Prefix { return &r.From }), func(r *Rule) string { return formatPrefixes(r.From, "") }},
+	{"together", "", field(func(r *Rule) *bool { return &r.Together }, booleans.parse), func(r *Rule) string { return unless(!r.Together, "true") }},
+	{"chance", "", field(func(r *Rule) *fault.Share { return &r.Chance }, ParseShare), func(r *Rule) string { return unless(r.Chance == 1, formatShare(r.Chance)) }},
+	{"hours", "", field(func(r *Rule) *Hours { return &r.Hours }, ParseHours), func(r *Rule) string { return r.Hours.String() }},
+	{"after", "", field(func(r *Rule) *time.Duration { return &r.After }, ParseDuration), func(r *Rule) string { return unless(r.After == 0, r.After.String()) }},
+	{"for", "", field(func(r *Rule) *time.Duration { return &r.For }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.For == 0, r.For.String()) }},
+	{"every", "", field(func(r *Rule) *time.Duration { return &r.Every }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.Every == 0, r.Every.String()) }},
+}

@@ -1,0 +1,53 @@
+package config
+
+import (
+	"time"
+
+	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
+)
+
+// Shaping is the shaping keys of one direction. [shaper.Settings] and
+// [fault.Settings] say what each means. The zero value changes nothing.
+type Shaping struct {
+	Rate, ClientRate, ConnectionRate shaper.Rate
+	Trace                            *shaper.Trace
+	PacketRate, ClientPacketRate     shaper.PacketRate
+	PacketBurst                      int
+	Burst, Queue                     shaper.Amount
+	Overflow                         shaper.Overflow
+
+	Delay, Jitter, ConnectDelay time.Duration
+	Loss                        fault.Share
+	LossBurst                   float64
+	Duplicate, Reorder, Corrupt fault.Share
+	ReorderDelay                time.Duration
+
+	State      fault.State
+	CutAfter   shaper.Amount
+	CutCleanly bool
+	CloseDelay time.Duration
+	Slice      int64
+}
+
+// Limits returns what a shaper does of s.
+func (s *Shaping) Limits(sharing shaper.Sharing) shaper.Settings {
+	return shaper.Settings{
+		Rate: s.Rate, Trace: s.Trace, ClientRate: s.ClientRate, ConnectionRate: s.ConnectionRate,
+		PacketRate: s.PacketRate, ClientPacketRate: s.ClientPacketRate, PacketBurst: s.PacketBurst,
+		Burst: s.Burst, Queue: s.Queue, Overflow: s.Overflow, Sharing: sharing,
+	}
+}
+
+// Faults returns the rest of s, given the opposite direction.
+func (s *Shaping) Faults(opposite *Shaping) fault.Settings {
+	return fault.Settings{
+		State: s.State, Delay: s.Delay, Jitter: s.Jitter, RoundTrip: s.Delay + opposite.Delay,
+		Loss: s.Loss, LossBurst: s.LossBurst,
+		Duplicate: s.Duplicate, Reorder: s.Reorder, Corrupt: s.Corrupt, ReorderDelay: s.ReorderDelay,
+		ConnectDelay: s.ConnectDelay, CloseDelay: s.CloseDelay,
+		CutAfter: s.CutAfter, CutCleanly: s.CutCleanly, Slice: int(min(s.Slice, maxCount)),
+	}
+}
+
+func (s *Shaping) levels() shaper.Levels { return s.Limits(shaper.Fair).Levels() }

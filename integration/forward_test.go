@@ -1,0 +1,110 @@
+package integration
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/integration/process"
+	"github.com/weir/weir/internal/probe"
+)
+
+const page = 50_000
+
+// site starts a server that says who it is and what it was asked, and sends a page.
+func site(t *testing.T, start func(http.Handler) *httptest.Server, name string) *httptest.Server {
+	t.Helper()
+	server := start(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		w.Header().Set("Seen", fmt.Sprint(name, " ", r.RequestURI, " ", string(body), r.Header["X-Forwarded-For"], r.Header["Proxy-Connection"]))
+		_ = sendPattern(w, page)
+	}))
+	t.Cleanup(server.Close)
+	return server
+}
+
+func TestOnePortSpeaksHTTPAndSOCKS(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		a, b, secure := site(t, httptest.NewServer, "a"), site(t, httptest.NewServer, "b"), site(t, httptest.NewTLSServer, "secure")
+		w := p.start(t, "forward", `down.rate = "1MB/s"`)
+		for _, scheme := range []string{"http", "socks5"} {
+			transport := secure.Client().Transport.(*http.Transport).Clone()
+			transport.Proxy = http.ProxyURL(&url.URL{Scheme: scheme, Host: w.address})
+			defer transport.CloseIdleConnections()
+			start := time.Now()
+			for name, base := range map[string]string{"a": a.URL, "b": strings.Replace(b.URL, "127.0.0.1", "localhost", 1), "secure": secure.URL} {
+				response, err := (&http.Client{Transport: transport}).Post(base+"/x?a;b", "text/plain", strings.NewReader("body"))
+				must(t, err)
+				readPattern(response.Body).wantWhole(t, page)
+				must(t, response.Body.Close())
+				if got, want := response.Header.Get("Seen"), name+" /x?a;b body[] []"; got != want {
+					t.Errorf("by %s, the server saw %q, want %q", scheme, got, want)
+				}
+			}
+			wantNoFaster(t, start, 3*page, 1e6)
+		}
+	})
+}
+
+func TestWhatAForwardProxyAnswers(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		echo := serve(t, probe.Echo)
+		w := p.start(t, "forward")
+		const ok = "HTTP/1.1 200 Connection established\r\n\r\n"
+		for request, want := range map[string]string{
+			"CONNECT " + echo + " HTTP/1.1\r\nHost: x\r\n\r\nearly": ok + "early",
+			"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n":                  "HTTP/1.1 502",
+			"CONNECT " + w.address + " HTTP/1.1\r\n\r\n":            "HTTP/1.1 502",
+			"CONNECT nonsense\r\n\r\n":                              "HTTP/1.1 400",
+			"GET http://127.0.0.1:1/ HTTP/1.1\r\nHost: x\r\n\r\n":   "HTTP/1.1 502",
+			"GET / HTTP/1.1\r\nHost: x\r\n\r\n":                     "HTTP/1.1 400",
+			"\x05\x01\x02":                                          "\x05\xff",
+			"\x05\x01\x00\x05\x01\x00\x01\x7f\x00\x00\x01\x00\x01":  "\x05\x00\x05\x05",
+			"\x05\x01\x00\x05\x03\x00\x01\x7f\x00\x00\x01\x00\x01":  "\x05\x00\x05\x07",
+		} {
+			conn := w.dial(t)
+			_, _ = io.WriteString(conn, request)
+			if got, err := bufio.NewReader(conn).Peek(len(want)); string(got) != want {
+				t.Errorf("%q got %q, want %q: %v", request, got, want, err)
+			}
+		}
+	})
+}
+
+func TestExecShapesCurl(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("curl"); err != nil {
+		t.Skip("there is no curl")
+	}
+	start := time.Now()
+	p, err := process.Start(weirBinary, "exec", "--profile", "3g", "--", "curl", "-qsS", "-o", t.TempDir()+"/page", site(t, httptest.NewServer, "a").URL)
+	must(t, err)
+	if p.Wait() != 0 || !strings.HasPrefix(p.Output(), "weir: 1 connection, ") || !strings.Contains(p.Output(), " up, 50.") {
+		t.Errorf("it said: %s", p.Output())
+	}
+	wantAtLeast(t, start, 800*time.Millisecond) // two round trips, and the page
+}
+
+func TestExecPassesOnSignals(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot signal one process")
+	}
+	p, err := process.Start(weirBinary, "exec", "--allow-unused", "--", "sh", "-c", "echo ready; exec sleep 60")
+	must(t, err)
+	defer p.Kill()
+	must(t, p.Await(func() bool { return p.Output() != "" }))
+	must(t, p.Signal(syscall.SIGTERM))
+	if status := p.Wait(); status != 128+int(syscall.SIGTERM) {
+		t.Errorf("exit status %d: %s", status, p.Output())
+	}
+}

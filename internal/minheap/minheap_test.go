@@ -1,0 +1,32 @@
+package minheap
+
+import (
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestHeapKeepsTheLowestKeyFirst(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var heap Heap[int]
+		slots := make([]Slot[int], 12)
+		model := make(map[int]int64)
+		for range 200 {
+			if i := rapid.IntRange(0, len(slots)-1).Draw(t, "slot"); rapid.Bool().Draw(t, "put") {
+				model[i] = rapid.Int64Range(-9, 9).Draw(t, "key")
+				heap.Put(&slots[i], model[i])
+			} else {
+				delete(model, i)
+				heap.Remove(&slots[i])
+			}
+			if heap.Len() != len(model) {
+				t.Fatalf("holds %d, want %d", heap.Len(), len(model))
+			}
+			for _, key := range model {
+				if heap.Min().Key() > key {
+					t.Fatalf("first is %d, though %d is in", heap.Min().Key(), key)
+				}
+			}
+		}
+	})
+}

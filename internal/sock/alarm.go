@@ -1,0 +1,50 @@
+package sock
+
+import (
+	"sync"
+	"time"
+)
+
+// An Alarm wakes its waker once after each time that it is set. On Linux it is
+// exact to some microseconds, where a Go timer in an idle process takes up to a
+// millisecond. It is safe for concurrent use.
+type Alarm interface {
+	// Within has it ring after wait, unless it is set to ring sooner.
+	Within(wait time.Duration)
+	// Stop unsets it. A ring that has begun goes on.
+	Stop()
+}
+
+type portableAlarm struct {
+	waker Waker
+	mu    sync.Mutex
+	timer *time.Timer
+	at    time.Time // zero while it is not set
+}
+
+func (a *portableAlarm) Within(wait time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	at := time.Now().Add(wait)
+	if !a.at.IsZero() && !at.Before(a.at) {
+		return
+	}
+	if a.at = at; a.timer == nil {
+		a.timer = time.AfterFunc(wait, a.ring)
+	} else {
+		a.timer.Reset(wait)
+	}
+}
+
+func (a *portableAlarm) ring() {
+	a.Stop()
+	a.waker.Wake()
+}
+
+func (a *portableAlarm) Stop() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.at = (time.Time{}); a.timer != nil {
+		a.timer.Stop()
+	}
+}

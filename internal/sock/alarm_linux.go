@@ -1,0 +1,99 @@
+package sock
+
+import (
+	"math"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weir/weir/internal/minheap"
+)
+
+// A clock rings a poller's alarms, from one timerfd.
+type clock struct {
+	epoch time.Time
+	due   []Waker // the poller's own
+
+	mu     sync.Mutex
+	timer  int // -1 once closed
+	alarms minheap.Heap[Waker]
+	armed  int64 // when the timer fires; 0 while alarms ring, which ends in setting it
+}
+
+type alarm struct {
+	clock *clock
+	slot  minheap.Slot[Waker]
+}
+
+func (c *clock) init(p *poller) (err error) {
+	c.epoch, c.armed = time.Now(), math.MaxInt64
+	if c.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
+		return os.NewSyscallError("timerfd_create", err)
+	}
+	// Edge-triggered, it need not be read: setting it again clears it.
+	if err = p.add(c.timer, c, unix.EPOLLIN|unix.EPOLLET); err != nil {
+		closeFD(c.timer)
+	}
+	return err
+}
+
+func (c *clock) newAlarm(w Waker) *alarm {
+	return &alarm{clock: c, slot: minheap.Slot[Waker]{Value: w}}
+}
+
+func (c *clock) now() int64 { return int64(time.Since(c.epoch)) }
+
+func (c *clock) ready(uint32) {
+	c.mu.Lock()
+	c.armed = 0
+	now := c.now()
+	for first := c.alarms.Min(); first != nil && first.Key() <= now; first = c.alarms.Min() {
+		c.alarms.Remove(first)
+		c.due = append(c.due, first.Value)
+	}
+	c.mu.Unlock()
+
+	for _, w := range c.due {
+		w.Wake()
+	}
+	clear(c.due)
+	c.due = c.due[:0]
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.armed = math.MaxInt64
+	c.arm(c.now())
+}
+
+func (c *clock) arm(now int64) {
+	if first := c.alarms.Min(); first != nil && first.Key() < c.armed && c.timer >= 0 {
+		c.armed = first.Key()
+		setTimer(c.timer, max(1, c.armed-now)) // zero would unset it
+	}
+}
+
+func (c *clock) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	closeFD(c.timer)
+	c.timer = -1
+}
+
+func (a *alarm) Within(wait time.Duration) {
+	c := a.clock
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.now()
+	if at := now + int64(max(0, wait)); !a.slot.InHeap() || at < a.slot.Key() {
+		c.alarms.Put(&a.slot, at)
+		c.arm(now)
+	}
+}
+
+func (a *alarm) Stop() {
+	a.clock.mu.Lock()
+	defer a.clock.mu.Unlock()
+	a.clock.alarms.Remove(&a.slot)
+}

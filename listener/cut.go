@@ -1,0 +1,50 @@
+package listener
+
+import "github.com/weir/weir/shaper/fault"
+
+// refresh follows the policy's present terms.
+func (r *relay) refresh() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.closed {
+		r.follow()
+	}
+}
+
+func (r *relay) follow() {
+	id, terms := r.listener.config.Policy.Terms(r.caller)
+	// A stream with a hole in it must not resume.
+	holed := func(d *direction, c *Course) bool { return d.eaten && c.Faults.State == fault.Open }
+	if terms == nil || terms.resets() || holed(&r.up, &terms.Up) || holed(&r.down, &terms.Down) {
+		r.listener.counters.cut.Add(1)
+		r.close(outage)
+		return
+	}
+	if r.cut == "" && (terms != r.terms || id != r.id) {
+		r.terms, r.id = terms, id
+		r.up.follow(id, &terms.Up, r)
+		r.down.follow(id, &terms.Down, r)
+		r.step()
+	}
+}
+
+// cutIfDue begins to end the connection, if d has had all that cut_after allows.
+// Whatever d has passed on still arrives.
+func (r *relay) cutIfDue(d *direction, now instant) bool {
+	if r.cut != "" || d.cutAt > now && (d.taken < d.cutOffset || d.line.size > 0) {
+		return false
+	}
+	r.listener.counters.cut.Add(1)
+	end := broken
+	if r.cut = cutByReset; d.faults.CutCleanly && !r.up.eaten && !r.down.eaten {
+		end, r.cut = complete, cutByClose
+	}
+	for _, each := range [...]*direction{&r.up, &r.down} {
+		each.release()
+		each.end, each.endAt, each.cutAt = end, now, notSet
+		if each.state == flowing && end == broken && each != d {
+			each.finish(broken)
+		}
+	}
+	return true
+}

@@ -1,0 +1,106 @@
+package listener
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
+)
+
+// A Caller is one connection or flow, as a [Policy] knows it.
+type Caller struct {
+	Addr netip.Addr
+	UDP  bool
+	// Seed is for its random choices. It follows from the listener's seed, and
+	// from how many callers of its protocol came before.
+	Seed uint64
+}
+
+// Terms are how callers are treated. They are immutable.
+type Terms struct{ Up, Down Course }
+
+// A Course is the terms of one direction.
+type Course struct {
+	Class  *shaper.Class // nil for the shaper's own settings
+	Faults fault.Settings
+}
+
+// resets reports whether either direction is in a state that ends connections.
+func (t *Terms) resets() bool { return max(t.Up.Faults.State, t.Down.Faults.State) >= fault.Reset }
+
+// A Policy decides a listener's terms. It is called from many goroutines, and
+// must not wait. When its answers change, call [Listener.Refresh].
+type Policy interface {
+	// Terms returns whom a caller counts for and its terms, or nil to deny it.
+	Terms(Caller) (shaper.Client, *Terms)
+	// Refusing reports whether the port should be closed.
+	Refusing() bool
+}
+
+// plainPolicy lets everyone in, without faults.
+type plainPolicy struct{ terms Terms }
+
+func (p *plainPolicy) Terms(c Caller) (shaper.Client, *Terms) {
+	return shaper.Client{Prefix: shaper.ClientPrefix{}.Of(c.Addr)}, &p.terms
+}
+
+func (*plainPolicy) Refusing() bool { return false }
+
+// Refresh puts the policy's present answers in force, for open connections and
+// flows too. It waits for no peer.
+func (l *Listener) Refresh() {
+	l.revision.Add(1)
+	l.tendPort()
+	relays, flows := l.open()
+	for _, r := range relays {
+		r.refresh()
+	}
+	for _, f := range flows {
+		f.refresh()
+	}
+}
+
+func (l *Listener) open() ([]*relay, []*flow) {
+	l.host.mu.Lock()
+	defer l.host.mu.Unlock()
+	return slices.Collect(maps.Keys(l.relays)), slices.Collect(maps.Values(l.flows))
+}
+
+// admit returns a newcomer and its terms. If those are nil, it has been counted
+// as turned away, and dropped says why its datagrams are.
+func (l *Listener) admit(addr netip.Addr, udp bool) (c Caller, id shaper.Client, terms *Terms, dropped DropReason) {
+	c = Caller{Addr: addr.Unmap(), UDP: udp}
+	seeds, seat := &l.tcpSeeds, l.connectionSeat()
+	if udp {
+		seeds, seat = &l.udpSeeds, udpSeat
+	}
+	l.host.mu.Lock()
+	c.Seed = seeds.Uint64()
+	l.host.mu.Unlock()
+
+	switch id, terms = l.config.Policy.Terms(c); {
+	case terms == nil:
+		l.counters.denied.Add(1)
+		l.reporter.notice(nil)
+		return c, id, nil, Denied
+	case terms.resets():
+		l.counters.cut.Add(1)
+		return c, id, nil, Outage
+	case !l.takeSeat(seat):
+		return c, id, nil, NoRoom
+	}
+	l.counters.opened.Add(1)
+	return c, id, terms, 0
+}
+
+// An instant is a time on the monotonic clock.
+type instant = time.Duration
+
+const notSet instant = 1<<63 - 1
+
+var epoch = time.Now()
+
+func clock() instant { return time.Since(epoch) }

@@ -1,0 +1,167 @@
+package listener
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir/weir/internal/buffer"
+	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/queue"
+	"github.com/weir/weir/shaper/fault"
+)
+
+// maxFlush is the most delayed datagrams that go before other flows have a turn.
+const maxFlush = 512
+
+// An outlet is where a wire ends.
+type outlet interface {
+	// write sends datagrams.
+	write(datagrams [][]byte)
+	// written follows, without the wire's lock.
+	written(n int)
+}
+
+// A wire is one direction of a flow, after its shaper: where datagrams are
+// delayed, lost, doubled, reordered and corrupted.
+type wire struct {
+	listener *Listener
+	counters *traffic
+	out      outlet
+	seed     uint64
+	faults   atomic.Pointer[fault.Settings]
+	held     atomic.Int64 // datagrams in the lines
+	memory   queue.Share
+
+	mu sync.Mutex
+	// A reordered datagram has a line apart, where others can pass it.
+	inOrder, reordered queue.Line[*buffer.Buffer]
+	dice               *fault.Dice // made when first needed, as is the alarm
+	alarm              sock.Alarm
+	closed             bool
+}
+
+// Send takes datagrams from the shaper.
+func (w *wire) Send(datagrams [][]byte) {
+	n, faults := len(datagrams), w.faults.Load()
+	w.mu.Lock()
+	switch {
+	case w.closed:
+		w.listener.drop(w.counters, FlowEnded, n)
+		n = 0
+	case faults.State == fault.Blackhole:
+		w.listener.drop(w.counters, Outage, n)
+		n = 0
+	case !faults.Alters() && w.held.Load() == 0:
+		w.out.write(datagrams)
+	default:
+		now := clock()
+		for _, d := range datagrams {
+			w.impair(faults, now, d)
+		}
+		n = w.flush(now)
+	}
+	w.mu.Unlock()
+	w.out.written(n)
+}
+
+func (w *wire) impair(faults *fault.Settings, now instant, datagram []byte) {
+	if w.dice == nil {
+		w.dice, w.alarm = fault.NewDice(w.seed), w.listener.host.network.NewAlarm(w)
+	}
+	fate := w.dice.Datagram(faults, len(datagram))
+	if fate.Lost {
+		w.listener.drop(w.counters, Lost, 1)
+		return
+	}
+	line, due := &w.inOrder, now+fate.Delay
+	if fate.Reordered {
+		line = &w.reordered
+		w.counters.reordered.Add(1)
+	}
+	if first := w.hold(line, datagram, due); first != nil && fate.Corrupted {
+		first[fate.Bit/8] ^= 1 << (fate.Bit % 8)
+		w.counters.corrupted.Add(1)
+	}
+	if fate.Duplicated {
+		w.counters.duplicated.Add(1)
+		w.hold(line, datagram, due)
+	}
+}
+
+// hold puts a copy of datagram in a line and returns it, or drops it.
+func (w *wire) hold(line *queue.Line[*buffer.Buffer], datagram []byte, due instant) []byte {
+	b := buffer.Hold(&w.memory, len(datagram))
+	if b == nil {
+		w.listener.drop(w.counters, OutOfMemory, 1)
+		return nil
+	}
+	copy(b.Bytes, datagram)
+	line.Push(b, int64(due))
+	w.count(1)
+	return b.Bytes
+}
+
+func (w *wire) count(n int) {
+	w.held.Add(int64(n))
+	w.counters.delayed.Add(int64(n))
+}
+
+// Wake sends what has become due.
+func (w *wire) Wake() {
+	w.mu.Lock()
+	n := w.flush(clock())
+	w.mu.Unlock()
+	w.out.written(n)
+}
+
+type flushBatch struct {
+	buffers   [maxFlush]*buffer.Buffer
+	datagrams [maxFlush][]byte
+}
+
+var flushBatches = sync.Pool{New: func() any { return new(flushBatch) }}
+
+// flush sends what is due, sets the alarm for the rest, and returns how many went.
+func (w *wire) flush(now instant) (n int) {
+	batch, _ := flushBatches.Get().(*flushBatch)
+	defer flushBatches.Put(batch)
+	for ; n < maxFlush && instant(w.sooner().Due()) <= now; n++ {
+		batch.buffers[n] = w.sooner().Pop()
+		batch.datagrams[n] = batch.buffers[n].Bytes
+	}
+	if n > 0 {
+		w.out.write(batch.datagrams[:n])
+		w.count(-n)
+	}
+	for i, b := range batch.buffers[:n] {
+		b.Put()
+		batch.buffers[i], batch.datagrams[i] = nil, nil
+	}
+	if line := w.sooner(); line.Len() > 0 {
+		w.alarm.Within(instant(line.Due()) - clock())
+	}
+	return n
+}
+
+func (w *wire) sooner() *queue.Line[*buffer.Buffer] {
+	if w.reordered.Due() < w.inOrder.Due() {
+		return &w.reordered
+	}
+	return &w.inOrder
+}
+
+// close drops what is in the lines, and whatever is sent later.
+func (w *wire) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed = true
+	n := 0
+	for ; w.sooner().Len() > 0; n++ {
+		w.sooner().Pop().Put()
+	}
+	w.count(-n)
+	w.listener.drop(w.counters, FlowEnded, n)
+	if w.alarm != nil {
+		w.alarm.Stop()
+	}
+}

@@ -1,0 +1,145 @@
+package proxy
+
+import (
+	"encoding/binary"
+	"log/slog"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/config"
+	"github.com/weir/weir/internal/cidr"
+	"github.com/weir/weir/listener"
+	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
+)
+
+// maxCached bounds the outcomes that are kept. Rules by chance can combine into
+// more than that.
+const maxCached = 1 << 14
+
+// A policy evaluates a proxy's lists and rules. It implements [listener.Policy].
+type policy struct {
+	config      *config.Proxy
+	zone        *time.Location
+	log         *slog.Logger
+	allow, deny cidr.Table[struct{}]
+	from        cidr.Table[int] // rules, by index
+
+	// changed puts new limits for the whole proxy in force, and has every caller
+	// ask again. The changing lock keeps its calls in order.
+	changed  func(up, down shaper.Settings)
+	changing sync.Mutex
+
+	mu       sync.Mutex
+	began    time.Time // of the first traffic
+	timer    *time.Timer
+	stopped  bool
+	due      []bool // by rule: its conditions on time hold
+	everyone []int  // the rules that are due, and have no from
+	refusing bool
+	outcomes map[string]*outcome // by protocol and matching rules
+}
+
+// An outcome is what one set of matching rules comes to.
+type outcome struct {
+	terms    listener.Terms
+	group    string
+	together bool
+}
+
+// newPolicy returns a policy, which the caller must review before use, and stop.
+func newPolicy(c *config.Proxy, zone *time.Location, log *slog.Logger, changed func(up, down shaper.Settings)) *policy {
+	p := &policy{config: c, zone: zone, log: log, changed: changed}
+	p.allow.Add(struct{}{}, c.Allow...)
+	p.deny.Add(struct{}{}, c.Deny...)
+	for i := range c.Rules {
+		p.from.Add(i, c.Rules[i].From...)
+	}
+	return p
+}
+
+// Terms returns whom a caller counts for, and its terms now.
+func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
+	if p.deny.Contains(c.Addr) || len(p.config.Allow) > 0 && !p.allow.Contains(c.Addr) {
+		return shaper.Client{}, nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.begin()
+
+	matching := slices.AppendSeq(append(make([]int, 0, 8), p.everyone...), p.from.Matches(c.Addr))
+	slices.Sort(matching)
+	matching = slices.DeleteFunc(slices.Compact(matching), func(i int) bool { return !p.due[i] || !p.drawn(i, c) })
+
+	o := p.outcome(matching, c.UDP)
+	client := shaper.Client{Prefix: p.config.ClientPrefix.Of(c.Addr), Group: o.group}
+	if o.together {
+		client.Prefix = netip.Prefix{}
+	}
+	return client, &o.terms
+}
+
+// drawn reports whether a caller has a rule's chance, the same each time.
+func (p *policy) drawn(rule int, c listener.Caller) bool {
+	chance := p.config.Rules[rule].Chance
+	return chance >= 1 || fault.Share(rand.New(rand.NewPCG(c.Seed, uint64(rule))).Float64()) < chance
+}
+
+// Refusing reports whether the port should be closed.
+func (p *policy) Refusing() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.refusing
+}
+
+func (p *policy) outcome(rules []int, udp bool) *outcome {
+	key := strconv.AppendBool(make([]byte, 0, 32), udp)
+	for _, i := range rules {
+		key = binary.AppendUvarint(key, uint64(i))
+	}
+	if o := p.outcomes[string(key)]; o != nil {
+		return o
+	}
+
+	up, down := p.resolve(rules)
+	o := &outcome{terms: listener.Terms{Up: p.course(&up, &down, udp), Down: p.course(&down, &up, udp)}}
+	for _, i := range rules {
+		// Where a rule gives only some of a client's connections other limits,
+		// those need buckets of their own.
+		if r := &p.config.Rules[i]; r.Together || r.Selective() && r.LimitsClients(p.config.ProfilePer) {
+			o.group += strconv.Itoa(i+1) + " "
+			o.together = o.together || r.Together
+		}
+	}
+	if p.outcomes == nil || len(p.outcomes) >= maxCached {
+		p.outcomes = make(map[string]*outcome)
+	}
+	p.outcomes[string(key)] = o
+	return o
+}
+
+// resolve returns the proxy's shaping with rules applied in order.
+func (p *policy) resolve(rules []int) (up, down config.Shaping) {
+	up, down = p.config.Up, p.config.Down
+	for _, i := range rules {
+		p.config.Rules[i].Apply(config.Up, &up)
+		p.config.Rules[i].Apply(config.Down, &down)
+	}
+	return up, down
+}
+
+func (p *policy) course(s, opposite *config.Shaping, udp bool) listener.Course {
+	limits, faults := s.Limits(p.config.Sharing), s.Faults(opposite)
+	if most := faults.StreamRate(); !udp && most > 0 && (limits.ConnectionRate == 0 || most < limits.ConnectionRate) {
+		limits.ConnectionRate = most
+	}
+	if !udp && faults.Loss >= 1 { // TCP would send again for ever
+		faults.State = max(faults.State, fault.Stall)
+	}
+	limits.Paused = faults.State == fault.Stall
+	return listener.Course{Class: shaper.NewClass(limits), Faults: faults}
+}

@@ -1,0 +1,83 @@
+package shaper
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+)
+
+func mustTrace(t *testing.T, chances ...uint32) *Trace {
+	t.Helper()
+	trace, err := NewTrace(chances)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return trace
+}
+
+func TestABacklogFollowsATraceSecondBySecond(t *testing.T) {
+	perSecond, random := []int{400, 20, 0, 3000, 150, 1000}, rand.New(rand.NewPCG(1, 1))
+	var chances []uint32
+	for second, n := range perSecond {
+		for range n {
+			at := 10 + random.IntN(900)
+			if n == 1000 { // all at one instant
+				at = 500
+			}
+			chances = append(chances, uint32(1000*second+at))
+		}
+	}
+	slices.Sort(chances)
+	for _, kind := range []string{"a stream", "ten streams", "datagrams"} {
+		s := newSim(Settings{Trace: mustTrace(t, append(chances, 6000)...), Queue: Bytes(10 << 20)}).runLate(7)
+		s.run(1234 * ms) // it starts with the traffic
+		var all ledger
+		if kind == "datagrams" {
+			s.sender(0, &all).flood(8000, 700, 12*time.Second)
+		} else {
+			for range map[string]int{"a stream": 1, "ten streams": 10}[kind] {
+				s.writer(0, &all).send(endless)
+			}
+		}
+		start := s.now
+		s.run(12 * time.Second)
+		for second := range time.Duration(12) {
+			got, want := all.between(start+second*time.Second, start+(second+1)*time.Second), quantum*perSecond[second%6]
+			near(t, fmt.Sprintf("%s, in second %d,", kind, second), got+1, want+1, 0.02)
+		}
+	}
+}
+
+func TestChancesAreSharedSpannedAndLost(t *testing.T) {
+	s := newSim(Settings{Trace: mustTrace(t, 100), Queue: Packets(100)})
+	d := s.sender(0)
+	d.offer(3, 500)
+	d.offer(1, 4000)
+	s.run(10_050 * ms)
+	d.offer(1, 100)
+	s.run(time.Second)
+	if want := []time.Duration{100 * ms, 100 * ms, 100 * ms, 400 * ms, 50 * ms}; !slices.Equal(d.waits, want) {
+		t.Errorf("they waited %v, want %v", d.waits, want)
+	}
+}
+
+func TestAFlowKeepsItsQueueThroughAPauseAndAMove(t *testing.T) {
+	s := newSim(Settings{})
+	d, w := s.sender(0), s.writer(0)
+	paused, slow := NewClass(Settings{Paused: true}), NewClass(Settings{ClientRate: 100 * KB, Queue: Time(time.Minute)})
+	d.flow.Assign(clientNumber(0), paused)
+	w.stream.Assign(clientNumber(0), paused)
+	d.offer(100, 1000)
+	w.send(100_000)
+	if s.run(time.Second); len(d.sent)+len(w.sent) > 0 {
+		t.Fatal("something passed a pause")
+	}
+	d.flow.Assign(clientNumber(1), slow)
+	w.stream.Assign(clientNumber(1), slow)
+	if s.run(time.Minute); len(d.received) != 100 || !slices.IsSorted(d.received) || w.left > 0 {
+		t.Fatalf("%d datagrams passed, and %d bytes are left", len(d.received), w.left)
+	}
+	near(t, "the time for both", max(d.sent[99].at, w.sent[len(w.sent)-1].at), 3*time.Second, 0.01)
+}
