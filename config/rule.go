@@ -107,6 +107,9 @@ func ruleEntries(proxy, text string) []entry {
 			end = found[i+1][0]
 		}
 		name := strings.NewReplacer("up-", "up.", "down-", "down.", "-", "_").Replace(text[m[2]:m[3]])
+		if raw := strings.TrimSpace(text[m[1]:end]); name == "name" && strings.Contains(raw, " ") && !strings.ContainsAny(raw[:1], `"'`) {
+			return []entry{{path: under, text: text}} // it would swallow a word that lacks its "="
+		}
 		entries = append(entries, entry{path: slices.Concat(under, strings.Split(name, ".")), text: strings.Trim(text[m[1]:end], " \t\"'")})
 	}
 	return entries

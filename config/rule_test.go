@@ -81,6 +81,7 @@ func TestProblemsWithFaultsAndRules(t *testing.T) {
 		rule + `after = "1s"`:                                    `f:4: proxy.web.rule[1]: changes nothing`,
 		rule + `stat = "stall"`:                                  `f:5: proxy.web.rule[1].stat: unknown key: did you mean state?`,
 		rule + "every = \"1s\"\ndelay = 0":                       `f:5: proxy.web.rule[1].every: needs for`,
+		rule + `jitter = "1ms"`:                                  `f:5: proxy.web.rule[1].jitter: has no delay`,
 		rule + "together = true":                                 `f:5: proxy.web.rule[1].together: needs from`,
 		rule + "from = \"::1\"\nrate = \"1mbit\"":                `f:6: proxy.web.rule[1].rate: belongs to the whole proxy`,
 		rule + "chance = \"1%\"\nup.state = \"refuse\"":          `f:6: proxy.web.rule[1].up.state: "refuse" belongs to the whole proxy`,

@@ -35,6 +35,8 @@ func ReadTrace(r io.Reader) (*shaper.Trace, error) {
 		switch last := len(chances) - 1; {
 		case limited.N == 0:
 			return nil, errLargeTrace
+		case strings.Contains(text, "\r"):
+			return nil, fmt.Errorf("has a bare CR on line %d: save it with LF or CRLF line ends", number)
 		case err != nil:
 			return nil, fmt.Errorf("has %s on line %d: each line must be a whole number of milliseconds, within 24 days", quote(text), number)
 		case last >= 0 && uint32(at) < chances[last]:

@@ -180,6 +180,8 @@ func (r *Rule) check(c checker, p *Proxy) {
 		}
 		s.check(c, p.Protocol)
 		c.check(sets("delay") && s.Jitter > s.Delay, "is more than the rule's delay: set a delay at least as long", "jitter")
+		c.absent(s.Jitter > 0 && p.Shaping(d).Delay == 0 && !slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.sets("delay") || r.sets("profile") }),
+			"has no delay to vary: set one at least as long", "jitter")
 		c.check(some && sets("rate"), whole+"use client_rate or connection_rate", "rate")
 		c.check(some && sets("trace"), whole+"use a proxy of its own", "trace")
 		c.check(some && sets("packet_rate"), whole+"use client_packet_rate", "packet_rate")

@@ -248,3 +248,28 @@ func TestADeniedClientNeverReachesTheUpstream(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOutageReachesAConnectionInItsConnectDelay(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		w := p.start(t, serve(t, probe.Echo), anyPort, `connect_delay = "1h"`, rule(`after = "500ms"`, `state = "reset"`))
+		readPattern(w.dial(t)).wantReset(t, 0)
+	})
+}
+
+func TestADuplicateIsNoFurtherReply(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		var first []byte
+		conn := p.start(t, serve(t, probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
+			if first == nil {
+				first = bytes.Clone(d)
+				return
+			}
+			probe.Echo.UDP(socket, from, first)
+			time.Sleep(50 * time.Millisecond)
+			probe.Echo.UDP(socket, from, d)
+		}}), udp, `udp_replies = 1`, `down.duplicate = "100%"`).dialUDP(t)
+		d := distinct(10, 20)
+		send(t, conn, d...)
+		wantDatagrams(t, conn, [][]byte{d[0], d[0], d[1], d[1]})
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -107,4 +108,36 @@ func TestExecPassesOnSignals(t *testing.T) {
 	if status := p.Wait(); status != 128+int(syscall.SIGTERM) {
 		t.Errorf("exit status %d: %s", status, p.Output())
 	}
+}
+
+func TestAPlainRequestMayHalfCloseAndItsCutAnswerLooksCut(t *testing.T) {
+	needsLinux(t) // other systems discard what is unread when a reset comes
+	onEachPath(t, func(t *testing.T, p path) {
+		w := p.start(t, "forward")
+		for answer, request := range map[string]string{
+			"HTTP/1.0 200 OK\r\n\r\n": "HTTP/1.0\r\n\r\n",
+			"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n": "HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n",
+		} {
+			seen := make(chan struct{})
+			upstream := serveTCP(t, func(c *net.TCPConn) {
+				_, _ = http.ReadRequest(bufio.NewReader(c))
+				_, _ = io.WriteString(c, answer+"partial!")
+				select {
+				case <-seen:
+				case <-t.Context().Done():
+				}
+				abort(c)
+			})
+			conn := w.dial(t)
+			fmt.Fprintf(conn, "GET http://%s/ %s", upstream, request)
+			if !strings.Contains(request, "Upgrade") {
+				must(t, conn.CloseWrite())
+			}
+			got, _ := bufio.NewReader(conn).ReadString('!')
+			close(seen)
+			if end := readPattern(conn); !strings.HasSuffix(got, "partial!") || !isReset(end.err) {
+				t.Errorf("got %q and %v", got, end.err)
+			}
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"context"
 	"errors"
 	"net"
 	"time"
@@ -37,41 +38,72 @@ func (l *Listener) accept(port *net.TCPListener) {
 
 // connect starts the relay for a client that has a seat.
 func (l *Listener) connect(client *net.TCPConn, caller Caller, delay time.Duration) {
-	upstream, early, err := l.reachUpstream(client, delay)
-	if err == nil {
-		err = l.startRelay(client, upstream, caller, early)
-	} else {
-		_ = client.Close()
-	}
+	link, err := l.reachUpstream(client, caller, delay)
 	if err != nil {
+		_ = client.Close()
+	} else if err = l.startRelay(client, link, caller); err == nil {
+		return
+	}
+	link.Plain.End()
+	switch {
+	case errors.Is(err, errOutage):
+		l.counters.cut.Add(1)
+	case errors.Is(err, forward.ErrSilent):
+		l.counters.silent.Add(1)
+	default:
 		l.failedToConnect(err)
-		l.host.mu.Lock()
-		l.leaveSeat(l.connectionSeat())
-		l.host.mu.Unlock()
-		l.active.Done()
+	}
+	l.host.mu.Lock()
+	l.leaveSeat(l.connectionSeat())
+	l.host.mu.Unlock()
+	l.active.Done()
+}
+
+var errOutage = errors.New("an outage began")
+
+// An arrival is a connection that waits for its delay or its handshake, and has
+// no relay yet.
+type arrival struct {
+	caller Caller
+	cancel context.CancelCauseFunc
+}
+
+func (l *Listener) expect(a *arrival, waiting bool) {
+	l.host.mu.Lock()
+	defer l.host.mu.Unlock()
+	if waiting {
+		l.arrivals[a] = struct{}{}
+	} else {
+		delete(l.arrivals, a)
 	}
 }
 
-// reachUpstream also returns what it had to read of the client's stream.
-func (l *Listener) reachUpstream(client *net.TCPConn, delay time.Duration) (upstream *net.TCPConn, early []byte, err error) {
-	if delay > 0 {
+func (l *Listener) reachUpstream(client *net.TCPConn, caller Caller, delay time.Duration) (link forward.Link, err error) {
+	ctx := l.closed
+	if delay > 0 || l.forward != nil {
+		a := &arrival{caller: caller}
+		ctx, a.cancel = context.WithCancelCause(ctx)
+		defer a.cancel(nil)
+		l.expect(a, true)
+		defer l.expect(a, false)
 		select {
 		case <-time.After(delay):
-		case <-l.closed.Done():
+		case <-ctx.Done():
 		}
 	}
 	if l.forward == nil {
-		upstream, err = l.upstream.dialTCP(l.closed, l.upstream.address)
-		return upstream, nil, err
-	}
-	if upstream, early, err = l.forward.Connect(l.closed, client); err != nil && l.closed.Err() == nil {
+		link.Upstream, err = l.upstream.dialTCP(ctx, l.upstream.address)
+	} else if link, err = l.forward.Connect(ctx, client); err != nil && ctx.Err() == nil {
 		_ = client.SetLinger(-1) // so that the refusal arrives
 	}
-	return upstream, early, err
+	if err != nil && errors.Is(context.Cause(ctx), errOutage) {
+		err = errOutage
+	}
+	return link, err
 }
 
 func (l *Listener) failedToConnect(err error) {
-	if l.closed.Err() == nil && !errors.Is(err, forward.ErrSilent) {
+	if l.closed.Err() == nil {
 		l.counters.failed.Add(1)
 		l.reporter.notice(err)
 	}

@@ -1,6 +1,9 @@
 package listener
 
-import "github.com/weir/weir/shaper/fault"
+import (
+	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/shaper/fault"
+)
 
 // refresh follows the policy's present terms.
 func (r *relay) refresh() {
@@ -15,7 +18,7 @@ func (r *relay) follow() {
 	id, terms := r.listener.config.Policy.Terms(r.caller)
 	// A stream with a hole in it must not resume.
 	holed := func(d *direction, c *Course) bool { return d.eaten && c.Faults.State == fault.Open }
-	if terms == nil || terms.resets() || holed(&r.up, &terms.Up) || holed(&r.down, &terms.Down) {
+	if terms.resets() || holed(&r.up, &terms.Up) || holed(&r.down, &terms.Down) {
 		r.listener.counters.cut.Add(1)
 		r.close(outage)
 		return
@@ -36,7 +39,7 @@ func (r *relay) cutIfDue(d *direction, now instant) bool {
 	}
 	r.listener.counters.cut.Add(1)
 	end := broken
-	if r.cut = cutByReset; d.faults.CutCleanly && !r.up.eaten && !r.down.eaten {
+	if r.cut = cutByReset; d.faults.CutCleanly && r.up.whole() && r.down.whole() {
 		end, r.cut = complete, cutByClose
 	}
 	for _, each := range [...]*direction{&r.up, &r.down} {
@@ -48,3 +51,6 @@ func (r *relay) cutIfDue(d *direction, now instant) bool {
 	}
 	return true
 }
+
+// whole reports whether nothing has been lost from the direction's stream.
+func (d *direction) whole() bool { return !d.eaten && d.src.Fault() != sock.Aborted && !d.plain.Cut() }

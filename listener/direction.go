@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/buffer"
+	"github.com/weir/weir/internal/forward"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/queue"
 	"github.com/weir/weir/shaper"
@@ -39,7 +40,8 @@ const (
 type direction struct {
 	src, dst sock.Stream
 	shaper   *shaper.Shaper
-	meter    *shaper.Stream // nil until there are terms
+	meter    *shaper.Stream   // nil until there are terms
+	plain    *forward.Session // if that is what the source carries
 	counters *traffic
 	faults   *fault.Settings
 	seed     uint64
@@ -72,10 +74,12 @@ type direction struct {
 func (d *direction) follow(id shaper.Client, course *Course, waker shaper.Waker) {
 	if cut := course.Faults.CutAfter; d.faults == nil || cut != d.faults.CutAfter {
 		d.cutOffset, d.cutAt = math.MaxInt64, notSet
-		if cut.Unit == shaper.ByteUnit {
+		switch cut.Unit {
+		case shaper.ByteUnit:
 			d.cutOffset = d.taken + cut.N
-		} else if cut.Unit == shaper.TimeUnit {
+		case shaper.TimeUnit:
 			d.cutAt = clock() + time.Duration(cut.N)
+		default:
 		}
 	}
 	d.faults = &course.Faults
@@ -215,7 +219,7 @@ func (d *direction) pay() bool {
 	pending, ended := d.src.Pending()
 	ready := int(min(int64(d.ahead.size+pending), d.cutOffset-d.taken))
 	if ready == 0 {
-		if ended && d.src.Fault() == sock.Aborted {
+		if ended && (d.src.Fault() == sock.Aborted || d.plain.Cut()) {
 			d.end = broken
 		} else if ended {
 			d.end = complete

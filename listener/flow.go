@@ -176,7 +176,7 @@ func (f *flow) refresh() {
 	f.following.Lock()
 	defer f.following.Unlock()
 	id, terms := f.listener.config.Policy.Terms(f.caller)
-	if terms == nil || terms.resets() {
+	if terms.resets() {
 		f.listener.counters.cut.Add(1)
 		f.end()
 		return

@@ -92,6 +92,7 @@ type Listener struct {
 	stopping           bool
 	tcpSeeds, udpSeeds rand.PCG
 	seated             int
+	arrivals           map[*arrival]struct{}
 	relays             map[*relay]struct{}
 	flows              map[sock.Peer]*flow
 	idleFlows          list.List // of *flow, longest idle first
@@ -111,6 +112,7 @@ func (h *Host) Listen(config Config) (*Listener, error) {
 		host:     h,
 		config:   config,
 		patience: defaultPatience,
+		arrivals: make(map[*arrival]struct{}),
 		relays:   make(map[*relay]struct{}),
 		flows:    make(map[sock.Peer]*flow),
 		flowIdle: cmp.Or(config.IdleTimeout, DefaultUDPIdleTimeout),

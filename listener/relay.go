@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/buffer"
+	"github.com/weir/weir/internal/forward"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/shaper"
 )
@@ -30,12 +31,12 @@ type relay struct {
 }
 
 // startRelay takes over both connections, even if it fails.
-func (l *Listener) startRelay(clientConn, upstreamConn *net.TCPConn, caller Caller, early []byte) error {
+func (l *Listener) startRelay(clientConn *net.TCPConn, link forward.Link, caller Caller) error {
 	r := &relay{listener: l, from: addrPort(clientConn.RemoteAddr()), caller: caller}
 	r.mu.Lock() // events may come before it is whole
 	defer r.mu.Unlock()
 
-	client, upstream, err := l.host.network.Streams(clientConn, upstreamConn, r)
+	client, upstream, err := l.host.network.Streams(clientConn, link.Upstream, r)
 	if err != nil {
 		r.closed = true
 		return err
@@ -43,7 +44,8 @@ func (l *Listener) startRelay(clientConn, upstreamConn *net.TCPConn, caller Call
 	r.up = direction{src: client, dst: upstream, shaper: l.config.Up, counters: &l.counters.up, seed: caller.Seed, endAt: notSet}
 	r.down = direction{src: upstream, dst: client, shaper: l.config.Down, counters: &l.counters.down, seed: ^caller.Seed, endAt: notSet}
 	r.up.memory.Of, r.down.memory.Of = l.host.memory, l.host.memory
-	if len(early) > 0 {
+	r.down.plain = link.Plain
+	if early := link.Early; len(early) > 0 {
 		chunk := buffer.Get(len(early))
 		copy(chunk.Bytes, early)
 		r.up.ahead.push(chunk, 0)
@@ -77,6 +79,10 @@ func (r *relay) step() {
 	// Down has just seen what up found; this is the reverse.
 	if r.up.state == flowing && r.up.dst.Fault() != sock.Sound {
 		r.up.pump()
+	}
+
+	if r.up.state == flowing && r.down.state == broken && r.down.plain.Cut() {
+		r.up.finish(broken) // its socket shows no fault
 	}
 
 	now := clock()
@@ -126,6 +132,7 @@ const (
 
 func (r *relay) close(why ending) {
 	r.closed = true
+	r.down.plain.End()
 	l := r.listener
 	// The seat goes first, so that a client who sees the end may come again.
 	l.host.mu.Lock()

@@ -64,14 +64,15 @@ type Stats struct {
 	Refused int64 // at a cap, or while stopping
 	Denied  int64 // by the policy
 	Cut     int64 // open or new ones that a fault ended
+	Silent  int64 // opened, but asked a forward proxy for nothing
 	Failed  int64 // opened, but the upstream could not be reached
 	Evicted int64 // idle flows that gave way at a cap
 	Overrun int64 // connections reset for overrunning their queue
 }
 
 type counters struct {
-	up, down                                      traffic
-	opened, refused, denied, cut, failed, evicted atomic.Int64
+	up, down                                              traffic
+	opened, refused, denied, cut, silent, failed, evicted atomic.Int64
 }
 
 // traffic counts what happens to one direction outside of its shaper.
@@ -91,7 +92,7 @@ func (l *Listener) Stats() Stats {
 	stats := Stats{
 		Up: c.up.with(up), Down: c.down.with(down),
 		Opened: c.opened.Load(), Refused: c.refused.Load(), Failed: c.failed.Load(), Evicted: c.evicted.Load(),
-		Denied: c.denied.Load(), Cut: c.cut.Load(), Overrun: up.Overruns + down.Overruns,
+		Silent: c.silent.Load(), Denied: c.denied.Load(), Cut: c.cut.Load(), Overrun: up.Overruns + down.Overruns,
 	}
 	l.host.mu.Lock()
 	defer l.host.mu.Unlock()
@@ -115,4 +116,12 @@ func (t *traffic) with(shaped shaper.Stats) Traffic {
 		Duplicated: t.duplicated.Load(), Reordered: t.reordered.Load(), Corrupted: t.corrupted.Load(),
 		LostSegments: t.lostSegments.Load(),
 	}
+}
+
+// Destinations returns the first 20 that a forward proxy has connected to.
+func (l *Listener) Destinations() []string {
+	if l.forward == nil {
+		return nil
+	}
+	return l.forward.Reached()
 }

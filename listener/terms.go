@@ -28,8 +28,10 @@ type Course struct {
 	Faults fault.Settings
 }
 
-// resets reports whether either direction is in a state that ends connections.
-func (t *Terms) resets() bool { return max(t.Up.Faults.State, t.Down.Faults.State) >= fault.Reset }
+// resets reports whether the terms, or the lack of any, end a connection.
+func (t *Terms) resets() bool {
+	return t == nil || max(t.Up.Faults.State, t.Down.Faults.State) >= fault.Reset
+}
 
 // A Policy decides a listener's terms. It is called from many goroutines, and
 // must not wait. When its answers change, call [Listener.Refresh].
@@ -54,6 +56,14 @@ func (*plainPolicy) Refusing() bool { return false }
 func (l *Listener) Refresh() {
 	l.revision.Add(1)
 	l.tendPort()
+	l.host.mu.Lock()
+	arrivals := slices.Collect(maps.Keys(l.arrivals))
+	l.host.mu.Unlock()
+	for _, a := range arrivals {
+		if _, terms := l.config.Policy.Terms(a.caller); terms.resets() {
+			a.cancel(errOutage)
+		}
+	}
 	relays, flows := l.open()
 	for _, r := range relays {
 		r.refresh()

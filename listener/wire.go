@@ -17,7 +17,8 @@ const maxFlush = 512
 type outlet interface {
 	// write sends datagrams.
 	write(datagrams [][]byte)
-	// written follows, without the wire's lock.
+	// written follows, without the wire's lock. n datagrams have just entered the
+	// wire, whatever became of them.
 	written(n int)
 }
 
@@ -47,10 +48,8 @@ func (w *wire) Send(datagrams [][]byte) {
 	switch {
 	case w.closed:
 		w.listener.drop(w.counters, FlowEnded, n)
-		n = 0
 	case faults.State == fault.Blackhole:
 		w.listener.drop(w.counters, Outage, n)
-		n = 0
 	case !faults.Alters() && w.held.Load() == 0:
 		w.out.write(datagrams)
 	default:
@@ -58,7 +57,7 @@ func (w *wire) Send(datagrams [][]byte) {
 		for _, d := range datagrams {
 			w.impair(faults, now, d)
 		}
-		n = w.flush(now)
+		w.flush(now)
 	}
 	w.mu.Unlock()
 	w.out.written(n)
@@ -109,9 +108,9 @@ func (w *wire) count(n int) {
 // Wake sends what has become due.
 func (w *wire) Wake() {
 	w.mu.Lock()
-	n := w.flush(clock())
+	w.flush(clock())
 	w.mu.Unlock()
-	w.out.written(n)
+	w.out.written(0)
 }
 
 type flushBatch struct {
@@ -121,8 +120,9 @@ type flushBatch struct {
 
 var flushBatches = sync.Pool{New: func() any { return new(flushBatch) }}
 
-// flush sends what is due, sets the alarm for the rest, and returns how many went.
-func (w *wire) flush(now instant) (n int) {
+// flush sends what is due, and sets the alarm for the rest.
+func (w *wire) flush(now instant) {
+	n := 0
 	batch, _ := flushBatches.Get().(*flushBatch)
 	defer flushBatches.Put(batch)
 	for ; n < maxFlush && instant(w.sooner().Due()) <= now; n++ {
@@ -140,7 +140,6 @@ func (w *wire) flush(now instant) (n int) {
 	if line := w.sooner(); line.Len() > 0 {
 		w.alarm.Within(instant(line.Due()) - clock())
 	}
-	return n
 }
 
 func (w *wire) sooner() *queue.Line[*buffer.Buffer] {

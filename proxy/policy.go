@@ -107,6 +107,13 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 
 	up, down := p.resolve(rules)
 	o := &outcome{terms: listener.Terms{Up: p.course(&up, &down, udp), Down: p.course(&down, &up, udp)}}
+	// A connection's luck must not change the buckets that it shares with others.
+	up, down = p.resolve(slices.DeleteFunc(slices.Clone(rules), func(i int) bool {
+		r := &p.config.Rules[i]
+		return r.Chance < 1 && !r.Together && !r.LimitsClients(p.config.ProfilePer)
+	}))
+	o.terms.Up.Class = o.terms.Up.Class.WithClientsOf(shaper.NewClass(up.Limits(p.config.Sharing)))
+	o.terms.Down.Class = o.terms.Down.Class.WithClientsOf(shaper.NewClass(down.Limits(p.config.Sharing)))
 	for _, i := range rules {
 		// Where a rule gives only some of a client's connections other limits,
 		// those need buckets of their own.

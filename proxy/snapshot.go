@@ -4,16 +4,23 @@ import "github.com/weir/weir/listener"
 
 // A Snapshot is a server's counters at one time.
 type Snapshot struct {
-	Proxies map[string]listener.Stats // by name
-	Seeds   map[string]uint64         // likewise, to repeat a run
-	Memory  int64                     // bytes that count against the memory bound now
+	Proxies map[string]Status // by name
+	Memory  int64             // bytes that count against the memory bound now
+}
+
+// A Status is one proxy's counters, and what is needed to judge or repeat a run.
+type Status struct {
+	listener.Stats
+	Seed uint64
+	// Destinations are the first 20 that a forward proxy has connected to.
+	Destinations []string
 }
 
 // Snapshot returns the counters. It still works once the server is closed.
 func (s *Server) Snapshot() Snapshot {
-	snapshot := Snapshot{Proxies: make(map[string]listener.Stats, len(s.proxies)), Seeds: make(map[string]uint64), Memory: s.memory.Used()}
+	snapshot := Snapshot{Proxies: make(map[string]Status, len(s.proxies)), Memory: s.memory.Used()}
 	for name, p := range s.byName {
-		snapshot.Proxies[name], snapshot.Seeds[name] = p.listener.Stats(), p.seed
+		snapshot.Proxies[name] = Status{p.listener.Stats(), p.seed, p.listener.Destinations()}
 	}
 	return snapshot
 }

@@ -31,9 +31,10 @@ func (m *Memory) Release(n int) { m.used.Add(-int64(n)) }
 // Used returns the bytes that are reserved now.
 func (m *Memory) Used() int64 { return m.used.Load() }
 
-// A Share is one holder's part of a Memory. It stops growing once it holds as
-// much as is left, so a holder that is stuck cannot starve the others. It is
-// safe for concurrent use.
+// A Share is one holder's part of a Memory. It stops growing once its fraction
+// of the whole is the square of the fraction that is left. So one holder gets
+// 38%, and n that are stuck, one after another, still leave about 1/n. It is safe
+// for concurrent use.
 type Share struct {
 	Of   *Memory
 	held atomic.Int64
@@ -41,7 +42,8 @@ type Share struct {
 
 // Reserve takes n bytes and reports true, or takes nothing.
 func (s *Share) Reserve(n int) bool {
-	if s.held.Load() >= s.Of.limit-s.Of.Used() || !s.Of.Reserve(n) {
+	left := float64(s.Of.limit - s.Of.Used())
+	if float64(s.held.Load()) >= left*left/float64(s.Of.limit) || !s.Of.Reserve(n) {
 		return false
 	}
 	s.held.Add(int64(n))

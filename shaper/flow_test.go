@@ -116,7 +116,7 @@ func TestALightFlowOfLargeDatagramsLosesNothingBesideAFlood(t *testing.T) {
 
 func TestAFloodCannotTakeAllOfTheMemory(t *testing.T) {
 	s := newSim(Settings{Rate: 100 * KB, Queue: Time(time.Second)})
-	s.memory.Reserve(DefaultMemory - 64_000)
+	s.limitMemory(64_000)
 	s.sender(0).flood(1000, 1200, 5*time.Second)
 	light := s.sender(1).flood(10, 2000, 5*time.Second)
 	if s.run(6 * time.Second); len(light.received) != len(light.offered) || s.Stats().OutOfMemory == 0 {
@@ -146,14 +146,14 @@ func TestStreamsAndDatagramsShareOneLimit(t *testing.T) {
 
 func TestMemoryBoundsWhatIsQueued(t *testing.T) {
 	s := newSim(Settings{Rate: KB, Queue: Bytes(1 << 30)})
-	s.memory.Reserve(DefaultMemory - 10_000)
+	s.limitMemory(10_000)
 	d := s.sender(0)
 	d.offer(100, 1000)
-	if stats := s.Stats(); stats.Queued != 5 || stats.OutOfMemory != 94 {
+	if stats := s.Stats(); stats.Queued != 4 || stats.OutOfMemory != 95 {
 		t.Errorf("the counters say %+v", stats)
 	}
 	d.flow.Close()
-	if stats := s.Stats(); stats.Abandoned != 5 || s.memory.Used() != DefaultMemory-10_000 {
+	if stats := s.Stats(); stats.Abandoned != 4 || s.memory.Used() != 0 {
 		t.Errorf("after closing, the counters say %+v, and %d bytes are used", stats, s.memory.Used())
 	}
 }

@@ -128,6 +128,13 @@ type Class struct {
 	policed                   bool // streams can overrun
 }
 
+// WithClientsOf returns c with other's limits for each client.
+func (c *Class) WithClientsOf(other *Class) *Class {
+	mixed := *c
+	mixed.client = other.client
+	return &mixed
+}
+
 // NewClass returns the class of s.
 func NewClass(s Settings) *Class {
 	limits := s.Levels()

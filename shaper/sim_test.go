@@ -42,6 +42,11 @@ func newSim(settings Settings) *sim {
 	return s
 }
 
+func (s *sim) limitMemory(n int64) {
+	s.memory = queue.NewMemory(n)
+	s.root.sched.memory = s.memory
+}
+
 // runLate makes timers up to 1 ms late, and one in fifty up to 40 ms.
 func (s *sim) runLate(seed uint64) *sim {
 	random := rand.New(rand.NewPCG(seed, 0))

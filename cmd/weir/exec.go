@@ -12,7 +12,7 @@ import (
 )
 
 // A status ends weir with that exit status, and nothing more to say.
-type status int //nolint:errname // it is no error of weir's
+type status int
 
 func (status) Error() string { return "the command failed" }
 

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/listener"
@@ -49,7 +50,11 @@ func (c Command) Run(ctx context.Context) (int, error) {
 	defer server.Close()
 
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, passedOn...)
+	for _, s := range passedOn {
+		if !signal.Ignored(s) { // as under nohup, which then holds for the program too
+			signal.Notify(signals, s)
+		}
+	}
 	defer signal.Stop(signals)
 
 	cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
@@ -73,6 +78,9 @@ func (c Command) Run(ctx context.Context) (int, error) {
 		case <-drain.Done():
 		}
 	}()
+	defer time.AfterFunc(2*time.Second, func() {
+		fmt.Fprintf(c.Report, "weir: waiting up to %s for open connections; --drain 0 would not\n", c.Config.Drain)
+	}).Stop()
 	if server.Shutdown(drain) != nil {
 		fmt.Fprintln(c.Report, "weir: the connections that were still open have been reset")
 	}
@@ -119,8 +127,9 @@ func (c Command) environment(server *proxy.Server) []string {
 	if p == nil {
 		return env
 	}
-	// An inherited exemption would let traffic round the proxy.
-	env = slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(strings.ToLower(v), "no_proxy=") })
+	// An inherited exemption would let traffic round the proxy. To Chromium this
+	// one says not to exempt localhost, and to others it names no host.
+	env = append(env, "no_proxy=<-loopback>", "NO_PROXY=<-loopback>")
 	url := "=http://" + server.Addr(p.Name)
 	for _, name := range []string{"http_proxy", "https_proxy", "all_proxy"} {
 		env = append(env, name+url, strings.ToUpper(name)+url)

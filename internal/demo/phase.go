@@ -59,7 +59,7 @@ func (d Demo) runPhase(ctx context.Context, ph phase, p config.Proxy, length tim
 	}
 
 	var results []result
-	end, stats := time.Now(), server.Snapshot().Proxies[p.Name]
+	end, stats := time.Now(), server.Snapshot().Proxies[p.Name].Stats
 	for _, direction := range []config.Direction{config.Down, config.Up} {
 		r := result{name: ph.name() + " " + string(direction), measured: shaper.Rate(ph.meter(direction).Rate(start.Add(warmUp+ph.lead()), end))}
 		r.asked, r.note = ph.judge(direction, stats)

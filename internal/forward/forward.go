@@ -10,6 +10,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 )
 
@@ -17,6 +19,8 @@ const (
 	// The bounds on a client's opening words.
 	handshakeTime = 30 * time.Second
 	maxHandshake  = 64 << 10
+
+	maxReached = 20
 )
 
 // ErrSilent is the end of a client that left without a word, as a port probe or
@@ -28,23 +32,44 @@ type Dial func(ctx context.Context, address string) (*net.TCPConn, error)
 
 // A Proxy serves handshakes. It is safe for concurrent use.
 type Proxy struct {
-	dial  Dial
-	plain *plainServer
+	connect Dial
+	plain   *plainServer
+
+	mu      sync.Mutex
+	reached []string
 }
 
 // New returns a proxy that tells failed of plain requests that it cannot pass
 // on. The caller must close it.
 func New(dial Dial, failed func(error)) *Proxy {
-	return &Proxy{dial: dial, plain: newPlainServer(dial, failed)}
+	p := &Proxy{connect: dial}
+	p.plain = newPlainServer(p.dial, failed)
+	return p
+}
+
+func (p *Proxy) dial(ctx context.Context, address string) (*net.TCPConn, error) {
+	conn, err := p.connect(ctx, address)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil && len(p.reached) < maxReached && !slices.Contains(p.reached, address) {
+		p.reached = append(p.reached, address)
+	}
+	return conn, err
+}
+
+// Reached returns the first 20 destinations that it has connected to.
+func (p *Proxy) Reached() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.reached)
 }
 
 // Close ends the plain requests under way.
 func (p *Proxy) Close() { p.plain.close() }
 
-// Connect answers a client's handshake. It returns the connection to relay to,
-// and the bytes that it has read which belong there. After an error the client
-// has been told what its protocol allows.
-func (p *Proxy) Connect(ctx context.Context, client *net.TCPConn) (upstream *net.TCPConn, early []byte, err error) {
+// Connect answers a client's handshake. After an error the client has been told
+// what its protocol allows.
+func (p *Proxy) Connect(ctx context.Context, client *net.TCPConn) (link Link, err error) {
 	_ = client.SetReadDeadline(time.Now().Add(handshakeTime)) // closed: the read says so
 	defer context.AfterFunc(ctx, func() { _ = client.SetReadDeadline(time.Now()) })()
 	in := bufio.NewReader(io.LimitReader(client, maxHandshake))
@@ -53,19 +78,19 @@ func (p *Proxy) Connect(ctx context.Context, client *net.TCPConn) (upstream *net
 	first, err := in.Peek(1)
 	switch {
 	case err != nil:
-		return nil, nil, ErrSilent
+		return link, ErrSilent
 	case first[0] == socksVersion:
-		upstream, err = p.socks(ctx, in, client)
+		link.Upstream, err = p.socks(ctx, in, client)
 	case first[0] < 'A' || first[0] > 'Z':
 		err = errors.New("a client speaks neither HTTP nor SOCKS5: give it this proxy as http:// or socks5h://")
 	case startsWith(in, connect):
-		upstream, err = p.tunnel(ctx, in, client)
+		link.Upstream, err = p.tunnel(ctx, in, client)
 	default:
-		upstream, err = p.plain.connect(ctx)
+		link, err = p.plain.connect(ctx)
 	}
 	_ = client.SetReadDeadline(time.Time{})
-	early, _ = in.Peek(in.Buffered()) // they are there
-	return upstream, early, err
+	link.Early, _ = in.Peek(in.Buffered()) // they are there
+	return link, err
 }
 
 func startsWith(in *bufio.Reader, text string) bool {

@@ -35,10 +35,11 @@ func newPlainServer(dial Dial, failed func(error)) *plainServer {
 	}
 	quiet := log.New(io.Discard, "", 0) // a client that leaves is no news
 	proxy := &httputil.ReverseProxy{
-		Rewrite:       keepAsSent,
-		Transport:     &s.transport,
-		FlushInterval: -1,
-		ErrorLog:      quiet,
+		Rewrite:        keepAsSent,
+		Transport:      &s.transport,
+		ModifyResponse: watchBody,
+		FlushInterval:  -1,
+		ErrorLog:       quiet,
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			if r.Context().Err() == nil {
 				failed(err)
@@ -46,16 +47,20 @@ func newPlainServer(dial Dial, failed func(error)) *plainServer {
 			http.Error(w, "weir: "+err.Error(), statusOf(err))
 		},
 	}
-	s.server = http.Server{ErrorLog: quiet, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.server = http.Server{ErrorLog: quiet, ConnContext: withSession, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Scheme != "http" || r.URL.Host == "" {
 			w.Header().Set("Connection", "close")
-			http.Error(w, "weir: this is a forward proxy: ask for an http:// URL, or open a connection with CONNECT", http.StatusBadRequest)
+			http.Error(w, "weir: this is a forward proxy: ask for an http:// URL, or send CONNECT on a new connection", http.StatusBadRequest)
 			return
 		}
 		w.Header()["Content-Type"] = nil // or one is guessed where the server gave none
 		// The server would stop reading a body at the first byte of the answer.
 		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 has it
-		proxy.ServeHTTP(w, r)
+		// It would also take a half-close for the end of the request.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+		defer cancel()
+		defer context.AfterFunc(sessionOf(r).over, cancel)()
+		proxy.ServeHTTP(w, r.WithContext(ctx))
 	})}
 	s.serving.Go(func() { _ = s.server.Serve(s) }) // until close
 	return s
@@ -73,29 +78,31 @@ func keepAsSent(r *httputil.ProxyRequest) {
 
 // connect returns a connection to the server. Its port is open only for that
 // moment, since whoever else reached it would have a proxy without limits.
-func (s *plainServer) connect(ctx context.Context) (*net.TCPConn, error) {
+func (s *plainServer) connect(ctx context.Context) (Link, error) {
 	port, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
-		return nil, err
+		return Link{}, err
 	}
 	defer port.Close()
 	address, _ := port.Addr().(*net.TCPAddr)
 	near, err := net.DialTCP("tcp4", nil, address)
 	if err != nil {
-		return nil, err
+		return Link{}, err
 	}
-	far, err := port.Accept()
+	far, err := port.AcceptTCP()
 	if err != nil {
-		return nil, errors.Join(err, near.Close())
+		return Link{}, errors.Join(err, near.Close())
 	}
 	if far.RemoteAddr().String() == near.LocalAddr().String() {
+		session := new(Session)
+		session.over, session.end = context.WithCancel(context.Background())
 		select {
-		case s.conns <- far:
-			return near, nil
+		case s.conns <- sessionConn{far, session}:
+			return Link{Upstream: near, Plain: session}, nil
 		case <-ctx.Done():
 		}
 	}
-	return nil, errors.Join(errors.New("no private connection could be made"), near.Close(), far.Close())
+	return Link{}, errors.Join(errors.New("no private connection could be made"), near.Close(), far.Close())
 }
 
 func (s *plainServer) close() {
