@@ -133,9 +133,9 @@ func TestCutAfterIsExact(t *testing.T) {
 			}
 			readPattern(p.start(t, upstream, `down.cut_after = "1234567B"`, `cut_with = "close"`, also).dial(t)).wantWhole(t, cut)
 		}
-		w, start := p.start(t, serve(t, probe.Echo), `cut_after = "200ms"`), time.Now()
+		w, start := p.start(t, serve(t, probe.Echo), `cut_after = "1s"`), time.Now()
 		readPattern(w.dial(t)).wantReset(t, 0)
-		wantAtLeast(t, start, 200*time.Millisecond)
+		wantAtLeast(t, start, time.Second)
 	})
 }
 
@@ -202,7 +202,7 @@ func TestResetAndRefuseEndConnectionsAndThenPass(t *testing.T) {
 	onEachPath(t, func(t *testing.T, p path) {
 		for state, want := range map[string]string{"reset": "reset", "refuse": "refused"} {
 			w := p.start(t, serve(t, probe.Echo), `listen = "`+reserveAddress(t)+`"`, `protocol = "both"`,
-				rule(`after = "200ms"`, `for = "3s"`, `state = "`+state+`"`))
+				rule(`after = "1s"`, `for = "3s"`, `state = "`+state+`"`))
 			readPattern(w.dial(t)).wantReset(t, 0)
 			conn, err := probe.DialTCP(w.address, "")
 			if err == nil {
@@ -251,7 +251,7 @@ func TestADeniedClientNeverReachesTheUpstream(t *testing.T) {
 
 func TestAnOutageReachesAConnectionInItsConnectDelay(t *testing.T) {
 	onEachPath(t, func(t *testing.T, p path) {
-		w := p.start(t, serve(t, probe.Echo), anyPort, `connect_delay = "1h"`, rule(`after = "500ms"`, `state = "reset"`))
+		w := p.start(t, serve(t, probe.Echo), anyPort, `connect_delay = "1h"`, rule(`after = "1s"`, `state = "reset"`))
 		readPattern(w.dial(t)).wantReset(t, 0)
 	})
 }

@@ -149,11 +149,11 @@ func (r *relay) close(why ending) {
 }
 
 func (l *Listener) debug(what string, client netip.AddrPort, why ending) {
-	if log := l.config.Log; !log.Enabled(context.Background(), slog.LevelDebug) {
-		return
-	} else if why == "" {
+	switch log := l.config.Log; {
+	case !log.Enabled(context.Background(), slog.LevelDebug):
+	case why == "":
 		log.Debug(what, "client", client)
-	} else {
+	default:
 		log.Debug(what, "client", client, "reason", why)
 	}
 }

@@ -48,13 +48,13 @@ func (p *playback) plays(t *Trace) bool { return p == nil && t == nil || p != ni
 
 func (p *playback) begin(now time.Time) {
 	if p != nil && p.start.IsZero() {
-		p.start = now
+		p.start = now.Add(1) // so that the first traffic is in time for a chance at 0
 	}
 }
 
 // bytesBy returns what all chances up to now let through.
 func (p *playback) bytesBy(now time.Time) int64 {
-	if p.start.IsZero() {
+	if p.start.IsZero() || now.Before(p.start) {
 		return 0
 	}
 	elapsed := now.Sub(p.start)

@@ -51,14 +51,15 @@ func TestABacklogFollowsATraceSecondBySecond(t *testing.T) {
 }
 
 func TestChancesAreSharedSpannedAndLost(t *testing.T) {
-	s := newSim(Settings{Trace: mustTrace(t, 100), Queue: Packets(100)})
+	s := newSim(Settings{Trace: mustTrace(t, 0, 100, 200, 350), Queue: Packets(100)})
 	d := s.sender(0)
 	d.offer(3, 500)
 	d.offer(1, 4000)
 	s.run(10_050 * ms)
 	d.offer(1, 100)
 	s.run(time.Second)
-	if want := []time.Duration{100 * ms, 100 * ms, 100 * ms, 400 * ms, 50 * ms}; !slices.Equal(d.waits, want) {
+	want := []time.Duration{0, 0, 0, 350 * ms, 100 * ms}
+	if !slices.EqualFunc(d.waits, want, func(got, want time.Duration) bool { return got.Truncate(ms) == want }) {
 		t.Errorf("they waited %v, want %v", d.waits, want)
 	}
 }
