@@ -53,12 +53,13 @@ linters:
             - { pkg: github.com/weir/weir/proxy, desc: it is above listener }
             - { pkg: github.com/weir/weir/config, desc: it is above listener }
         shaper:
-          files: ["**/shaper/*.go", "!$test"]
+          files: ["**/shaper/*.go", "**/shaper/admit/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
             - golang.org/x/time/rate
             - github.com/weir/weir/queue
+            - github.com/weir/weir/internal/door
             - github.com/weir/weir/internal/minheap
             - github.com/weir/weir/internal/buffer
         queue:

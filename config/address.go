@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,6 +44,27 @@ func parseUpstream(text string) (string, error) {
 		err = errors.New("has port 0: write the port that the upstream listens on")
 	}
 	return text, err
+}
+
+// parseUpstreams reads one upstream or a ring.
+func parseUpstreams(v value) (func(*Proxy), error) {
+	all := v.items
+	if v.items == nil && v.text == "" {
+		return nil, errors.New(`is empty: write it like "app.internal:80"`)
+	} else if v.items == nil {
+		all = strings.Split(v.text, ",")
+	}
+	ring := make([]string, len(all))
+	for i, text := range all {
+		var err error
+		if ring[i], err = parseUpstream(text); err != nil {
+			return nil, fmt.Errorf("%s %w", quote(text), err)
+		}
+	}
+	if len(ring) == 1 {
+		return func(p *Proxy) { p.Upstream = ring[0] }, nil
+	}
+	return func(p *Proxy) { p.Ring = ring }, nil
 }
 
 func splitAddress(text string) (host string, port uint16, err error) {
@@ -102,7 +124,9 @@ func isLoopback(address string) bool {
 	return ok && addr.Addr().IsLoopback()
 }
 
-func takesList(key string) bool { return key == "allow" || key == "deny" || key == "from" }
+func takesList(key string) bool {
+	return slices.Contains([]string{"upstream", "allow", "deny", "from", "accept_proxy_protocol"}, key)
+}
 
 // prefixes returns the parser of addresses and CIDRs: a list, or a text with
 // commas between them.

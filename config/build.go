@@ -11,14 +11,17 @@ import (
 // MaxProxies is the most proxies in one configuration.
 const MaxProxies = 10_000
 
+// examples are the tables of holders, by their kind.
+var examples = map[string]string{"proxy": "[proxy.web]", "link": "[link.wan]"}
+
 // A builder turns entries into a configuration, and collects what is wrong.
 type builder struct {
 	config Config
 	errs   Errors
 	traces traceFolder
 
-	proxies map[string]int // index by name
-	lines   map[string]int // by path, of all that was given and of each proxy's first mention
+	index map[string]int // of each proxy and link, by path
+	lines map[string]int // by path, of all that was given and of each one's first mention
 	// layers hold the shaping entries, which are set last and in this order,
 	// wherever they stand: a profile, keys for both directions, keys for one.
 	layers [3][]entry
@@ -29,10 +32,10 @@ type builder struct {
 // newBuilder returns a builder for which relative paths start at dir.
 func newBuilder(dir string) *builder {
 	return &builder{
-		config:  Config{Drain: DefaultDrain},
-		traces:  traceFolder{dir, make(map[string]*shaper.Trace)},
-		proxies: make(map[string]int),
-		lines:   make(map[string]int),
+		config: Config{Drain: DefaultDrain},
+		traces: traceFolder{dir, make(map[string]*shaper.Trace)},
+		index:  make(map[string]int),
+		lines:  make(map[string]int),
 	}
 }
 
@@ -41,7 +44,7 @@ func (b *builder) addAll(entries []entry) {
 		if b.refused == nil || len(e.path) < len(b.refused) || !slices.Equal(e.path[:len(b.refused)], b.refused) {
 			b.add(e)
 		}
-		if len(b.config.Proxies) > MaxProxies {
+		if max(len(b.config.Proxies), len(b.config.Links)) > MaxProxies {
 			break
 		}
 	}
@@ -52,7 +55,7 @@ func (b *builder) addAll(entries []entry) {
 }
 
 func (b *builder) add(e entry) {
-	if len(e.path) > 2 && e.path[0] == "proxy" && e.path[2] == "rule" && !b.placeInRule(&e) {
+	if len(e.path) > 2 && examples[e.path[0]] != "" && e.path[2] == "rule" && !b.placeInRule(&e) {
 		return
 	}
 	if first, given := b.lines[e.path.String()]; given && e.form != tableList {
@@ -61,38 +64,44 @@ func (b *builder) add(e entry) {
 	}
 	b.lines[e.path.String()] = e.line
 
+	kind := e.path[0]
+	fix := fmt.Sprintf("give each %s a table with its name, like %s", kind, examples[kind])
 	switch {
-	case e.path[0] != "proxy":
+	case examples[kind] == "":
 		set(b, topKeys, &b.config, e, e.path)
 	case len(e.path) <= 2 && e.form == tableList:
-		b.refuse(e, "is a list of tables: give each proxy a table with its name, like [proxy.web]")
+		b.refuse(e, "is a list of tables: "+fix)
 	case len(e.path) <= 2 && e.form != table:
-		b.refuse(e, "belongs to no proxy: give each proxy a table with its name, like [proxy.web]")
+		b.refuse(e, "belongs to no "+kind+": "+fix)
 	case len(e.path) >= 2:
-		b.addToProxy(b.proxy(e), e)
+		b.addToHolder(b.holder(e), e)
 	}
 }
 
-// placeInRule numbers an entry as part of its proxy's last rule, or starts one.
+// placeInRule numbers an entry as part of its holder's last rule, or starts one.
 func (b *builder) placeInRule(e *entry) bool {
-	p := b.proxy(*e)
+	h := b.holder(*e)
 	if len(e.path) == 3 && e.form == tableList {
-		p.Rules = append(p.Rules, Rule{Chance: 1})
-	} else if len(e.path) == 3 || len(p.Rules) == 0 {
+		*h.rules = append(*h.rules, Rule{Chance: 1})
+	} else if len(e.path) == 3 || len(*h.rules) == 0 {
 		b.refuse(*e, fmt.Sprintf(`is not a rule: start each with [[%s]], or give the flag pairs like "after=10s state=stall"`, e.path[:3]))
 		return false
 	}
-	e.rule = len(p.Rules)
-	e.path = slices.Concat(rulePath(p, e.rule-1), e.path[3:])
+	e.rule = len(*h.rules)
+	e.path = slices.Concat(h.rulePath(e.rule-1), e.path[3:])
 	return true
 }
 
-func rulePath(p *Proxy, i int) path { return path{"proxy", p.Name, fmt.Sprintf("rule[%d]", i+1)} }
-
-// name returns the key of an entry within its proxy or rule.
+// name returns the key of an entry within its holder or rule.
 func (e entry) name() path { return e.path[2+min(e.rule, 1):] }
 
-func (b *builder) addToProxy(p *Proxy, e entry) {
+// groups are the tables within a proxy, and how to write each.
+var groups = map[string]string{
+	"client_prefix": "needs a length for each IP version: write client_prefix = { ipv4 = 24, ipv6 = 56 }",
+	"admit":         `is a table: write admit.limit = "100/s"`,
+}
+
+func (b *builder) addToHolder(h holder, e entry) {
 	switch name := e.name(); {
 	case len(name) == 0:
 	case isDirection(name[0]):
@@ -101,43 +110,51 @@ func (b *builder) addToProxy(p *Proxy, e entry) {
 		} else if e.form != table {
 			b.refuse(e, fmt.Sprintf(`holds shaping keys: write them like %s.rate = "10mbit"`, name[0]))
 		}
+	case find(h.shapingKeys(), name) != nil:
+		b.layers[1] = append(b.layers[1], e)
+	case h.proxy == nil && e.rule > 0:
+		set(b, linkRuleKeys, &(*h.rules)[e.rule-1], e, name)
+	case h.proxy == nil:
+		set(b, linkKeys, nil, e, name) // which refuses it
 	case name.String() == "profile" && e.form == scalar:
 		b.layers[0] = append(b.layers[0], e)
-	case find(shapingKeys, name) != nil:
-		b.layers[1] = append(b.layers[1], e)
 	case e.rule > 0:
-		set(b, ruleKeys, &p.Rules[e.rule-1], e, name)
-	case name.String() == "client_prefix":
+		set(b, ruleKeys, &h.proxy.Rules[e.rule-1], e, name)
+	case groups[name.String()] != "":
 		if e.form != table {
-			b.refuse(e, "needs a length for each IP version: write client_prefix = { ipv4 = 24, ipv6 = 56 }")
+			b.refuse(e, groups[name.String()])
 		}
 	default:
-		set(b, proxyKeys, p, e, name)
+		set(b, proxyKeys, h.proxy, e, name)
+	}
+	if name := e.name(); h.proxy != nil && e.rule == 0 && len(name) > 0 && name[0] == "admit" {
+		h.proxy.admits = true
 	}
 }
 
 func isDirection(word string) bool { return slices.Contains(directions[:], Direction(word)) }
 
-// shape sets a shaping key or a profile in a proxy, or adds it to a rule.
+// shape sets a shaping key or a profile in a holder, or adds it to a rule.
 func (b *builder) shape(e entry) {
-	p, changes := b.proxy(e), b.changes(e)
+	h, changes := b.holder(e), b.changes(e)
 	if e.rule > 0 {
-		p.Rules[e.rule-1].changes = append(p.Rules[e.rule-1].changes, changes...)
+		r := &(*h.rules)[e.rule-1]
+		r.changes = append(r.changes, changes...)
 		return
 	}
 	for _, c := range changes {
-		if c.apply(p.Shaping(c.direction)); c.key == "profile" {
-			p.profile = c.text
+		if c.apply(h.shaping(c.direction)); c.key == "profile" {
+			h.proxy.profile = c.text
 		}
 	}
 }
 
 func (b *builder) changes(e entry) (changes []change) {
-	name, which := e.name(), directions[:]
+	h, name, which := b.holder(e), e.name(), directions[:]
 	if isDirection(name[0]) {
 		name, which = name[1:], []Direction{Direction(name[0])}
 	} else if name[0] == "profile" {
-		changes, err := b.proxy(e).profileChanges(e.text)
+		changes, err := h.proxy.profileChanges(e.text)
 		if err != nil {
 			b.refuse(e, quote(e.text)+" "+err.Error())
 		}
@@ -147,7 +164,7 @@ func (b *builder) changes(e entry) (changes []change) {
 		b.refuse(e, "stands in place of rate: keep one of them")
 		return nil
 	}
-	if apply := parseEntry(b, shapingKeys, e, name); apply != nil {
+	if apply := parseEntry(b, h.shapingKeys(), e, name); apply != nil {
 		for _, d := range which {
 			changes = append(changes, change{d, name[0], e.text, apply})
 		}
@@ -155,20 +172,25 @@ func (b *builder) changes(e entry) (changes []change) {
 	return changes
 }
 
-// proxy returns the proxy that an entry is in, which is made on first mention.
-func (b *builder) proxy(e entry) *Proxy {
-	i, ok := b.proxies[e.path[1]]
-	if !ok {
-		i = len(b.config.Proxies)
-		b.proxies[e.path[1]] = i
-		b.config.Proxies = append(b.config.Proxies, Proxy{Name: e.path[1]})
-		b.lines[mention(e.path)] = e.line
+// holder returns the proxy or link that an entry is in, which is made on first
+// mention. It is good until the next is made.
+func (b *builder) holder(e entry) holder {
+	c, at, isLink := &b.config, e.path[:2].String(), e.path[0] == "link"
+	if _, known := b.index[at]; !known {
+		if b.lines[mention(e.path)] = e.line; isLink {
+			b.index[at], c.Links = len(c.Links), append(c.Links, Link{Name: e.path[1]})
+		} else {
+			b.index[at], c.Proxies = len(c.Proxies), append(c.Proxies, Proxy{Name: e.path[1]})
+		}
 	}
-	return &b.config.Proxies[i]
+	if isLink {
+		return c.Links[b.index[at]].holder()
+	}
+	return c.Proxies[b.index[at]].holder()
 }
 
-// mention is where lines has a proxy's first line, under what no path spells.
-func mention(p path) string { return " " + p[1] }
+// mention is where lines has a holder's first line, under what no path spells.
+func mention(p path) string { return " " + p[:2].String() }
 
 func find[T any](keys []key[T], name path) *key[T] {
 	dotted := name.String()

@@ -13,6 +13,7 @@
 package config
 
 import (
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -40,6 +41,7 @@ type Config struct {
 	// Zone is where the hours of rules are meant. Nil is the system's.
 	Zone    *time.Location
 	Proxies []Proxy
+	Links   []Link
 }
 
 // A Protocol is what a proxy carries.
@@ -69,7 +71,21 @@ type Proxy struct {
 	// Upstream is host:port, and is resolved anew for each connection. Or it is
 	// [listener.Forward].
 	Upstream string
+	// Ring is several of host:port, in place of Upstream. Each client has its own
+	// among them, and goes on to the next if that fails.
+	Ring     []string
 	Protocol Protocol
+
+	// SendProxyProtocol is the version of the header that upstreams get: 1, 2, or 0
+	// for none. AcceptProxyProtocol are the senders that must give one.
+	SendProxyProtocol   byte
+	AcceptProxyProtocol []netip.Prefix
+
+	// Link names the one that the proxy draws on, with a share by Weight. Under
+	// LinkReverse its up uses the link's down, and the reverse.
+	Link        string
+	Weight      int
+	LinkReverse bool
 
 	// Deny wins over Allow. Without Allow, everyone is allowed.
 	Allow, Deny []netip.Prefix
@@ -80,9 +96,11 @@ type Proxy struct {
 	ClientPrefix   shaper.ClientPrefix
 	ConnectTimeout time.Duration
 	// IdleTimeout defaults to none for TCP, and two minutes for UDP.
-	IdleTimeout    time.Duration
-	MaxConnections int
-	UDPReplies     int
+	IdleTimeout          time.Duration
+	MaxConnections       int
+	MaxClientConnections int
+	UDPReplies           int
+	Admit                Admission
 
 	// Up shapes what goes from client to upstream, and Down what comes back.
 	Up, Down Shaping
@@ -91,6 +109,7 @@ type Proxy struct {
 	// ProfilePer is for [Proxy.SetProfile], and for rules with a profile.
 	ProfilePer Per
 	profile    string
+	admits     bool // a key of admit was given
 }
 
 // A Direction is up or down.
@@ -113,9 +132,39 @@ func (d Direction) Opposite() Direction {
 var directions = [...]Direction{Up, Down}
 
 // Shaping returns the settings of one direction.
-func (p *Proxy) Shaping(d Direction) *Shaping {
-	if d == Up {
-		return &p.Up
+func (p *Proxy) Shaping(d Direction) *Shaping { return p.holder().shaping(d) }
+
+// Upstreams returns the ring, or else the one upstream.
+func (p *Proxy) Upstreams() []string {
+	if len(p.Ring) > 0 {
+		return p.Ring
 	}
-	return &p.Down
+	return []string{p.Upstream}
+}
+
+// A holder is what proxies and links have in common.
+type holder struct {
+	path     path
+	up, down *Shaping
+	rules    *[]Rule
+	proxy    *Proxy // nil for a link
+}
+
+func (p *Proxy) holder() holder { return holder{path{"proxy", p.Name}, &p.Up, &p.Down, &p.Rules, p} }
+
+func (h holder) shaping(d Direction) *Shaping {
+	if d == Up {
+		return h.up
+	}
+	return h.down
+}
+
+func (h holder) rulePath(i int) path { return path{h.path[0], h.path[1], fmt.Sprintf("rule[%d]", i+1)} }
+
+// shapingKeys returns those that h takes.
+func (h holder) shapingKeys() []key[Shaping] {
+	if h.proxy == nil {
+		return linkKeys
+	}
+	return shapingKeys
 }

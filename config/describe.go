@@ -10,24 +10,43 @@ import (
 func (c *Config) Describe() string {
 	var text strings.Builder
 	describe(&text, "", topKeys, c)
+	members := c.members()
+	for i := range c.Links {
+		l := &c.Links[i]
+		fmt.Fprintf(&text, "\n[%s]\n", l.holder().path)
+		for _, d := range directions {
+			var sharing []string
+			for _, p := range members[l.Name] {
+				sharing = append(sharing, fmt.Sprintf("%s.%s", path{p.Name}, p.OnLink(d)))
+			}
+			fmt.Fprintf(&text, row, d+" is shared by", strings.Join(sharing, ", "))
+		}
+		l.holder().describe(&text)
+	}
 	for i := range c.Proxies {
 		p := &c.Proxies[i]
-		fmt.Fprintf(&text, "\n[%s]\n", path{"proxy", p.Name})
+		fmt.Fprintf(&text, "\n[%s]\n", p.holder().path)
 		describe(&text, "", proxyKeys, p)
-		for _, d := range directions {
-			describe(&text, string(d)+".", shapingKeys, p.Shaping(d))
-		}
-		for i := range p.Rules {
-			fmt.Fprintf(&text, "%-24s %s\n", rulePath(p, i)[2], &p.Rules[i])
-		}
+		p.holder().describe(&text)
 	}
 	return text.String()
+}
+
+const row = "%-24s %s\n"
+
+func (h holder) describe(text *strings.Builder) {
+	for _, d := range directions {
+		describe(text, string(d)+".", h.shapingKeys(), h.shaping(d))
+	}
+	for i := range *h.rules {
+		fmt.Fprintf(text, row, h.rulePath(i)[2], &(*h.rules)[i])
+	}
 }
 
 func describe[T any](text *strings.Builder, prefix string, keys []key[T], of *T) {
 	for _, k := range keys {
 		if k.show != nil && k.show(of) != "" {
-			fmt.Fprintf(text, "%-24s %s\n", prefix+k.name, k.show(of))
+			fmt.Fprintf(text, row, prefix+k.name, k.show(of))
 		}
 	}
 }

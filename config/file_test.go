@@ -91,7 +91,7 @@ func TestFlagsSayWhatAFileSays(t *testing.T) {
 const web = "[proxy.web]\nlisten = 8080\nupstream = \"app:80\"\n"
 
 func TestEachProblemNamesItsLineKeyAndFix(t *testing.T) {
-	other := func(listen, upstream string) string {
+	second := func(listen, upstream string) string {
 		return fmt.Sprintf("[proxy.b]\nlisten = %q\nupstream = %q\n", listen, upstream)
 	}
 	for text, want := range map[string]string{
@@ -124,15 +124,15 @@ func TestEachProblemNamesItsLineKeyAndFix(t *testing.T) {
 		"[proxy]\nlisten = 1":                                        `f:2: proxy.listen: belongs to no proxy`,
 		"\n[proxy.web]\nlisten = 1":                                  `f:2: proxy.web.upstream: is required`,
 
-		other("1", "https://example.com/x"): `f:3: proxy.b.upstream: "https://example.com/x" is a URL: write host and port alone, "example.com:443"`,
-		other("1", "example.com"):           `f:3: proxy.b.upstream: "example.com" is not host:port`,
-		other("1", ":80"):                   `f:3: proxy.b.upstream: ":80" has no host: for this one, write "127.0.0.1:80"`,
-		other("1", "10.0.0.256:80"):         `f:3: proxy.b.upstream: "10.0.0.256:80" has no valid host`,
-		other("::1:80", "a:1"):              `f:2: proxy.b.listen: "::1:80" needs brackets`,
-		other("70000", "a:1"):               `f:2: proxy.b.listen: "70000" must end in a port from 1 to 65535`,
-		web + other(":8080", "a:1"):         `f:5: proxy.b.listen: tcp port 8080 is taken by proxy.web`,
-		other(":80", "localhost:80"):        `f:3: proxy.b.upstream: "localhost:80" leads back to this proxy's own listen address`,
-		strings.Replace(web, "app:80", "127.0.0.1:81", 1) + other("81", "127.0.0.1:8080"): `f:6: proxy.b.upstream: "127.0.0.1:8080" leads back`,
+		second("1", "https://example.com/x"): `f:3: proxy.b.upstream: "https://example.com/x" is a URL: write host and port alone, "example.com:443"`,
+		second("1", "example.com"):           `f:3: proxy.b.upstream: "example.com" is not host:port`,
+		second("1", ":80"):                   `f:3: proxy.b.upstream: ":80" has no host: for this one, write "127.0.0.1:80"`,
+		second("1", "10.0.0.256:80"):         `f:3: proxy.b.upstream: "10.0.0.256:80" has no valid host`,
+		second("::1:80", "a:1"):              `f:2: proxy.b.listen: "::1:80" needs brackets`,
+		second("70000", "a:1"):               `f:2: proxy.b.listen: "70000" must end in a port from 1 to 65535`,
+		web + second(":8080", "a:1"):         `f:5: proxy.b.listen: tcp port 8080 is taken by proxy.web`,
+		second(":80", "localhost:80"):        `f:3: proxy.b.upstream: "localhost:80" leads back to this proxy's own listen address`,
+		strings.Replace(web, "app:80", "127.0.0.1:81", 1) + second("81", "127.0.0.1:8080"): `f:6: proxy.b.upstream: "127.0.0.1:8080" leads back`,
 
 		web + `packet_rate = "5/s"`:                      `f:4: proxy.web.packet_rate: is for datagrams`,
 		web + `down.queue = "5 packets"`:                 `f:4: proxy.web.down.queue: counts packets`,

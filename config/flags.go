@@ -31,7 +31,7 @@ type Flag struct {
 	path    path
 }
 
-// Flags returns a flag for every key.
+// Flags returns a flag for every key but those of links.
 func Flags() []Flag {
 	proxy := path{"proxy", FlagProxy}
 	flags := flagsOf(topKeys, TopScope, nil, "")
@@ -47,11 +47,11 @@ func Flags() []Flag {
 	return flags
 }
 
-func flagsOf[T any](keys []key[T], scope Scope, under path, prefix string) []Flag {
-	flags := make([]Flag, len(keys))
-	for i, k := range keys {
-		name := prefix + k.name
-		flags[i] = Flag{Name: flagName(name), Help: k.help, Scope: scope, Repeats: takesList(k.name), path: slices.Concat(under, strings.Split(name, "."))}
+func flagsOf[T any](keys []key[T], scope Scope, under path, prefix string) (flags []Flag) {
+	for _, k := range keys {
+		if name := prefix + k.name; k.help != "" {
+			flags = append(flags, Flag{Name: flagName(name), Help: k.help, Scope: scope, Repeats: takesList(k.name), path: slices.Concat(under, strings.Split(name, "."))})
+		}
 	}
 	return flags
 }
@@ -66,7 +66,7 @@ func FromFlags(lookUp func(name string) []string) (Config, error) {
 		switch values := lookUp(f.Name); {
 		case f.Name == "rule":
 			for _, text := range values {
-				entries = append(entries, ruleEntries(FlagProxy, text)...)
+				entries = append(entries, ruleEntries(entries[0].path, text)...)
 			}
 		case len(values) > 0:
 			entries = append(entries, entry{path: f.path, text: strings.Join(values, ",")})

@@ -87,6 +87,7 @@ func FormatLimits(s Shaping) string {
 	add(s.ConnectionRate > 0, FormatRate(s.ConnectionRate), " for each connection")
 	add(s.PacketRate > 0, formatPacketRate(s.PacketRate), "")
 	add(s.ClientPacketRate > 0, formatPacketRate(s.ClientPacketRate), " for each client")
+	add(s.Guarantee > 0, FormatRate(s.Guarantee), " guaranteed")
 	add(limits == nil, FormatRate(0), "")
 	for _, k := range faultKeys {
 		add(k.show(&s) != "", k.name+" ", k.show(&s))

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/listener"
@@ -16,7 +17,8 @@ import (
 // the flags and the listing.
 type key[T any] struct {
 	name string
-	// help describes the flag. A word in backquotes names its value.
+	// help describes the flag. A word in backquotes names its value. A key
+	// without help has no flag.
 	help string
 	// parse returns what the value does. Its error begins with the value.
 	parse func(value) (apply func(*T), err error)
@@ -43,11 +45,12 @@ func field[T, V any](at func(*T) *V, parse func(string) (V, error)) func(value) 
 }
 
 var (
-	protocols = choices[Protocol]{{"tcp", TCP}, {"udp", UDP}, {"both", Both}}
-	sharings  = choices[shaper.Sharing]{{"fair", shaper.Fair}, {"fifo", shaper.FIFO}}
-	pers      = choices[Per]{{"proxy", PerProxy}, {"client", PerClient}, {"connection", PerConnection}}
-	booleans  = choices[bool]{{"true", true}, {"false", false}}
-	overflows = choices[shaper.Overflow]{{"drop", shaper.Drop}, {"drop-oldest", shaper.DropOldest}, {"reset", shaper.Reset}}
+	protocols      = choices[Protocol]{{"tcp", TCP}, {"udp", UDP}, {"both", Both}}
+	sharings       = choices[shaper.Sharing]{{"fair", shaper.Fair}, {"fifo", shaper.FIFO}}
+	pers           = choices[Per]{{"proxy", PerProxy}, {"client", PerClient}, {"connection", PerConnection}}
+	headerVersions = choices[byte]{{"v1", 1}, {"v2", 2}}
+	booleans       = choices[bool]{{"true", true}, {"false", false}}
+	overflows      = choices[shaper.Overflow]{{"drop", shaper.Drop}, {"drop-oldest", shaper.DropOldest}, {"reset", shaper.Reset}}
 )
 
 var topKeys = []key[Config]{
@@ -68,16 +71,31 @@ var topKeys = []key[Config]{
 	},
 }
 
-var proxyKeys = []key[Proxy]{
+var proxyKeys = slices.Concat(portKeys, admitKeys, memberKeys)
+
+// memberKeys are about a link, which only a file can have.
+var memberKeys = []key[Proxy]{
+	{"link", "", field(func(p *Proxy) *string { return &p.Link }, parseName), func(p *Proxy) string { return unless(p.Link == "", path{p.Link}.String()) }},
+	{
+		"weight", "", field(func(p *Proxy) *int { return &p.Weight }, countUpTo(maxWeight)),
+		func(p *Proxy) string { return unless(p.Link == "", strconv.Itoa(max(1, p.Weight))) },
+	},
+	{
+		"link_reverse", "", field(func(p *Proxy) *bool { return &p.LinkReverse }, booleans.parse),
+		func(p *Proxy) string { return unless(!p.LinkReverse, "true") },
+	},
+}
+
+var portKeys = []key[Proxy]{
 	{
 		"listen", "the `ADDRESS` to listen on: host:port, :port for every interface, or a port of loopback",
 		field(func(p *Proxy) *string { return &p.Listen }, parseListen),
 		func(p *Proxy) string { return p.Listen + " (" + Reach(p.Listen) + ")" },
 	},
 	{
-		"upstream", "the `HOST:PORT` to relay to, or forward for an HTTP and SOCKS5 proxy",
-		field(func(p *Proxy) *string { return &p.Upstream }, parseUpstream),
-		func(p *Proxy) string { return p.Upstream },
+		"upstream", "the `HOST:PORT` to relay to, several for a ring, or forward for an HTTP and SOCKS5 proxy",
+		parseUpstreams,
+		func(p *Proxy) string { return strings.Join(p.Upstreams(), ", ") },
 	},
 	{
 		"protocol", "`tcp`, udp or both (default tcp; both in the demo)",
@@ -115,6 +133,11 @@ var proxyKeys = []key[Proxy]{
 		func(p *Proxy) string { return countOr(p.MaxConnections, "what the system allows") },
 	},
 	{
+		"max_client_connections", "the same `COUNT` for each client (default: no cap)",
+		field(func(p *Proxy) *int { return &p.MaxClientConnections }, countUpTo(maxCount)),
+		func(p *Proxy) string { return countOr(p.MaxClientConnections, "") },
+	},
+	{
 		"udp_replies", "end a UDP flow once each datagram has had this `COUNT` of replies; 1 for DNS",
 		field(func(p *Proxy) *int { return &p.UDPReplies }, countUpTo(1<<16)),
 		func(p *Proxy) string { return countOr(p.UDPReplies, "any number") },
@@ -128,6 +151,16 @@ var proxyKeys = []key[Proxy]{
 		"deny", "keep out these addresses or `CIDRS`, even if allowed",
 		prefixes(func(p *Proxy) *[]netip.Prefix { return &p.Deny }),
 		func(p *Proxy) string { return formatPrefixes(p.Deny, " ") },
+	},
+	{
+		"send_proxy_protocol", "tell TCP upstreams the client's address, in a PROXY header of `v1` or v2",
+		field(func(p *Proxy) *byte { return &p.SendProxyProtocol }, headerVersions.parse),
+		func(p *Proxy) string { return headerVersions.name(p.SendProxyProtocol) },
+	},
+	{
+		"accept_proxy_protocol", "take the client's address from a PROXY header, which these `CIDRS` must send",
+		prefixes(func(p *Proxy) *[]netip.Prefix { return &p.AcceptProxyProtocol }),
+		func(p *Proxy) string { return formatPrefixes(p.AcceptProxyProtocol, " ") },
 	},
 	// The builder sets this one, after the keys that it depends on.
 	{"profile", "a `PRESET` of rates and delay, like 3g; see weir profiles", nil, func(p *Proxy) string { return p.profile }},
@@ -171,6 +204,11 @@ var limitKeys = []key[Shaping]{
 		"connection_rate", "the `RATE` of each connection or UDP flow",
 		field(func(s *Shaping) *shaper.Rate { return &s.ConnectionRate }, ParseRate),
 		func(s *Shaping) string { return formatBucket(s.levels().Connection) },
+	},
+	{
+		"guarantee", "",
+		field(func(s *Shaping) *shaper.Rate { return &s.Guarantee }, parseGuarantee),
+		func(s *Shaping) string { return unless(s.Guarantee == 0, FormatRate(s.Guarantee)) },
 	},
 	{
 		"packet_rate", "the datagrams of all flows together: a `COUNT/TIME` like 500/s",

@@ -13,7 +13,7 @@ type port struct {
 	proxy   *Proxy
 	address netip.AddrPort
 	binding *sock.Binding
-	next    *port // the proxy that its upstream is
+	next    []*port // the proxies that its upstreams are
 }
 
 // portProblems finds proxies of one protocol that share a port, or relay in a
@@ -38,25 +38,29 @@ func (c *Config) portProblems(protocol Protocol) (all []problem) {
 	}
 
 	for _, p := range ports {
-		if to, ok := literal(p.proxy.Upstream); ok {
-			others := byNumber[to.Port()]
-			if i := slices.IndexFunc(others, func(o *port) bool { return o.binding.Receives(to) }); i >= 0 {
-				p.next = others[i]
+		for _, upstream := range p.proxy.Upstreams() {
+			to, ok := literal(upstream)
+			i := slices.IndexFunc(byNumber[to.Port()], func(o *port) bool { return ok && o.binding.Receives(to) })
+			if i < 0 {
+				continue
 			}
-		}
-		// Only the link that closes a circle can find one, and is left out.
-		for hop := p.next; hop != nil; hop = hop.next {
-			if hop == p {
-				all = append(all, problem{
-					path{"proxy", p.proxy.Name, "upstream"},
-					quote(p.proxy.Upstream) + " leads back to this proxy's own listen address: give the server's address", true, false,
-				})
-				p.next = nil
-				break
+			// Only the hop that closes a circle can find one, and is left out.
+			if next := byNumber[to.Port()][i]; !next.leadsTo(p, make(map[*port]bool)) {
+				p.next = append(p.next, next)
+				continue
 			}
+			all = append(all, problem{
+				path{"proxy", p.proxy.Name, "upstream"},
+				quote(upstream) + " leads back to this proxy's own listen address: give the server's address", true, false,
+			})
 		}
 	}
 	return all
+}
+
+func (p *port) leadsTo(end *port, met map[*port]bool) bool {
+	met[p] = true
+	return p == end || slices.ContainsFunc(p.next, func(next *port) bool { return !met[next] && next.leadsTo(end, met) })
 }
 
 // overlap reports whether two sockets on one port would conflict.

@@ -1,10 +1,12 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +29,9 @@ type Rule struct {
 	// zero, and starts again Every if that is not.
 	After, For, Every time.Duration
 
+	// MaxClientConnections replaces the proxy's, unless it is zero.
+	MaxClientConnections int
+
 	changes []change
 }
 
@@ -45,6 +50,9 @@ func (r *Rule) Apply(d Direction, s *Shaping) {
 		}
 	}
 }
+
+// Label returns the name of the rule at an index, or else its number.
+func Label(rules []Rule, i int) string { return cmp.Or(rules[i].Name, strconv.Itoa(i+1)) }
 
 // Selective reports whether the rule picks out some connections.
 func (r *Rule) Selective() bool { return len(r.From) > 0 || r.Chance < 1 }
@@ -83,10 +91,16 @@ func (r *Rule) Due(elapsed time.Duration) (due bool, stays time.Duration) {
 // problem is of type [Errors].
 func (p *Proxy) AddRule(text string) error {
 	b := newBuilder("")
-	b.config.Proxies, b.proxies[p.Name] = []Proxy{*p}, 0
-	b.config.Proxies[0].Rules = slices.Clip(p.Rules)
-	if b.addAll(ruleEntries(p.Name, text)); b.errs == nil {
-		p.Rules = b.config.Proxies[0].Rules
+	b.config.Proxies = []Proxy{*p}
+	return b.addRule(b.config.Proxies[0].holder(), &p.Rules, text)
+}
+
+// addRule adds a rule to the builder's only proxy or link, and if that succeeds
+// stores all of its rules.
+func (b *builder) addRule(h holder, rules *[]Rule, text string) error {
+	b.index[h.path.String()], *h.rules = 0, slices.Clip(*h.rules)
+	if b.addAll(ruleEntries(h.path, text)); b.errs == nil {
+		*rules = *h.rules
 	}
 	return b.errs.orNil()
 }
@@ -94,8 +108,8 @@ func (p *Proxy) AddRule(text string) error {
 var assignment = regexp.MustCompile(`(?:^|[\s,;]+)([\w.-]+)\s*=\s*`)
 
 // ruleEntries splits a rule at each key, so that a value may have spaces.
-func ruleEntries(proxy, text string) []entry {
-	under := path{"proxy", proxy, "rule"}
+func ruleEntries(holder path, text string) []entry {
+	under := slices.Concat(holder, path{"rule"})
 	entries := []entry{{path: under, form: tableList}}
 	found := assignment.FindAllStringSubmatchIndex(text, -1)
 	if len(found) == 0 || strings.TrimSpace(text[:found[0][0]]) != "" {
@@ -138,4 +152,8 @@ var ruleKeys = []key[Rule]{
 	{"after", "", field(func(r *Rule) *time.Duration { return &r.After }, ParseDuration), func(r *Rule) string { return unless(r.After == 0, r.After.String()) }},
 	{"for", "", field(func(r *Rule) *time.Duration { return &r.For }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.For == 0, r.For.String()) }},
 	{"every", "", field(func(r *Rule) *time.Duration { return &r.Every }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.Every == 0, r.Every.String()) }},
+	{
+		"max_client_connections", "", field(func(r *Rule) *int { return &r.MaxClientConnections }, countUpTo(maxCount)),
+		func(r *Rule) string { return countOr(r.MaxClientConnections, "") },
+	},
 }

@@ -11,6 +11,7 @@ import (
 // [fault.Settings] say what each means. The zero value changes nothing.
 type Shaping struct {
 	Rate, ClientRate, ConnectionRate shaper.Rate
+	Guarantee                        shaper.Rate
 	Trace                            *shaper.Trace
 	PacketRate, ClientPacketRate     shaper.PacketRate
 	PacketBurst                      int
@@ -35,7 +36,7 @@ func (s *Shaping) Limits(sharing shaper.Sharing) shaper.Settings {
 	return shaper.Settings{
 		Rate: s.Rate, Trace: s.Trace, ClientRate: s.ClientRate, ConnectionRate: s.ConnectionRate,
 		PacketRate: s.PacketRate, ClientPacketRate: s.ClientPacketRate, PacketBurst: s.PacketBurst,
-		Burst: s.Burst, Queue: s.Queue, Overflow: s.Overflow, Sharing: sharing,
+		Burst: s.Burst, Queue: s.Queue, Overflow: s.Overflow, Sharing: sharing, Guarantee: s.Guarantee,
 	}
 }
 

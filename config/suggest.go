@@ -15,7 +15,7 @@ var otherNames = map[string]string{
 	"upload": "up.rate", "download": "down.rate",
 	"bind": "listen", "port": "listen", "address": "listen",
 	"target": "upstream", "backend": "upstream", "server": "upstream", "proxy_pass": "upstream",
-	"timeout": "idle_timeout", "maxconn": "max_connections",
+	"timeout": "idle_timeout", "maxconn": "max_connections", "upstreams": "upstream", "priority": "weight",
 	"latency": "delay", "packet_loss": "loss", "rules": "rule", "preset": "profile",
 }
 
@@ -30,12 +30,16 @@ func fixFor(e entry, name path) string {
 	switch {
 	case depth > 0 && slices.Contains(top, word):
 		return "it belongs at the top of the file, above the first table"
+	case e.path[0] == "link" && depth > 0:
+		return fixInLink(e, name)
+	case depth == 2 && e.rule == 0 && name[0] == "admit":
+		return "the keys here are " + strings.Join(names(admitKeys), ", ")
 	case (depth == 3 || e.rule > 0) && slices.Contains(inProxy, word):
 		return fmt.Sprintf("it belongs to the whole proxy, directly under [%s]", e.path[:2])
 	case depth > 0 && slices.Contains(names(ruleKeys), word):
 		return fmt.Sprintf("it belongs directly in a rule, which starts with [[%s.rule]]", e.path[:2])
 	case depth == 0 && (e.form != scalar || len(name) > 1):
-		return "each proxy is a table with its name, like [proxy.web]"
+		return "each proxy is a table with its name, like [proxy.web], and each link like [link.wan]"
 	case depth == 0 && slices.Contains(inProxy, word):
 		return "it belongs in a proxy's table, like [proxy.web]"
 	case depth == 0:
@@ -61,6 +65,19 @@ func fixFor(e entry, name path) string {
 		word = name[1] + "." + name[0] // rate.down
 	}
 	if guess := Closest(cmp.Or(otherNames[word], word), candidates); guess != "" {
+		return fmt.Sprintf("did you mean %s?", guess)
+	}
+	return "the keys here are " + strings.Join(known, ", ")
+}
+
+func fixInLink(e entry, name path) string {
+	known := names(linkKeys)
+	if e.rule > 0 {
+		known = append(known, names(linkRuleKeys)...)
+	}
+	if word := name.String(); find(proxyKeys, name) != nil || find(shapingKeys, name) != nil {
+		return "it belongs in the table of a proxy on the link. A link takes " + strings.Join(known, ", ")
+	} else if guess := Closest(cmp.Or(otherNames[word], word), append(slices.Clone(known), "up.rate", "down.rate")); guess != "" {
 		return fmt.Sprintf("did you mean %s?", guess)
 	}
 	return "the keys here are " + strings.Join(known, ", ")

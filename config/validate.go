@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -35,6 +36,8 @@ func (c *Config) problems() (all []problem) {
 		return []problem{{byAbsence: true, text: "there is no proxy: add a table like [proxy.web] with listen and upstream"}}
 	case len(c.Proxies) > MaxProxies:
 		return []problem{{path: path{"proxy"}, text: fmt.Sprintf("there are more than the limit of %d proxies", MaxProxies)}}
+	case len(c.Links) > MaxProxies:
+		return []problem{{path: path{"link"}, text: fmt.Sprintf("there are more than the limit of %d links", MaxProxies)}}
 	case c.Memory < 0:
 		all = append(all, problem{path: path{"memory"}, text: "is negative"})
 	}
@@ -47,7 +50,7 @@ func (c *Config) problems() (all []problem) {
 		named[p.Name] = true
 		all = append(all, p.problems()...)
 	}
-	return slices.Concat(all, c.portProblems(TCP), c.portProblems(UDP))
+	return slices.Concat(all, c.linkProblems(), c.portProblems(TCP), c.portProblems(UDP))
 }
 
 // A checker collects the problems of the keys under one table.
@@ -78,8 +81,9 @@ func (c checker) absent(bad bool, text string, key ...string) {
 }
 
 const (
-	needsUDP = `is for datagrams: set the protocol to "udp" or "both", or remove it`
-	needsTCP = `is for TCP connections: set the protocol to "tcp" or "both", or remove it`
+	needsUDP  = `is for datagrams: set the protocol to "udp" or "both", or remove it`
+	needsTCP  = `is for TCP connections: set the protocol to "tcp" or "both", or remove it`
+	needsLink = `is for a proxy on a link: name one, like link = "wan", or remove it`
 )
 
 func (p *Proxy) problems() (all []problem) {
@@ -91,7 +95,23 @@ func (p *Proxy) problems() (all []problem) {
 		}
 	}
 	address("listen", p.Listen, `"127.0.0.1:8080"`, parseListen)
-	address("upstream", p.Upstream, `"app.internal:80"`, parseUpstream)
+	c.check(len(p.Ring) > listener.MaxUpstreams, fmt.Sprintf("has more than the limit of %d", listener.MaxUpstreams), "upstream")
+	c.check(len(p.Ring) > 0 && p.Upstream != "", "is given both as one and as a ring", "upstream")
+	c.check(slices.Contains(p.Ring, listener.Forward), `"forward" cannot be one of several`, "upstream")
+	listed := make(map[string]bool)
+	for _, upstream := range p.Upstreams() {
+		address("upstream", upstream, `"app.internal:80"`, parseUpstream)
+		c.check(listed[upstream], quote(upstream)+" is listed twice: keep one", "upstream")
+		listed[upstream] = true
+	}
+	c.inRange(p.SendProxyProtocol > 2, "send_proxy_protocol")
+	c.protocol(p.SendProxyProtocol > 0 && p.Protocol == UDP, needsTCP, "send_proxy_protocol")
+	c.protocol(p.AcceptProxyProtocol != nil && p.Protocol == UDP, needsTCP, "accept_proxy_protocol")
+	c.inRange(p.Weight < 0 || p.Weight > maxWeight, "weight")
+	c.absent(p.Link == "" && p.Weight > 0, needsLink, "weight")
+	c.absent(p.Link == "" && p.LinkReverse, needsLink, "link_reverse")
+	c.inRange(p.MaxClientConnections < 0, "max_client_connections")
+	p.Admit.check(c.in("admit"), p.admits)
 	c.inRange(p.Protocol > Both, "protocol")
 	c.inRange(p.ClientPrefix.IPv4 < 0 || p.ClientPrefix.IPv4 > 32, "client_prefix", "ipv4")
 	c.inRange(p.ClientPrefix.IPv6 < 0 || p.ClientPrefix.IPv6 > 128, "client_prefix", "ipv6")
@@ -102,26 +122,35 @@ func (p *Proxy) problems() (all []problem) {
 	c.protocol(p.UDPReplies > 0 && p.Protocol == TCP, needsUDP, "udp_replies")
 	if p.Upstream == listener.Forward {
 		c.check(p.Protocol != TCP, `must be "tcp" for a forward proxy`, "protocol")
+		c.check(p.SendProxyProtocol > 0, "would go to every server that this forward proxy reaches: remove it", "send_proxy_protocol")
 		c.absent(p.Listen != "" && !isLoopback(p.ListenAddress()) && len(p.Allow) == 0,
 			"would let other hosts reach anything through this forward proxy: say which in allow, or listen on loopback", "listen")
 	}
+	p.holder().check(&all)
+	return all
+}
 
+// check covers the shaping keys and the rules.
+func (h holder) check(all *[]problem) {
+	// A link's keys are judged like those of a proxy that could have any.
+	p := cmp.Or(h.proxy, &Proxy{Protocol: Both})
 	for _, d := range directions {
-		s := p.Shaping(d)
-		s.check(c.in(string(d)), p.Protocol)
+		s, c := h.shaping(d), checker{h.path, all}
+		s.check(c.in(string(d)), p)
 		c.absent(s.Jitter > s.Delay, fmt.Sprintf("is more than the %s delay of %s: set a delay at least as long", d, s.Delay), string(d), "jitter")
 	}
 	named := make(map[string]bool)
-	for i := range p.Rules {
-		r, c := &p.Rules[i], checker{rulePath(p, i), &all}
+	for i := range *h.rules {
+		r, c := &(*h.rules)[i], checker{h.rulePath(i), all}
 		c.check(r.Name != "" && named[r.Name], "is the name of an earlier rule: give each its own", "name")
 		named[r.Name] = true
 		r.check(c, p)
 	}
-	return all
 }
 
-func (s *Shaping) check(c checker, protocol Protocol) {
+func (s *Shaping) check(c checker, p *Proxy) {
+	c.inRange(outside(s.Guarantee, maxRate), "guarantee")
+	c.absent(s.Guarantee > 0 && p.Link == "", needsLink, "guarantee")
 	c.inRange(outside(s.Rate, maxRate), "rate")
 	c.inRange(outside(s.ClientRate, maxRate), "client_rate")
 	c.inRange(outside(s.ConnectionRate, maxRate), "connection_rate")
@@ -144,7 +173,7 @@ func (s *Shaping) check(c checker, protocol Protocol) {
 	c.check(s.LossBurst != 0 && s.Loss < 1 && s.LossBurst < max(1, least-1e-9),
 		fmt.Sprintf("is too short to lose %s: runs must be %.3g long or more", formatShare(s.Loss), max(1, least)), "loss_burst")
 
-	tcp, udp, inPackets := protocol == TCP, protocol == UDP, s.Queue.Unit == shaper.PacketUnit
+	tcp, udp, inPackets := p.Protocol == TCP, p.Protocol == UDP, s.Queue.Unit == shaper.PacketUnit
 	c.protocol(tcp && s.PacketRate > 0, needsUDP, "packet_rate")
 	c.protocol(tcp && s.ClientPacketRate > 0, needsUDP, "client_packet_rate")
 	c.protocol(tcp && s.PacketBurst > 0, needsUDP, "packet_burst")
@@ -158,12 +187,13 @@ func (s *Shaping) check(c checker, protocol Protocol) {
 	c.protocol(udp && s.CloseDelay > 0, needsTCP, "close_delay")
 	c.protocol(udp && s.Slice > 0, needsTCP, "slice")
 	c.protocol(udp && s.Overflow == shaper.Reset, `"reset" is for TCP connections: use "drop" or "drop-oldest"`, "overflow")
-	c.protocol(inPackets && (tcp || protocol == Both && s.Overflow == shaper.Reset),
+	c.protocol(inPackets && (tcp || p.Protocol == Both && s.Overflow == shaper.Reset),
 		"counts packets, which a TCP stream does not have: give a size or a time", "queue")
 }
 
 func (r *Rule) check(c checker, p *Proxy) {
-	c.absent(len(r.changes) == 0 && !r.Together, `changes nothing: give it a shaping key, like state = "stall"`)
+	c.absent(len(r.changes) == 0 && !r.Together && r.MaxClientConnections == 0, `changes nothing: give it a shaping key, like rate = "1mbit"`)
+	c.check(r.Chance < 1 && r.MaxClientConnections > 0, "belongs to a client, so a rule with chance cannot set it", "max_client_connections")
 	c.absent(r.Together && len(r.From) == 0, "needs from, to say which clients count as one", "together")
 	c.absent(r.Every > 0 && r.For == 0, "needs for, to say how long the rule applies each time", "every")
 	c.check(r.Every > 0 && r.For >= r.Every, "leaves no pause: make it longer than for", "every")
@@ -178,11 +208,12 @@ func (r *Rule) check(c checker, p *Proxy) {
 		c, sets := c.in(string(d)), func(key string) bool {
 			return slices.ContainsFunc(r.changes, func(c change) bool { return c.key == key && c.direction == d })
 		}
-		s.check(c, p.Protocol)
+		s.check(c, p)
 		c.check(sets("delay") && s.Jitter > s.Delay, "is more than the rule's delay: set a delay at least as long", "jitter")
 		c.absent(s.Jitter > 0 && p.Shaping(d).Delay == 0 && !slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.sets("delay") || r.sets("profile") }),
 			"has no delay to vary: set one at least as long", "jitter")
 		c.check(some && sets("rate"), whole+"use client_rate or connection_rate", "rate")
+		c.check(some && sets("guarantee"), whole+"use a proxy of its own", "guarantee")
 		c.check(some && sets("trace"), whole+"use a proxy of its own", "trace")
 		c.check(some && sets("packet_rate"), whole+"use client_packet_rate", "packet_rate")
 		c.check(some && s.State == fault.Refuse, `"refuse" `+whole+`use "reset"`, "state")

@@ -97,6 +97,15 @@ func showIdleTimeout(p *Proxy) string {
 	}
 }
 
+func parseGuarantee(text string) (shaper.Rate, error) {
+	if isWord(text, "none", "0") {
+		return 0, nil
+	} else if isWord(text, "unlimited") {
+		return 0, errors.New(`is more than any link has: write a rate, or "none"`)
+	}
+	return ParseRate(text)
+}
+
 func parseCut(text string) (shaper.Amount, error) {
 	if isWord(text, "never", "none") {
 		return shaper.Amount{}, nil

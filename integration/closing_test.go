@@ -257,7 +257,7 @@ func TestTheCapRefusesANewcomerUntilThereIsRoom(t *testing.T) {
 		if !w.turnsAway() {
 			t.Error("a second connection was not reset")
 		}
-		w.awaitLog(t, "refused=1")
+		w.awaitLog(t, "full=1")
 		must(t, first.CloseWrite())
 		readPattern(first).wantWhole(t, 0)
 		must(t, w.Await(func() bool { return works(w.address) }))

@@ -239,11 +239,11 @@ func TestADeniedClientNeverReachesTheUpstream(t *testing.T) {
 		if !w.turnsAway() {
 			t.Error("a denied client was not reset")
 		}
-		w.awaitLog(t, "up.denied=1")
+		w.awaitLog(t, "up.flow_refused=1")
 		conn := w.dialFrom(t, "127.0.0.2")
 		echoes(t, conn, "allowed")
 		must(t, conn.Close())
-		if log := w.stop(t); count(t, log, "connections") != 1 || count(t, log, "denied") != 2 {
+		if log := w.stop(t); count(t, log, "connections") != 1 || count(t, log, "refused.denied") != 2 {
 			t.Error("the counts are wrong")
 		}
 	})

@@ -158,7 +158,12 @@ func (w weir) dialFrom(t *testing.T, from string) *net.TCPConn {
 
 func (w weir) dialUDP(t *testing.T) *net.UDPConn {
 	t.Helper()
-	conn, err := probe.DialUDP(w.address, "")
+	return w.dialUDPFrom(t, "")
+}
+
+func (w weir) dialUDPFrom(t *testing.T, from string) *net.UDPConn {
+	t.Helper()
+	conn, err := probe.DialUDP(w.address, from)
 	must(t, err)
 	manage(t, conn)
 	return conn

@@ -28,20 +28,56 @@ func (l *Listener) accept(port *net.TCPListener) {
 		pause = shortestPause
 
 		_ = client.SetLinger(0) // from here on, anything but a clean end is a reset
-		if caller, _, terms, _ := l.admit(addrPort(client.RemoteAddr()).Addr(), false); terms != nil {
-			go l.connect(client, caller, max(terms.Up.Faults.ConnectDelay, terms.Down.Faults.ConnectDelay))
-		} else {
-			_ = client.Close()
+		l.receive(client)
+	}
+}
+
+// receive decides on a new connection, or has its header read first.
+func (l *Listener) receive(client *net.TCPConn) {
+	o := originOf(client)
+	if !l.trusted.Contains(o.from.Addr()) {
+		l.welcome(client, o)
+		return
+	}
+	nobody := guest{seat: seat{cost: headerCost}}
+	if why, ok := l.takeSeat(&nobody); !ok {
+		l.refuse(why)
+		_ = client.Close()
+		return
+	}
+	l.active.Go(func() {
+		o, err := readHeader(l.stopped, client, l.patience.header)
+		l.vacate(nobody.seat)
+		switch {
+		case err == nil:
+			l.welcome(client, o)
+			return
+		case errors.Is(err, forward.ErrSilent):
+			_ = client.SetLinger(-1)
+		case l.stopped.Err() != nil:
+			l.refuse(Stopping)
+		default:
+			l.refuse(BadHeader)
+			l.reporter.notice(err)
 		}
+		_ = client.Close()
+	})
+}
+
+func (l *Listener) welcome(client *net.TCPConn, o origin) {
+	if g, _, ok := l.admit(o.from.Addr(), false); ok {
+		go l.connect(client, o, g)
+	} else {
+		_ = client.Close()
 	}
 }
 
 // connect starts the relay for a client that has a seat.
-func (l *Listener) connect(client *net.TCPConn, caller Caller, delay time.Duration) {
-	link, err := l.reachUpstream(client, caller, delay)
+func (l *Listener) connect(client *net.TCPConn, o origin, g guest) {
+	link, err := l.reachUpstream(client, o, g)
 	if err != nil {
 		_ = client.Close()
-	} else if err = l.startRelay(client, link, caller); err == nil {
+	} else if err = l.startRelay(client, link, o.from, g); err == nil {
 		return
 	}
 	link.Plain.End()
@@ -53,15 +89,12 @@ func (l *Listener) connect(client *net.TCPConn, caller Caller, delay time.Durati
 	default:
 		l.failedToConnect(err)
 	}
-	l.host.mu.Lock()
-	l.leaveSeat(l.connectionSeat())
-	l.host.mu.Unlock()
-	l.active.Done()
+	l.vacate(g.seat)
 }
 
 var errOutage = errors.New("an outage began")
 
-// An arrival is a connection that waits for its delay or its handshake, and has
+// An arrival is a connection that waits for its turn, its delay or its handshake, and has
 // no relay yet.
 type arrival struct {
 	caller Caller
@@ -78,10 +111,10 @@ func (l *Listener) expect(a *arrival, waiting bool) {
 	}
 }
 
-func (l *Listener) reachUpstream(client *net.TCPConn, caller Caller, delay time.Duration) (link forward.Link, err error) {
-	ctx := l.closed
+func (l *Listener) reachUpstream(client *net.TCPConn, o origin, g guest) (link forward.Link, err error) {
+	ctx, delay := l.closed, g.wait+max(g.terms.Up.Faults.ConnectDelay, g.terms.Down.Faults.ConnectDelay)
 	if delay > 0 || l.forward != nil {
-		a := &arrival{caller: caller}
+		a := &arrival{caller: g.Caller}
 		ctx, a.cancel = context.WithCancelCause(ctx)
 		defer a.cancel(nil)
 		l.expect(a, true)
@@ -92,14 +125,25 @@ func (l *Listener) reachUpstream(client *net.TCPConn, caller Caller, delay time.
 		}
 	}
 	if l.forward == nil {
-		link.Upstream, err = l.upstream.dialTCP(ctx, l.upstream.address)
-	} else if link, err = l.forward.Connect(ctx, client); err != nil && ctx.Err() == nil {
+		link.Early = o.early
+		link.Upstream, err = l.dialUpstream(ctx, o, g)
+	} else if link, err = l.forward.Connect(ctx, client, o.early); err != nil && ctx.Err() == nil {
 		_ = client.SetLinger(-1) // so that the refusal arrives
 	}
 	if err != nil && errors.Is(context.Cause(ctx), errOutage) {
 		err = errOutage
 	}
 	return link, err
+}
+
+func (l *Listener) dialUpstream(ctx context.Context, o origin, g guest) (*net.TCPConn, error) {
+	upstream, err := l.upstream.dialTCP(ctx, g.seat.tenant.id, l.reporter.notice)
+	if version := l.config.SendProxyProtocol; err == nil && version > 0 {
+		if err = o.writeHeader(upstream, version); err != nil {
+			_ = upstream.Close()
+		}
+	}
+	return upstream, err
 }
 
 func (l *Listener) failedToConnect(err error) {

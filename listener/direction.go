@@ -55,8 +55,8 @@ type direction struct {
 	eaten   bool  // a blackhole has had some of it
 
 	memory queue.Share
-	// ahead holds what was read before it was paid for: what came with a forward
-	// proxy's handshake, or what a policed stream has sent beyond its rate. Left
+	// ahead holds what was read before it was paid for: what came with a header
+	// or a handshake, or what a policed stream has sent beyond its rate. Left
 	// in the socket, that would slow the sender, who might then never overrun.
 	ahead spool
 	line  spool

@@ -1,9 +1,9 @@
 package listener
 
 import (
-	"container/list"
 	"sync"
 
+	"github.com/weir/weir/internal/door"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/queue"
 )
@@ -21,10 +21,12 @@ type Host struct {
 	memory  *queue.Memory
 
 	// mu guards the room, and each listener's connections and flows.
-	mu          sync.Mutex
-	descriptors int       // free
-	ports       int       // free, for UDP flows
-	flows       list.List // of every listener's *flow, longest idle first
+	mu           sync.Mutex
+	descriptors  int  // free
+	ports        int  // free, for UDP flows
+	room         room // for every listener's flows
+	door         door.Keeper
+	floodedUntil instant
 }
 
 // NewHost returns a host that does without the disabled fast paths. The caller
@@ -48,76 +50,3 @@ func NewHost(memory *queue.Memory, disabled FastPaths) (*Host, error) {
 
 // Close frees the host, once its listeners are closed.
 func (h *Host) Close() { h.network.Close() }
-
-// A seat is what one connection or flow takes of the room.
-type seat struct{ descriptors, ports int }
-
-var (
-	tcpSeat = seat{descriptors: 2}
-	udpSeat = seat{descriptors: 1, ports: 1}
-	// A plain HTTP request also has the far end of a private connection, and one
-	// to its server.
-	forwardSeat = seat{descriptors: 4}
-)
-
-func (l *Listener) connectionSeat() seat {
-	if l.forward != nil {
-		return forwardSeat
-	}
-	return tcpSeat
-}
-
-// takeSeat makes room for a newcomer, if need be by ending the UDP flows that
-// have been idle longest. It reports false if there is none, or l is stopping.
-func (l *Listener) takeSeat(s seat) bool {
-	h := l.host
-	for {
-		var victim *flow
-		h.mu.Lock()
-		switch {
-		case l.stopping:
-		case l.config.MaxConnections > 0 && l.seated >= l.config.MaxConnections:
-			victim = longestIdle(&l.idleFlows)
-		case h.descriptors < s.descriptors || h.ports < s.ports:
-			victim = longestIdle(&h.flows)
-		default:
-			h.descriptors -= s.descriptors
-			h.ports -= s.ports
-			l.seated++
-			l.active.Add(1)
-			h.mu.Unlock()
-			return true
-		}
-		if victim == nil {
-			h.mu.Unlock()
-			l.counters.refused.Add(1)
-			l.reporter.notice(nil)
-			return false
-		}
-		victim.listener.counters.evicted.Add(1)
-		victim.unlist()
-		h.mu.Unlock()
-		victim.free()
-	}
-}
-
-// leaveSeat is called with the host's lock. The caller then closes its sockets
-// and tells l.active.
-func (l *Listener) leaveSeat(s seat) {
-	l.host.descriptors += s.descriptors
-	l.host.ports += s.ports
-	l.seated--
-}
-
-// longestIdle returns the first of flows that holds no data, or nil.
-func longestIdle(flows *list.List) *flow {
-	const longestSearch = 64 // so that a flood of newcomers stays cheap
-	for range min(flows.Len(), longestSearch) {
-		f, _ := flows.Front().Value.(*flow)
-		if !f.busy() {
-			return f
-		}
-		f.touch()
-	}
-	return nil
-}

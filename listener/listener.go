@@ -5,7 +5,7 @@
 //	host, _ := listener.NewHost(queue.NewMemory(1<<30), 0)
 //	defer host.Close()
 //	l, _ := host.Listen(listener.Config{
-//		Address: "127.0.0.1:8080", Upstream: "app.internal:80", TCP: true,
+//		Address: "127.0.0.1:8080", Upstreams: []string{"app.internal:80"}, TCP: true,
 //		Up:   shaper.New(shaper.Settings{}),
 //		Down: shaper.New(shaper.Settings{Rate: 10 * shaper.Mbit}),
 //	})
@@ -17,8 +17,8 @@ package listener
 
 import (
 	"cmp"
-	"container/list"
 	"context"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
@@ -26,6 +26,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/cidr"
 	"github.com/weir/weir/internal/forward"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/shaper"
@@ -45,15 +46,25 @@ const Never = 100 * 365 * 24 * time.Hour
 
 // Config describes one listener.
 type Config struct {
-	Address  string // host:port to bind
-	Upstream string // host:port, resolved for each connection or flow; or Forward
-	TCP, UDP bool   // with both, they share the port
+	Address string // host:port to bind
+	// Upstreams are each host:port, resolved for each connection or flow. Several
+	// are a ring, up to MaxUpstreams. Or the only one is Forward.
+	Upstreams []string
+	TCP, UDP  bool // with both, they share the port
 
 	// Up shapes what clients send, and Down what they receive. Both are required.
 	Up, Down *shaper.Shaper
 	// Policy gives each caller its terms. Nil lets everyone in, without faults.
 	Policy Policy
 	Seed   uint64 // of every random choice
+	// Admit may be nil, for no limit.
+	Admit Admitter
+
+	// SendProxyProtocol is the version of the header that TCP upstreams get, 1 or
+	// 2, or 0 for none.
+	SendProxyProtocol byte
+	// AcceptProxyProtocol are the senders whose connections must begin with one.
+	AcceptProxyProtocol []netip.Prefix
 
 	ConnectTimeout time.Duration
 	// IdleTimeout ends what has moved nothing and has nothing queued. Zero
@@ -74,7 +85,8 @@ type Listener struct {
 	host     *Host
 	config   Config
 	address  netip.AddrPort
-	upstream upstream
+	upstream *upstreams
+	trusted  cidr.Table[struct{}]
 	forward  *forward.Proxy // if the upstream is Forward
 	port     port
 	revision atomic.Int64 // counts the refreshes
@@ -85,17 +97,18 @@ type Listener struct {
 
 	closed    context.Context //nolint:containedctx // ends dials and lookups, which no caller waits for
 	close     context.CancelFunc
+	stopped   context.Context //nolint:containedctx // likewise for headers, and sooner
+	stop      context.CancelFunc
 	active    sync.WaitGroup // seats, and the accepting goroutine
 	closeOnce sync.Once
 
 	// Guarded by the host's lock.
-	stopping           bool
 	tcpSeeds, udpSeeds rand.PCG
-	seated             int
+	room               room
+	tenants            map[shaper.Client]*tenant
 	arrivals           map[*arrival]struct{}
 	relays             map[*relay]struct{}
 	flows              map[sock.Peer]*flow
-	idleFlows          list.List // of *flow, longest idle first
 	flowIdle           time.Duration
 	expiry             *time.Timer
 }
@@ -105,6 +118,9 @@ type Listener struct {
 func (h *Host) Listen(config Config) (*Listener, error) {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, DefaultConnectTimeout)
+	if n := len(config.Upstreams); n == 0 || n > MaxUpstreams {
+		return nil, fmt.Errorf("listen: there are %d upstreams, not 1 to %d", n, MaxUpstreams)
+	}
 	if config.Policy == nil {
 		config.Policy = new(plainPolicy)
 	}
@@ -113,6 +129,7 @@ func (h *Host) Listen(config Config) (*Listener, error) {
 		config:   config,
 		patience: defaultPatience,
 		arrivals: make(map[*arrival]struct{}),
+		tenants:  make(map[shaper.Client]*tenant),
 		relays:   make(map[*relay]struct{}),
 		flows:    make(map[sock.Peer]*flow),
 		flowIdle: cmp.Or(config.IdleTimeout, DefaultUDPIdleTimeout),
@@ -120,14 +137,16 @@ func (h *Host) Listen(config Config) (*Listener, error) {
 	if err := l.bind(); err != nil {
 		return nil, err
 	}
-	l.upstream = newUpstream(config.Upstream, l.address, config.ConnectTimeout)
-	if config.Upstream == Forward {
-		l.forward = forward.New(l.upstream.dialTCP, l.failedToConnect)
+	l.upstream = newUpstreams(config.Upstreams, l.address, config.ConnectTimeout)
+	l.trusted.Add(struct{}{}, config.AcceptProxyProtocol...)
+	if config.Upstreams[0] == Forward {
+		l.forward = forward.New(l.upstream.dialAddress, l.failedToConnect)
 	}
 	l.tcpSeeds.Seed(config.Seed, 1)
 	l.udpSeeds.Seed(config.Seed, 2)
 	l.reporter.listener = l
 	l.closed, l.close = context.WithCancel(context.Background())
+	l.stopped, l.stop = context.WithCancel(l.closed)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -152,7 +171,7 @@ const lastFlowIdle = 500 * time.Millisecond
 // Stop takes no more connections or flows. It does not wait.
 func (l *Listener) Stop() {
 	l.host.mu.Lock()
-	l.stopping = true
+	l.stop()
 	l.flowIdle = min(l.flowIdle, lastFlowIdle)
 	l.expireLater()
 	l.host.mu.Unlock()
@@ -195,7 +214,7 @@ func (l *Listener) Close() {
 func (l *Listener) cutOff() bool {
 	l.close()
 	l.host.mu.Lock()
-	seated := l.seated
+	seated := l.room.seated
 	if l.expiry != nil {
 		l.expiry.Stop()
 	}

@@ -51,7 +51,7 @@ func listen(t *testing.T, host *Host, upstream probe.Handlers, config Config) *L
 	server, err := probe.Serve("127.0.0.1:0", upstream)
 	must(t, err)
 	t.Cleanup(server.Close)
-	config.Address, config.Upstream, config.TCP, config.UDP = "127.0.0.1:0", server.Addr, true, true
+	config.Address, config.Upstreams, config.TCP, config.UDP = "127.0.0.1:0", []string{server.Addr}, true, true
 	config.Up, config.Down = cmp.Or(config.Up, shaper.New(shaper.Settings{})), cmp.Or(config.Down, shaper.New(shaper.Settings{}))
 	l, err := host.Listen(config)
 	must(t, err)
@@ -179,7 +179,7 @@ func TestAtTheCapTheLongestIdleFlowGivesWay(t *testing.T) {
 		ping(t, dial(t, "tcp", l))
 		write(t, dial(t, "udp", l), 1)
 		await(t, l, "a newcomer is refused", func(s Stats) bool {
-			return s.Refused == 1 && s.Up.Drops == Drops{NoRoom: 1} && s.Up.Queued == 1 && s.Evicted == 2
+			return s.Refusals == Refusals{Full: 1} && s.Up.Drops == Drops{FlowRefused: 1} && s.Up.Queued == 1 && s.Evicted == 2
 		})
 	})
 }
@@ -247,7 +247,7 @@ func TestANameThatLeadsBackIsAnErrorNotALoop(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
 		var log syncBuffer
 		l := listen(t, host, probe.Handlers{}, Config{Log: slog.New(slog.NewTextHandler(&log, nil))})
-		l.upstream = newUpstream(fmt.Sprint("localhost:", l.Addr().Port()), l.Addr(), longEnough)
+		l.upstream = newUpstreams([]string{fmt.Sprint("localhost:", l.Addr().Port())}, l.Addr(), longEnough)
 		must(t, l.Start())
 		write(t, dial(t, "udp", l), 1)
 		await(t, l, "it is logged", func(Stats) bool { return log.has(ErrLoop.Error()) })

@@ -20,6 +20,7 @@ type relay struct {
 	listener *Listener
 	from     netip.AddrPort
 	caller   Caller
+	seat     seat
 
 	mu       sync.Mutex
 	up, down direction
@@ -31,8 +32,8 @@ type relay struct {
 }
 
 // startRelay takes over both connections, even if it fails.
-func (l *Listener) startRelay(clientConn *net.TCPConn, link forward.Link, caller Caller) error {
-	r := &relay{listener: l, from: addrPort(clientConn.RemoteAddr()), caller: caller}
+func (l *Listener) startRelay(clientConn *net.TCPConn, link forward.Link, from netip.AddrPort, g guest) error {
+	r := &relay{listener: l, from: from, caller: g.Caller, seat: g.seat}
 	r.mu.Lock() // events may come before it is whole
 	defer r.mu.Unlock()
 
@@ -41,8 +42,8 @@ func (l *Listener) startRelay(clientConn *net.TCPConn, link forward.Link, caller
 		r.closed = true
 		return err
 	}
-	r.up = direction{src: client, dst: upstream, shaper: l.config.Up, counters: &l.counters.up, seed: caller.Seed, endAt: notSet}
-	r.down = direction{src: upstream, dst: client, shaper: l.config.Down, counters: &l.counters.down, seed: ^caller.Seed, endAt: notSet}
+	r.up = direction{src: client, dst: upstream, shaper: l.config.Up, counters: &l.counters.up, seed: g.Seed, endAt: notSet}
+	r.down = direction{src: upstream, dst: client, shaper: l.config.Down, counters: &l.counters.down, seed: ^g.Seed, endAt: notSet}
 	r.up.memory.Of, r.down.memory.Of = l.host.memory, l.host.memory
 	r.down.plain = link.Plain
 	if early := link.Early; len(early) > 0 {
@@ -137,7 +138,7 @@ func (r *relay) close(why ending) {
 	// The seat goes first, so that a client who sees the end may come again.
 	l.host.mu.Lock()
 	delete(l.relays, r)
-	l.leaveSeat(l.connectionSeat())
+	l.leaveSeat(r.seat)
 	l.host.mu.Unlock()
 
 	for _, d := range [...]*direction{&r.up, &r.down} {

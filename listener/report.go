@@ -58,12 +58,14 @@ func (r *reporter) report() {
 			r.listener.config.Log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 		}
 	}
-	if up, down := now.Up.Drops.since(before.Up.Drops), now.Down.Drops.since(before.Down.Drops); up.Total()+down.Total() > 0 {
-		warn("dropped datagrams", []slog.Attr{slog.GroupAttrs("up", up.Attrs()...), slog.GroupAttrs("down", down.Attrs()...)})
+	subtract(now.Up.Drops[:], before.Up.Drops[:])
+	subtract(now.Down.Drops[:], before.Down.Drops[:])
+	if up, down := now.Up.Drops, now.Down.Drops; up.Total()+down.Total() > 0 {
+		warn("dropped datagrams", []slog.Attr{slog.GroupAttrs("up", Attrs(up.All())...), slog.GroupAttrs("down", Attrs(down.All())...)})
 	}
-	turned := appendCount(nil, "refused", now.Refused-before.Refused)
-	turned = appendCount(turned, "denied", now.Denied-before.Denied)
-	warn("turned connections away", appendCount(turned, "overrun", now.Overrun-before.Overrun))
+	subtract(now.Refusals[:], before.Refusals[:])
+	now.Refusals[InOutage] = 0
+	warn("turned connections away", appendCount(Attrs(now.Refusals.All()), "overrun", now.Overrun-before.Overrun))
 	if cause := r.cause.Swap(nil); cause != nil {
 		warn("cannot relay", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
 	}
@@ -77,25 +79,8 @@ func (r *reporter) stop() {
 	}
 }
 
-func (d Drops) since(before Drops) Drops {
-	for why := range d {
-		d[why] -= before[why]
+func subtract(counts, before []int64) {
+	for i := range counts {
+		counts[i] -= before[i]
 	}
-	return d
-}
-
-// Attrs returns the counts that are not zero for a log, by the names of their
-// reasons.
-func (d Drops) Attrs() (attrs []slog.Attr) {
-	for why, n := range d {
-		attrs = appendCount(attrs, DropReason(why).String(), n)
-	}
-	return attrs
-}
-
-func appendCount(attrs []slog.Attr, key string, n int64) []slog.Attr {
-	if n == 0 {
-		return attrs
-	}
-	return append(attrs, slog.Int64(key, n))
 }

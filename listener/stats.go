@@ -6,39 +6,6 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// A DropReason is why a datagram was lost.
-type DropReason uint8
-
-// The reasons.
-const (
-	QueueFull     DropReason = iota // a queue overflowed
-	OutOfMemory                     // the memory bound was reached
-	NoRoom                          // its flow was refused
-	FlowEnded                       // its flow ended, or never reached the upstream
-	Undeliverable                   // it could not be sent
-	Kernel                          // the socket's buffer was full; a train may count as one
-	Denied                          // its sender is not allowed
-	Lost                            // by the loss that was asked for
-	Outage                          // by the state that was asked for
-	dropReasons
-)
-
-// String returns the reason's name in logs.
-func (r DropReason) String() string {
-	return [dropReasons]string{"queue_full", "out_of_memory", "no_room", "flow_ended", "undeliverable", "kernel", "denied", "lost", "outage"}[r]
-}
-
-// Drops counts lost datagrams by [DropReason].
-type Drops [dropReasons]int64
-
-// Total returns the sum over all reasons.
-func (d Drops) Total() (total int64) {
-	for _, n := range d {
-		total += n
-	}
-	return total
-}
-
 // Traffic counts one direction. Whenever no datagram is in the middle of being
 // sent, Offered + Duplicated = Delivered + Queued + Delayed + Drops.Total().
 type Traffic struct {
@@ -61,24 +28,33 @@ type Stats struct {
 
 	// TCP connections and UDP flows, since the start.
 	Opened  int64
-	Refused int64 // at a cap, or while stopping
-	Denied  int64 // by the policy
-	Cut     int64 // open or new ones that a fault ended
+	Cut     int64 // open ones that a fault ended
 	Silent  int64 // opened, but asked a forward proxy for nothing
 	Failed  int64 // opened, but the upstream could not be reached
 	Evicted int64 // idle flows that gave way at a cap
 	Overrun int64 // connections reset for overrunning their queue
+	// Strangers are those that began on the one allowance of unseen clients.
+	Strangers int64
+	Refusals  Refusals
+}
+
+// UpstreamStats are about one upstream.
+type UpstreamStats struct {
+	Address  string
+	Failures int64 // of dials, and refused UDP ports
+	Failing  bool  // the last dial failed, or its UDP port was refused just now
 }
 
 type counters struct {
-	up, down                                              traffic
-	opened, refused, denied, cut, silent, failed, evicted atomic.Int64
+	up, down                             traffic
+	opened, cut, silent, failed, evicted atomic.Int64
+	refusals                             [refusalReasons]atomic.Int64
 }
 
 // traffic counts what happens to one direction outside of its shaper.
 type traffic struct {
 	bytes, datagrams                               atomic.Int64
-	early                                          atomic.Int64 // datagrams that wait for a name lookup
+	early                                          atomic.Int64 // datagrams that wait for a socket
 	unshaped                                       atomic.Int64 // datagrams that got no flow
 	delayed                                        atomic.Int64
 	duplicated, reordered, corrupted, lostSegments atomic.Int64
@@ -91,12 +67,16 @@ func (l *Listener) Stats() Stats {
 	up, down := l.config.Up.Stats(), l.config.Down.Stats()
 	stats := Stats{
 		Up: c.up.with(up), Down: c.down.with(down),
-		Opened: c.opened.Load(), Refused: c.refused.Load(), Failed: c.failed.Load(), Evicted: c.evicted.Load(),
-		Silent: c.silent.Load(), Denied: c.denied.Load(), Cut: c.cut.Load(), Overrun: up.Overruns + down.Overruns,
+		Opened: c.opened.Load(), Failed: c.failed.Load(), Evicted: c.evicted.Load(),
+		Silent: c.silent.Load(), Cut: c.cut.Load(), Overrun: up.Overruns + down.Overruns,
+		Strangers: max(up.Strangers, down.Strangers),
+	}
+	for why := range stats.Refusals {
+		stats.Refusals[why] = c.refusals[why].Load()
 	}
 	l.host.mu.Lock()
 	defer l.host.mu.Unlock()
-	stats.Connections, stats.Flows = l.seated-len(l.flows), len(l.flows)
+	stats.Connections, stats.Flows = l.room.seated-len(l.flows), len(l.flows)
 	return stats
 }
 
@@ -116,6 +96,14 @@ func (t *traffic) with(shaped shaper.Stats) Traffic {
 		Duplicated: t.duplicated.Load(), Reordered: t.reordered.Load(), Corrupted: t.corrupted.Load(),
 		LostSegments: t.lostSegments.Load(),
 	}
+}
+
+// Upstreams returns them in the order of the [Config]. A forward proxy has none.
+func (l *Listener) Upstreams() []UpstreamStats {
+	if l.forward != nil {
+		return nil
+	}
+	return l.upstream.stats()
 }
 
 // Destinations returns the first 20 that a forward proxy has connected to.

@@ -20,7 +20,21 @@ type Caller struct {
 }
 
 // Terms are how callers are treated. They are immutable.
-type Terms struct{ Up, Down Course }
+type Terms struct {
+	Up, Down Course
+	// MaxConnections caps the client's connections plus flows, unless it is zero.
+	MaxConnections int
+	// Party, if set, is whom callers count for at the caps, in admission and on the
+	// ring. Otherwise that is their client's prefix.
+	Party string
+}
+
+func (t *Terms) party(id shaper.Client) shaper.Client {
+	if t.Party != "" {
+		return shaper.Client{Group: t.Party}
+	}
+	return shaper.Client{Prefix: id.Prefix}
+}
 
 // A Course is the terms of one direction.
 type Course struct {
@@ -77,33 +91,6 @@ func (l *Listener) open() ([]*relay, []*flow) {
 	l.host.mu.Lock()
 	defer l.host.mu.Unlock()
 	return slices.Collect(maps.Keys(l.relays)), slices.Collect(maps.Values(l.flows))
-}
-
-// admit returns a newcomer and its terms. If those are nil, it has been counted
-// as turned away, and dropped says why its datagrams are.
-func (l *Listener) admit(addr netip.Addr, udp bool) (c Caller, id shaper.Client, terms *Terms, dropped DropReason) {
-	c = Caller{Addr: addr.Unmap(), UDP: udp}
-	seeds, seat := &l.tcpSeeds, l.connectionSeat()
-	if udp {
-		seeds, seat = &l.udpSeeds, udpSeat
-	}
-	l.host.mu.Lock()
-	c.Seed = seeds.Uint64()
-	l.host.mu.Unlock()
-
-	switch id, terms = l.config.Policy.Terms(c); {
-	case terms == nil:
-		l.counters.denied.Add(1)
-		l.reporter.notice(nil)
-		return c, id, nil, Denied
-	case terms.resets():
-		l.counters.cut.Add(1)
-		return c, id, nil, Outage
-	case !l.takeSeat(seat):
-		return c, id, nil, NoRoom
-	}
-	l.counters.opened.Add(1)
-	return c, id, terms, 0
 }
 
 // An instant is a time on the monotonic clock.

@@ -34,7 +34,7 @@ func (l *Listener) flowFor(from sock.Peer, n int) *flow {
 	defer l.host.mu.Unlock()
 	f := l.flows[from]
 	if f != nil {
-		f.touch()
+		f.count(n)
 		f.replies += n * l.config.UDPReplies
 	}
 	return f
@@ -43,21 +43,21 @@ func (l *Listener) flowFor(from sock.Peer, n int) *flow {
 // startFlow returns a new flow for n datagrams, or drops them and returns nil.
 func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
 	l, revision := d.Listener, d.revision.Load()
-	caller, id, terms, dropped := l.admit(from.Remote.Addr(), true)
-	if terms == nil {
+	g, why, ok := l.admit(from.Remote.Addr(), true)
+	if !ok {
 		l.counters.up.unshaped.Add(int64(n))
-		l.drop(&l.counters.up, dropped, n)
+		l.drop(&l.counters.up, why.drops(), n)
 		return nil
 	}
 	l.debug("flow started", unmapped(from.Remote), "")
-	f := &flow{listener: l, peer: from, caller: caller, door: d.socket, used: time.Now(), replies: n * l.config.UDPReplies}
+	f := &flow{listener: l, peer: from, caller: g.Caller, seat: g.seat, door: d.socket, used: time.Now(), datagrams: n, replies: n * l.config.UDPReplies}
 	open := func(s *shaper.Shaper, c *Course, w *wire, out outlet, counters *traffic, seed uint64) *shaper.Flow {
 		w.listener, w.counters, w.out, w.seed, w.memory.Of = l, counters, out, seed, l.host.memory
 		w.faults.Store(&c.Faults)
-		return s.OpenFlow(id, c.Class, w)
+		return s.OpenFlow(g.id, c.Class, w)
 	}
-	f.up = open(l.config.Up, &terms.Up, &f.upWire, toUpstream{f}, &l.counters.up, caller.Seed)
-	f.down = open(l.config.Down, &terms.Down, &f.downWire, toClient{f}, &l.counters.down, ^caller.Seed)
+	f.up = open(l.config.Up, &g.terms.Up, &f.upWire, toUpstream{f}, &l.counters.up, g.Seed)
+	f.down = open(l.config.Down, &g.terms.Down, &f.downWire, toClient{f}, &l.counters.down, ^g.Seed)
 
 	// The seat may go as soon as the flow is listed, and Close must still wait.
 	l.active.Add(1)
@@ -65,7 +65,7 @@ func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
 
 	l.host.mu.Lock()
 	l.flows[from] = f
-	f.inHost, f.inListener = l.host.flows.PushBack(f), l.idleFlows.PushBack(f)
+	f.enter()
 	if len(l.flows) == 1 {
 		l.expireLater()
 	}
@@ -77,7 +77,8 @@ func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
 	if l.closed.Err() != nil { // too late for cutOff to have seen it
 		f.end()
 	} else {
-		f.dial()
+		u, _ := l.upstream.pickUDP(g.seat.tenant.id)
+		f.dial(u, g.wait)
 	}
 	return f
 }
@@ -85,11 +86,10 @@ func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
 // expireLater sets the timer for the flow that has been idle longest. It needs
 // the host's lock.
 func (l *Listener) expireLater() {
-	first := l.idleFlows.Front()
-	if first == nil {
+	f := l.room.oldest()
+	if f == nil {
 		return
 	}
-	f, _ := first.Value.(*flow)
 	// Flows that began close together end together, on one wake-up.
 	wait := l.flowIdle - time.Since(f.used) + min(l.flowIdle/16, 100*time.Millisecond)
 	if l.expiry == nil {
@@ -104,11 +104,7 @@ func (l *Listener) expire() {
 	var expired []*flow
 	l.host.mu.Lock()
 	now := time.Now()
-	for first := l.idleFlows.Front(); first != nil; first = l.idleFlows.Front() {
-		f, _ := first.Value.(*flow)
-		if now.Sub(f.used) < l.flowIdle {
-			break
-		}
+	for f := l.room.oldest(); f != nil && now.Sub(f.used) >= l.flowIdle; f = l.room.oldest() {
 		if f.busy() {
 			f.touch()
 		} else {

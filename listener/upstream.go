@@ -3,48 +3,148 @@ package listener
 import (
 	"context"
 	"errors"
+	"iter"
 	"net"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/weir/weir/internal/ring"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/shaper"
 )
 
 // ErrLoop is the failure to reach an upstream that is the listener itself.
 var ErrLoop = errors.New("the upstream is this proxy's own address")
 
-// An upstream is where a listener relays to.
-type upstream struct {
-	address string
-	literal netip.AddrPort // the same, unless it needs a lookup
-	own     *sock.Binding
-	dialer  net.Dialer
+// MaxUpstreams is the most in one ring.
+const MaxUpstreams = ring.MaxMembers
+
+// upstreamRest is how long one of a ring is left alone after it has failed.
+const upstreamRest = 5 * time.Second
+
+// upstreams are where a listener relays to.
+type upstreams struct {
+	all       []*upstream
+	byAddress map[string]*upstream
+	ring      *ring.Ring
+	own       *sock.Binding
+	dialer    net.Dialer
 }
 
-func newUpstream(address string, own netip.AddrPort, timeout time.Duration) upstream {
-	u := upstream{address: address, own: sock.NewBinding(own), dialer: net.Dialer{Timeout: timeout}}
-	u.literal, _ = netip.ParseAddrPort(address)
-	u.dialer.Control = func(_, resolved string, _ syscall.RawConn) error {
-		if to, err := netip.ParseAddrPort(resolved); err == nil && u.own.Receives(to) {
+type upstream struct {
+	address  string
+	literal  netip.AddrPort // the same, unless it needs a lookup
+	failures atomic.Int64
+	tcp, udp health
+}
+
+// A health is the instant until which an upstream rests, or zero if it works.
+type health struct{ atomic.Int64 }
+
+func (h *health) resting() bool { return int64(clock()) < h.Load() }
+
+// try reports whether the upstream may be tried. After a rest only one caller at
+// a time may, for as long as a try can take.
+func (h *health) try(takes time.Duration) bool {
+	until := h.Load()
+	return until == 0 || int64(clock()) >= until && h.CompareAndSwap(until, int64(clock()+takes))
+}
+
+func (u *upstream) fail(h *health) {
+	u.failures.Add(1)
+	h.Store(int64(clock() + upstreamRest))
+}
+
+func newUpstreams(addresses []string, own netip.AddrPort, timeout time.Duration) *upstreams {
+	us := &upstreams{byAddress: make(map[string]*upstream), ring: ring.New(addresses), own: sock.NewBinding(own)}
+	for _, address := range addresses {
+		u := &upstream{address: address}
+		u.literal, _ = netip.ParseAddrPort(address)
+		us.all, us.byAddress[address] = append(us.all, u), u
+	}
+	us.dialer = net.Dialer{Timeout: timeout, Control: func(_, resolved string, _ syscall.RawConn) error {
+		if to, err := netip.ParseAddrPort(resolved); err == nil && us.own.Receives(to) {
 			return ErrLoop
 		}
 		return nil
-	}
-	return u
+	}}
+	return us
 }
 
-func (u *upstream) dialTCP(ctx context.Context, address string) (*net.TCPConn, error) {
-	conn, err := u.dialer.DialContext(ctx, "tcp", address)
+// from yields a client's own upstream, and then the others round the ring.
+func (us *upstreams) from(client shaper.Client) iter.Seq[*upstream] {
+	if len(us.all) == 1 {
+		return slices.Values(us.all)
+	}
+	return func(yield func(*upstream) bool) {
+		for address := range us.ring.From([]byte(client.String())) {
+			if !yield(us.byAddress[address]) {
+				return
+			}
+		}
+	}
+}
+
+// dialTCP connects to the first of a client's upstreams that answers. Those that
+// rest come last, since one of them may be back. It tells failed of each that it
+// moves on from.
+func (us *upstreams) dialTCP(ctx context.Context, client shaper.Client, failed func(error)) (conn *net.TCPConn, err error) {
+	done := func(u *upstream) bool {
+		if err != nil {
+			failed(err)
+		}
+		if conn, err = us.dialAddress(ctx, u.address); err == nil {
+			u.tcp.Store(0)
+		} else if ctx.Err() == nil {
+			u.fail(&u.tcp)
+		}
+		return err == nil || ctx.Err() != nil
+	}
+	var resting []*upstream
+	for u := range us.from(client) {
+		if !u.tcp.try(us.dialer.Timeout) {
+			resting = append(resting, u)
+		} else if done(u) {
+			return conn, err
+		}
+	}
+	for _, u := range resting {
+		if done(u) {
+			break
+		}
+	}
+	return conn, err
+}
+
+func (us *upstreams) dialAddress(ctx context.Context, address string) (*net.TCPConn, error) {
+	conn, err := us.dialer.DialContext(ctx, "tcp", address)
 	tcp, _ := conn.(*net.TCPConn)
 	return tcp, err
 }
 
+// pickUDP returns the first of a client's upstreams that does not rest. If all
+// do, it returns the client's own, and false.
+func (us *upstreams) pickUDP(client shaper.Client) (own *upstream, fit bool) {
+	for u := range us.from(client) {
+		if !u.udp.resting() {
+			return u, true
+		} else if own == nil {
+			own = u
+		}
+	}
+	return own, false
+}
+
 // lookUpUDP returns the address for a new flow. UDP cannot try one address
 // after another, so it prefers IPv4, on which more servers listen.
-func (u *upstream) lookUpUDP(ctx context.Context) (netip.AddrPort, error) {
-	ctx, cancel := context.WithTimeout(ctx, u.dialer.Timeout)
+func (us *upstreams) lookUpUDP(ctx context.Context, u *upstream) (netip.AddrPort, error) {
+	if u.literal.IsValid() {
+		return u.literal, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, us.dialer.Timeout)
 	defer cancel()
 	host, service, err := net.SplitHostPort(u.address)
 	if err != nil {
@@ -60,4 +160,12 @@ func (u *upstream) lookUpUDP(ctx context.Context) (netip.AddrPort, error) {
 	}
 	first := max(0, slices.IndexFunc(addrs, func(a netip.Addr) bool { return a.Unmap().Is4() }))
 	return netip.AddrPortFrom(addrs[first], uint16(port)), nil
+}
+
+func (us *upstreams) stats() []UpstreamStats {
+	stats := make([]UpstreamStats, len(us.all))
+	for i, u := range us.all {
+		stats[i] = UpstreamStats{Address: u.address, Failures: u.failures.Load(), Failing: u.tcp.Load() != 0 || u.udp.resting()}
+	}
+	return stats
 }

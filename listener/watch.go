@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/internal/sock"
 )
 
-// patience is how long a relay waits for a connection that is partly over.
+// patience is how long a listener waits for a connection that has partly begun or ended.
 type patience struct {
 	// halfClosed: without progress, after one side's FIN.
 	halfClosed time.Duration
@@ -17,9 +17,10 @@ type patience struct {
 	// clientAborted: in all, to deliver what a client sent before its reset. It
 	// is short, because a cancelled upload may leave minutes of data behind.
 	clientAborted time.Duration
+	header        time.Duration
 }
 
-var defaultPatience = patience{halfClosed: time.Hour, peerGone: time.Minute, clientAborted: time.Second}
+var defaultPatience = patience{halfClosed: time.Hour, peerGone: time.Minute, clientAborted: time.Second, header: headerTime}
 
 // A watch holds a relay's times.
 type watch struct {

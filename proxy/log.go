@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"log/slog"
+	"strings"
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/listener"
@@ -10,10 +11,14 @@ import (
 
 func (p *proxy) logStart() {
 	address := p.listener.Addr().String()
-	p.log.Info("listening",
+	log := p.log
+	if p.config.Link != "" {
+		log = log.With("link", p.config.Link, "weight", max(1, p.config.Weight))
+	}
+	log.Info("listening",
 		"protocol", p.config.Protocol.String(),
 		"listen", address,
-		"upstream", p.config.Upstream,
+		"upstream", strings.Join(p.config.Upstreams(), ","),
 		"up", config.FormatLimits(p.config.Up),
 		"down", config.FormatLimits(p.config.Down),
 		"round_trip", (p.config.Up.Delay + p.config.Down.Delay).String(),
@@ -26,8 +31,7 @@ func (p *proxy) logEnd() {
 	stats := p.listener.Stats()
 	p.log.LogAttrs(context.Background(), slog.LevelInfo, "stopped",
 		slog.Int64("connections", stats.Opened),
-		slog.Int64("refused", stats.Refused),
-		slog.Int64("denied", stats.Denied),
+		slog.GroupAttrs("refused", listener.Attrs(stats.Refusals.All())...),
 		slog.Int64("cut", stats.Cut),
 		slog.Int64("failed", stats.Failed),
 		slog.Int64("overrun", stats.Overrun),
@@ -48,5 +52,5 @@ func (p *proxy) traffic(d config.Direction, t listener.Traffic) slog.Attr {
 			attrs = append(attrs, a)
 		}
 	}
-	return slog.GroupAttrs(string(d), append(attrs, t.Drops.Attrs()...)...)
+	return slog.GroupAttrs(string(d), append(attrs, listener.Attrs(t.Drops.All())...)...)
 }

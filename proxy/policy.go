@@ -1,12 +1,14 @@
 package proxy
 
 import (
+	"cmp"
 	"encoding/binary"
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,21 +25,13 @@ const maxCached = 1 << 14
 
 // A policy evaluates a proxy's lists and rules. It implements [listener.Policy].
 type policy struct {
+	schedule    schedule
 	config      *config.Proxy
-	zone        *time.Location
-	log         *slog.Logger
+	link        *link // or nil
 	allow, deny cidr.Table[struct{}]
 	from        cidr.Table[int] // rules, by index
 
-	// changed puts new limits for the whole proxy in force, and has every caller
-	// ask again. The changing lock keeps its calls in order.
-	changed  func(up, down shaper.Settings)
-	changing sync.Mutex
-
 	mu       sync.Mutex
-	began    time.Time // of the first traffic
-	timer    *time.Timer
-	stopped  bool
 	due      []bool // by rule: its conditions on time hold
 	everyone []int  // the rules that are due, and have no from
 	refusing bool
@@ -46,14 +40,15 @@ type policy struct {
 
 // An outcome is what one set of matching rules comes to.
 type outcome struct {
-	terms    listener.Terms
-	group    string
-	together bool
+	terms listener.Terms
+	group string
 }
 
-// newPolicy returns a policy, which the caller must review before use, and stop.
-func newPolicy(c *config.Proxy, zone *time.Location, log *slog.Logger, changed func(up, down shaper.Settings)) *policy {
-	p := &policy{config: c, zone: zone, log: log, changed: changed}
+// newPolicy returns a policy, whose schedule the caller must review and stop.
+// changed puts new limits for the whole proxy in force, and has every caller ask again.
+func newPolicy(c *config.Proxy, on *link, zone *time.Location, log *slog.Logger, changed func(up, down shaper.Settings)) *policy {
+	p := &policy{config: c, link: on}
+	p.schedule = schedule{rules: c.Rules, zone: zone, log: log, changed: func(due []bool) { changed(p.follow(due)) }}
 	p.allow.Add(struct{}{}, c.Allow...)
 	p.deny.Add(struct{}{}, c.Deny...)
 	for i := range c.Rules {
@@ -62,14 +57,41 @@ func newPolicy(c *config.Proxy, zone *time.Location, log *slog.Logger, changed f
 	return p
 }
 
+// follow takes on the rules that are due, and returns the whole proxy's limits.
+func (p *policy) follow(due []bool) (_, _ shaper.Settings) {
+	up, down := p.resolve(p.schedule.forAll(due))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.due, p.everyone = due, nil
+	for i := range due {
+		if due[i] && len(p.config.Rules[i].From) == 0 {
+			p.everyone = append(p.everyone, i)
+		}
+	}
+	if p.refusing = max(up.State, down.State) == fault.Refuse; p.refusing {
+		p.schedule.begin() // no traffic can come to start the clock
+	}
+	return p.limits(config.Up, &up), p.limits(config.Down, &down)
+}
+
+func (p *policy) limits(d config.Direction, s *config.Shaping) shaper.Settings {
+	limits := s.Limits(p.config.Sharing)
+	if p.link != nil {
+		limits.Link, limits.Weight = p.link.direction(p.config.OnLink(d)), p.config.Weight
+	}
+	return limits
+}
+
 // Terms returns whom a caller counts for, and its terms now.
 func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
 	if p.deny.Contains(c.Addr) || len(p.config.Allow) > 0 && !p.allow.Contains(c.Addr) {
 		return shaper.Client{}, nil
 	}
+	if p.schedule.begin(); p.link != nil {
+		p.link.begin()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.begin()
 
 	matching := slices.AppendSeq(append(make([]int, 0, 8), p.everyone...), p.from.Matches(c.Addr))
 	slices.Sort(matching)
@@ -77,7 +99,7 @@ func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
 
 	o := p.outcome(matching, c.UDP)
 	client := shaper.Client{Prefix: p.config.ClientPrefix.Of(c.Addr), Group: o.group}
-	if o.together {
+	if o.terms.Party != "" {
 		client.Prefix = netip.Prefix{}
 	}
 	return client, &o.terms
@@ -107,6 +129,7 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 
 	up, down := p.resolve(rules)
 	o := &outcome{terms: listener.Terms{Up: p.course(&up, &down, udp), Down: p.course(&down, &up, udp)}}
+	o.terms.MaxConnections = p.config.MaxClientConnections
 	// A connection's luck must not change the buckets that it shares with others.
 	up, down = p.resolve(slices.DeleteFunc(slices.Clone(rules), func(i int) bool {
 		r := &p.config.Rules[i]
@@ -117,10 +140,14 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 	for _, i := range rules {
 		// Where a rule gives only some of a client's connections other limits,
 		// those need buckets of their own.
-		if r := &p.config.Rules[i]; r.Together || r.Selective() && r.LimitsClients(p.config.ProfilePer) {
-			o.group += strconv.Itoa(i+1) + " "
-			o.together = o.together || r.Together
+		r, label := &p.config.Rules[i], "rule "+config.Label(p.config.Rules, i)
+		if r.Together || r.Selective() && r.LimitsClients(p.config.ProfilePer) {
+			o.group = join(o.group, label)
 		}
+		if r.Together {
+			o.terms.Party = join(o.terms.Party, label)
+		}
+		o.terms.MaxConnections = cmp.Or(r.MaxClientConnections, o.terms.MaxConnections)
 	}
 	if p.outcomes == nil || len(p.outcomes) >= maxCached {
 		p.outcomes = make(map[string]*outcome)
@@ -129,14 +156,10 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 	return o
 }
 
-// resolve returns the proxy's shaping with rules applied in order.
+func join(labels, label string) string { return strings.TrimPrefix(labels+", "+label, ", ") }
+
 func (p *policy) resolve(rules []int) (up, down config.Shaping) {
-	up, down = p.config.Up, p.config.Down
-	for _, i := range rules {
-		p.config.Rules[i].Apply(config.Up, &up)
-		p.config.Rules[i].Apply(config.Down, &down)
-	}
-	return up, down
+	return p.schedule.resolve(p.config.Up, p.config.Down, rules)
 }
 
 func (p *policy) course(s, opposite *config.Shaping, udp bool) listener.Course {

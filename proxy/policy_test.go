@@ -26,9 +26,9 @@ func startPolicy(t testing.TB, c config.Proxy, changed func(up, down shaper.Sett
 		}
 	}
 	zone, _ := time.LoadLocation("America/New_York")
-	p := newPolicy(&c, zone, slog.New(slog.DiscardHandler), changed)
-	p.review()
-	t.Cleanup(p.stop)
+	p := newPolicy(&c, nil, zone, slog.New(slog.DiscardHandler), changed)
+	p.schedule.review()
+	t.Cleanup(p.schedule.stop)
 	return p
 }
 

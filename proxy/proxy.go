@@ -45,6 +45,7 @@ type Server struct {
 	memory  *queue.Memory
 	proxies []*proxy
 	byName  map[string]*proxy
+	links   map[string]*link
 	ended   sync.Once
 }
 
@@ -68,8 +69,8 @@ func Start(cfg config.Config, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{host: host, memory: memory, byName: make(map[string]*proxy)}
-	if err := s.start(cfg.Proxies, cmp.Or(cfg.Zone, time.Local), cmp.Or(options.Log, slog.New(slog.DiscardHandler))); err != nil {
+	s := &Server{host: host, memory: memory, byName: make(map[string]*proxy), links: make(map[string]*link)}
+	if err := s.start(cfg, cmp.Or(cfg.Zone, time.Local), cmp.Or(options.Log, slog.New(slog.DiscardHandler))); err != nil {
 		s.closeListeners()
 		host.Close()
 		return nil, err
@@ -77,34 +78,40 @@ func Start(cfg config.Config, options Options) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) start(proxies []config.Proxy, zone *time.Location, log *slog.Logger) error {
+func (s *Server) start(cfg config.Config, zone *time.Location, log *slog.Logger) error {
 	scheduler := shaper.NewScheduler(s.memory)
-	for _, c := range proxies {
+	for _, c := range cfg.Links {
+		s.links[c.Name] = newLink(c, scheduler, zone, log.With("link", c.Name))
+	}
+	for _, c := range cfg.Proxies {
 		p := &proxy{config: c, log: log.With("proxy", c.Name)}
 		if p.seed = uint64(rand.Uint32()); c.Seed != nil { // short enough to type
 			p.seed = *c.Seed
 		}
 		up, down := scheduler.New(shaper.Settings{}), scheduler.New(shaper.Settings{})
-		p.policy = newPolicy(&p.config, zone, p.log, func(upLimits, downLimits shaper.Settings) {
+		p.policy = newPolicy(&p.config, s.links[c.Link], zone, p.log, func(upLimits, downLimits shaper.Settings) {
 			up.Set(upLimits)
 			down.Set(downLimits)
 			p.listener.Refresh()
 		})
 		var err error
 		p.listener, err = s.host.Listen(listener.Config{
-			Address:        c.ListenAddress(),
-			Upstream:       c.Upstream,
-			TCP:            c.Protocol.HasTCP(),
-			UDP:            c.Protocol.HasUDP(),
-			Up:             up,
-			Down:           down,
-			Policy:         p.policy,
-			Seed:           p.seed,
-			ConnectTimeout: c.ConnectTimeout,
-			IdleTimeout:    c.IdleTimeout,
-			MaxConnections: c.MaxConnections,
-			UDPReplies:     c.UDPReplies,
-			Log:            p.log,
+			Address:             c.ListenAddress(),
+			Upstreams:           c.Upstreams(),
+			Admit:               newAdmitter(c.Admit),
+			SendProxyProtocol:   c.SendProxyProtocol,
+			AcceptProxyProtocol: c.AcceptProxyProtocol,
+			TCP:                 c.Protocol.HasTCP(),
+			UDP:                 c.Protocol.HasUDP(),
+			Up:                  up,
+			Down:                down,
+			Policy:              p.policy,
+			Seed:                p.seed,
+			ConnectTimeout:      c.ConnectTimeout,
+			IdleTimeout:         c.IdleTimeout,
+			MaxConnections:      c.MaxConnections,
+			UDPReplies:          c.UDPReplies,
+			Log:                 p.log,
 		})
 		if err != nil {
 			return fmt.Errorf("proxy %q: %w", c.Name, err)
@@ -113,7 +120,7 @@ func (s *Server) start(proxies []config.Proxy, zone *time.Location, log *slog.Lo
 		s.byName[c.Name] = p
 	}
 	for _, p := range s.proxies {
-		p.policy.review()
+		p.policy.schedule.review()
 		if err := p.listener.Start(); err != nil {
 			return fmt.Errorf("proxy %q: %w", p.config.Name, err)
 		}
@@ -158,7 +165,10 @@ func (s *Server) Close() {
 
 func (s *Server) closeListeners() {
 	for _, p := range s.proxies {
-		p.policy.stop()
+		p.policy.schedule.stop()
 		p.listener.Close()
+	}
+	for _, l := range s.links {
+		l.schedule.stop()
 	}
 }

@@ -2,108 +2,136 @@ package proxy
 
 import (
 	"cmp"
+	"log/slog"
 	"slices"
-	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/shaper/fault"
 )
 
 // longestSleep bounds a wait for the wall clock, which can be set, and goes on
 // while the machine is suspended and timers do not.
 const longestSleep = time.Minute
 
+// A schedule follows the conditions on time of a proxy's or a link's rules. Its
+// owner must review it before use, and stop it.
+type schedule struct {
+	rules []config.Rule
+	zone  *time.Location
+	log   *slog.Logger
+	// changed is told which rules are due. The changing lock keeps its calls in order.
+	changed  func(due []bool)
+	changing sync.Mutex
+
+	began atomic.Pointer[time.Time] // the first traffic
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	stopped bool
+	due     []bool
+}
+
 // review works out which rules are due, puts any change in force, and sets the
 // timer for the next.
-func (p *policy) review() {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+func (s *schedule) review() {
+	s.changing.Lock()
+	defer s.changing.Unlock()
 
-	p.mu.Lock()
-	now, before := time.Now(), p.due
-	due := p.plan(now)
-	if p.stopped || before != nil && slices.Equal(due, before) {
-		p.mu.Unlock()
-		return
+	s.mu.Lock()
+	now, before := time.Now(), s.due
+	due := s.plan(now)
+	same := s.stopped || before != nil && slices.Equal(due, before)
+	s.due = due
+	s.mu.Unlock()
+	if !same {
+		s.changed(due)
+		s.logChanges(now, before, due)
 	}
-	p.due, p.everyone = due, nil
-	var whole []int
-	for i := range due {
-		if r := &p.config.Rules[i]; due[i] && len(r.From) == 0 {
-			if p.everyone = append(p.everyone, i); !r.Selective() {
-				whole = append(whole, i)
-			}
-		}
-	}
-	up, down := p.resolve(whole)
-	if p.refusing = max(up.State, down.State) == fault.Refuse; p.refusing {
-		p.begin() // no traffic can come to start the clock
-	}
-	p.mu.Unlock()
-
-	p.changed(up.Limits(p.config.Sharing), down.Limits(p.config.Sharing))
-	p.logChanges(now, before, due)
 }
 
 // begin starts the clock of after, for and every, unless it is running.
-func (p *policy) begin() {
-	if p.began.IsZero() {
-		p.began = time.Now()
-		p.plan(p.began)
-		if p.timer != nil {
-			p.timer.Reset(0) // in case the hours have just changed too
-		}
+func (s *schedule) begin() {
+	if s.began.Load() != nil || !s.began.CompareAndSwap(nil, new(time.Now())) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.plan(time.Now()); s.timer != nil {
+		s.timer.Reset(0) // in case the hours have just changed too
 	}
 }
 
 // plan returns which rules are due, and sets the timer for when that may change.
-func (p *policy) plan(now time.Time) []bool {
-	due, wait := make([]bool, len(p.config.Rules)), config.Never
+func (s *schedule) plan(now time.Time) []bool {
+	due, wait, began := make([]bool, len(s.rules)), config.Never, s.began.Load()
 	for i := range due {
-		r := &p.config.Rules[i]
-		timely, stays := r.Due(now.Sub(cmp.Or(p.began, now)))
-		if due[i] = timely && r.Hours.Holds(now.In(p.zone)); !p.began.IsZero() {
+		r := &s.rules[i]
+		timely, stays := r.Due(max(0, now.Sub(*cmp.Or(began, &now))))
+		if due[i] = timely && r.Hours.Holds(now.In(s.zone)); began != nil {
 			wait = min(wait, stays)
 		}
 		if r.Hours.String() != "" {
-			if next := r.Hours.Next(now.In(p.zone)); !next.IsZero() {
+			if next := r.Hours.Next(now.In(s.zone)); !next.IsZero() {
 				wait = min(wait, next.Sub(now), longestSleep)
 			}
 		}
 	}
 	switch {
-	case p.stopped || wait == config.Never:
-	case p.timer == nil:
-		p.timer = time.AfterFunc(wait, p.review)
+	case s.stopped || wait == config.Never:
+	case s.timer == nil:
+		s.timer = time.AfterFunc(wait, s.review)
 	default:
-		p.timer.Reset(wait)
+		s.timer.Reset(wait)
 	}
 	return due
 }
 
-func (p *policy) stop() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.stopped = true; p.timer != nil {
-		p.timer.Stop()
+// stop returns once no change is under way, and none will follow.
+func (s *schedule) stop() {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped = true; s.timer != nil {
+		s.timer.Stop()
 	}
+}
+
+// resolve returns the shaping of both directions with some rules applied in order.
+func (s *schedule) resolve(up, down config.Shaping, rules []int) (_, _ config.Shaping) {
+	for _, i := range rules {
+		s.rules[i].Apply(config.Up, &up)
+		s.rules[i].Apply(config.Down, &down)
+	}
+	return up, down
+}
+
+// forAll returns the rules that are due and pick out no connections.
+func (s *schedule) forAll(due []bool) (rules []int) {
+	for i := range due {
+		if due[i] && !s.rules[i].Selective() {
+			rules = append(rules, i)
+		}
+	}
+	return rules
 }
 
 // logChanges tells of each rule that has started or ended, and at the start of
 // each that has hours.
-func (p *policy) logChanges(now time.Time, before, due []bool) {
+func (s *schedule) logChanges(now time.Time, before, due []bool) {
 	for i := range due {
-		r := &p.config.Rules[i]
+		r := &s.rules[i]
 		if before != nil && before[i] == due[i] || before == nil && r.Hours.String() == "" {
 			continue
 		}
-		message, log := "rule does not apply", p.log.With("rule", cmp.Or(r.Name, strconv.Itoa(i+1)))
+		message, log := "rule does not apply", s.log.With("rule", config.Label(s.rules, i))
 		if due[i] {
 			message = "rule applies"
 		}
-		if next := r.Hours.Next(now.In(p.zone)); !next.IsZero() {
-			log = log.With("zone", p.zone.String(), "next_change", next.Format("Mon 2006-01-02 15:04 MST"))
+		if next := r.Hours.Next(now.In(s.zone)); !next.IsZero() {
+			log = log.With("zone", s.zone.String(), "next_change", next.Format("Mon 2006-01-02 15:04 MST"))
 		}
 		log.Info(message)
 	}

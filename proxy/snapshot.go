@@ -11,7 +11,8 @@ type Snapshot struct {
 // A Status is one proxy's counters, and what is needed to judge or repeat a run.
 type Status struct {
 	listener.Stats
-	Seed uint64
+	Seed      uint64
+	Upstreams []listener.UpstreamStats
 	// Destinations are the first 20 that a forward proxy has connected to.
 	Destinations []string
 }
@@ -20,7 +21,7 @@ type Status struct {
 func (s *Server) Snapshot() Snapshot {
 	snapshot := Snapshot{Proxies: make(map[string]Status, len(s.proxies)), Memory: s.memory.Used()}
 	for name, p := range s.byName {
-		snapshot.Proxies[name] = Status{p.listener.Stats(), p.seed, p.listener.Destinations()}
+		snapshot.Proxies[name] = Status{p.listener.Stats(), p.seed, p.listener.Upstreams(), p.listener.Destinations()}
 	}
 	return snapshot
 }

@@ -1,7 +1,7 @@
 package queue
 
 // Victim returns the leaf that must give up an entry, by [Queue.Drop], because
-// the leaf q or one of its ancestors is over its bound. It returns nil if all
+// q or one of its ancestors is over its bound. It returns nil if all
 // fit.
 //
 // The victim is found by going to the longest child at each level, so a flood
@@ -15,7 +15,7 @@ func (q *Queue[O, T]) Victim() *Queue[O, T] {
 	if full == nil {
 		return nil
 	}
-	if q.load != (Load{}) && q.rules.Overflow == DropNewest {
+	if q.entries.Len() > 0 && q.load != (Load{}) && q.rules.Overflow == DropNewest {
 		// Nothing gives way to an entry that would not fit even then.
 		if full.rules.Sharing == InOrder || q.entries.Newest().Load.Bytes > full.rules.Bound.Bytes {
 			return q

@@ -8,7 +8,7 @@
 //
 //	a.Push(queue.Entry[string]{Item: "hello", Load: queue.Load{Bytes: 5, Packets: 1}})
 //	for q := link.Next(); q != nil; q = link.Next() {
-//		q.Served(q.Pop().Load.Bytes)
+//		q.Served(q.Pop().Load.Bytes, &link)
 //	}
 //
 // The package has no clock and starts no goroutine. Only [Memory] is safe for
@@ -39,6 +39,9 @@ type Queue[O, T any] struct {
 	rules  Rules
 	lane   Lane
 	paused Lanes
+	// promoted puts it ahead of its siblings, by rank.
+	promoted bool
+	rank     int64
 
 	entries FIFO[Entry[T]]
 
@@ -48,10 +51,13 @@ type Queue[O, T any] struct {
 
 	turns   [laneCount]minheap.Heap[*Queue[O, T]] // children that may go, first to go first
 	turn    [laneCount]minheap.Slot[*Queue[O, T]] // this queue in its parent's turns
+	weights int                                   // of the children in those turns
+	counted int                                   // this queue's part of its parent's weights
 	holders minheap.Heap[*Queue[O, T]]            // children with a load, first to give way first
 	holder  minheap.Slot[*Queue[O, T]]            // this queue in its parent's holders
 
-	served int64 // the service that this queue has had, on its parent's clock
+	served int64 // the service that this queue has had for its weight, on its parent's clock
+	rest   int   // of the division by its weight
 	clock  int64 // the service that a child which always waited would have had
 }
 
@@ -65,6 +71,24 @@ func (q *Queue[O, T]) Init(owner O, parent *Queue[O, T], lane Lane) {
 	}
 	if parent != nil {
 		q.served = parent.clock
+	}
+}
+
+// Move makes q, with all that is below it, a child of parent, or a root if that
+// is nil. The entries stay: see [Queue.Victim].
+func (q *Queue[O, T]) Move(parent *Queue[O, T]) {
+	if old := q.parent; old != nil {
+		for l := range q.turn {
+			old.turns[l].Remove(&q.turn[l])
+		}
+		q.recount()
+		old.holders.Remove(&q.holder)
+		old.account(q.load, q.count, q.leaves, -1)
+	}
+	if q.parent = parent; parent != nil {
+		q.served = parent.clock
+		q.refresh()
+		parent.account(q.load, q.count, q.leaves, +1)
 	}
 }
 
@@ -97,7 +121,7 @@ func (q *Queue[O, T]) Newest() *T { return &q.entries.Newest().Item }
 // [Queue.Victim] until there is none.
 func (q *Queue[O, T]) Push(e Entry[T]) {
 	q.entries.Push(e)
-	q.account(e.Load, +1, q.entries.Len() == 1)
+	q.account(e.Load, 1, oneIf(q.entries.Len() == 1), +1)
 }
 
 // Pop removes the oldest entry of a leaf that is not empty.
@@ -107,20 +131,24 @@ func (q *Queue[O, T]) Pop() Entry[T] { return q.removed(q.entries.PopOldest()) }
 func (q *Queue[O, T]) PopNewest() Entry[T] { return q.removed(q.entries.PopNewest()) }
 
 func (q *Queue[O, T]) removed(e Entry[T]) Entry[T] {
-	q.account(e.Load, -1, q.entries.Len() == 0)
+	q.account(e.Load, 1, oneIf(q.entries.Len() == 0), -1)
 	return e
 }
 
-// account adds an entry to the sums from q upward, or with a sign of -1 takes
-// it off. sole says that it is the only entry of its leaf.
-func (q *Queue[O, T]) account(l Load, sign int, sole bool) {
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+// account adds to the sums from q upward, or with a sign of -1 takes from them.
+func (q *Queue[O, T]) account(l Load, count, leaves, sign int) {
 	for n := q; n != nil; n = n.parent {
 		n.load.Bytes += sign * l.Bytes
 		n.load.Packets += sign * l.Packets
-		n.count += sign
-		if sole {
-			n.leaves += sign
-		}
+		n.count += sign * count
+		n.leaves += sign * leaves
 	}
 	q.refresh()
 }

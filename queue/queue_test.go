@@ -48,7 +48,7 @@ func (t *tree) push(leaf *node, size int) (dropped []int) {
 // serve returns the names of the leaves that had the next n turns.
 func (t *tree) serve(n int) (turns string) {
 	for leaf := t.root.Next(); leaf != nil && len(turns) < n; leaf = t.root.Next() {
-		leaf.Served(leaf.Pop().Load.Bytes)
+		leaf.Served(leaf.Pop().Load.Bytes, &t.root)
 		turns += leaf.Owner
 	}
 	return turns
@@ -191,7 +191,7 @@ func TestEveryEntryIsServedInOrderDroppedOrHeld(t *testing.T) {
 			case tr.root.Next() != nil:
 				leaf = tr.root.Next()
 				e := leaf.Pop()
-				leaf.Served(e.Load.Bytes)
+				leaf.Served(e.Load.Bytes, &tr.root)
 				if e.Item <= last[leaf] {
 					t.Fatalf("%d came after %d", e.Item, last[leaf])
 				}

@@ -42,8 +42,11 @@ type Rules struct {
 
 	// Slack is the service that children may catch up on after an absence,
 	// divided among those that wait. Without it, a child with one flow would
-	// lose its turns whenever that flow steps out to write.
+	// lose its turns whenever that flow steps out to write. Zero is the parent's.
 	Slack int
+
+	// Weight is the queue's share among its siblings under [Fair]. Zero is 1.
+	Weight int
 }
 
 // A Lane is a kind of entry that can be paused apart from the other.

@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/weir/weir/internal/minheap"
+import (
+	"math"
+
+	"github.com/weir/weir/internal/minheap"
+)
 
 // Next returns the leaf in or below q whose turn it is, or nil if every entry
 // stands behind a pause.
@@ -28,41 +32,71 @@ func (q *Queue[O, T]) Pause(lanes Lanes) {
 	q.refresh()
 }
 
-// Served counts cost against the turns of a leaf and its ancestors, whether
-// or not it went through the FIFO. A negative cost takes service back.
+// Promote puts q ahead of all siblings that are not promoted, and of those with
+// a higher rank. The parent must share by [Fair].
+func (q *Queue[O, T]) Promote(rank int64) {
+	q.promoted, q.rank = true, rank
+	q.refresh()
+}
+
+// Demote returns q to its place by the service that it has had.
+func (q *Queue[O, T]) Demote() {
+	q.promoted = false
+	q.refresh()
+}
+
+// Served counts cost against the turns of q and its ancestors below top, whether
+// or not it went through a FIFO. A negative cost takes service back.
 //
 // This is start-time fair queueing. Unlike a ring with deficits, it needs no
 // quantum that suits both a 60-byte datagram and a megabyte of a stream.
-func (q *Queue[O, T]) Served(cost int) {
-	for ; q.parent != nil; q = q.parent {
-		p := q.parent
-		rivals := q.join()
-		q.served += int64(cost)
+func (q *Queue[O, T]) Served(cost int, top *Queue[O, T]) {
+	for ; q != top; q = q.parent {
+		p, weight, weighed := q.parent, q.weight(), cost
+		if weight > 1 {
+			weighed, q.rest = (q.rest+cost)/weight, (q.rest+cost)%weight
+		}
+		q.join()
+		weights := p.weights - q.counted + weight // with q's, even if it does not wait
+		q.served += int64(weighed)
 		q.placeInTurns()
 
 		// The clock moves with every byte, or a run of newcomers, who start at
 		// the clock, would keep the others waiting for ever.
-		p.clock = max(p.clock, min(p.clock+int64(cost/rivals), q.served))
-		if first := p.first(AllLanes); first != nil {
+		p.clock = max(p.clock, min(p.clock+int64(weighed*weight/weights), q.served))
+		if first := p.first(AllLanes); first != nil && !first.Value.promoted {
 			p.clock = max(p.clock, first.Value.served)
 		}
 	}
 }
 
-// join limits what q can catch up on, if it has been out of the turns. It
-// returns the number of children that take turns, with q.
-func (q *Queue[O, T]) join() (rivals int) {
-	p := q.parent
-	rivals = p.turns[Streams].Len() + p.turns[Datagrams].Len()
-	if !q.turn[Streams].InHeap() && !q.turn[Datagrams].InHeap() {
-		rivals++
-		q.served = max(q.served, p.clock-int64(p.rules.Slack/rivals))
+func (q *Queue[O, T]) weight() int { return max(1, q.rules.Weight) }
+
+// leastSlack is a full packet, by which a rival gets ahead in a single turn.
+const leastSlack = 1500
+
+// join limits what q can catch up on, if it has been out of the turns.
+func (q *Queue[O, T]) join() {
+	if q.counted > 0 {
+		return
 	}
-	return rivals
+	p := q.parent
+	slack := p.slack()
+	if rivals := p.turns[Streams].Len() + p.turns[Datagrams].Len() + 1; slack > 0 {
+		slack = max(slack/(rivals*q.weight()), leastSlack)
+	}
+	q.served = max(q.served, p.clock-int64(slack))
 }
 
-// Quiet reports whether a leaf is empty and, like its ancestors, less than
-// lead ahead of its fair share. Under [InOrder] no leaf is.
+func (q *Queue[O, T]) slack() int {
+	for q.rules.Slack == 0 && q.parent != nil {
+		q = q.parent
+	}
+	return q.rules.Slack
+}
+
+// Quiet reports whether a leaf is empty and, like its ancestors, promoted or less
+// than lead ahead of its fair share. Under [InOrder] no leaf is.
 func (q *Queue[O, T]) Quiet(lead int) bool {
 	if q.count > 0 {
 		return false
@@ -70,9 +104,9 @@ func (q *Queue[O, T]) Quiet(lead int) bool {
 	for ; q.parent != nil; q = q.parent {
 		p, allowed := q.parent, lead
 		if q.count > 0 {
-			allowed += p.rules.Slack // its busy leaves are ahead after each turn
+			allowed += p.slack() // its busy leaves are ahead after each turn
 		}
-		if p.rules.Sharing == InOrder || q.served-p.clock >= int64(allowed) {
+		if p.rules.Sharing == InOrder || !q.promoted && q.served-p.clock > int64((allowed-1)/q.weight()) {
 			return false
 		}
 	}
@@ -97,6 +131,9 @@ func (q *Queue[O, T]) placeInTurns() {
 		switch {
 		case q.paused.Has(l), below == nil && !own:
 			turns.Remove(slot)
+		case q.promoted:
+			q.join()
+			turns.Put(slot, math.MinInt64/2+q.rank)
 		case q.parent.rules.Sharing == Fair:
 			q.join()
 			turns.Put(slot, q.served)
@@ -106,4 +143,14 @@ func (q *Queue[O, T]) placeInTurns() {
 			turns.Put(slot, below.Key())
 		}
 	}
+	q.recount()
+}
+
+// recount keeps the parent's sum of weights.
+func (q *Queue[O, T]) recount() {
+	q.parent.weights -= q.counted
+	if q.counted = 0; q.turn[Streams].InHeap() || q.turn[Datagrams].InHeap() {
+		q.counted = q.weight()
+	}
+	q.parent.weights += q.counted
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"container/list"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/door"
 	"github.com/weir/weir/queue"
 )
 
@@ -15,8 +17,8 @@ const (
 	// that reconnecting earns it nothing, and for at least shortestAbsence, so
 	// that it keeps its place in the turns between short connections.
 	shortestAbsence = time.Second
-	// maxAbsent bounds those clients, at about 50 MB. Beyond it the one that
-	// left first is forgotten.
+	// maxAbsent bounds those clients, at about 50 MB. From then on a newcomer
+	// must come twice to displace the one that left first.
 	maxAbsent = 1 << 16
 )
 
@@ -55,6 +57,23 @@ type Client struct {
 	Group string
 }
 
+// String returns the address or the prefix, and the group. It is the same in
+// every process.
+func (c Client) String() string {
+	switch {
+	case !c.Prefix.IsValid():
+		return c.Group
+	case c.Prefix.IsSingleIP():
+		return strings.TrimSpace(c.Prefix.Addr().String() + " " + c.Group)
+	default:
+		return strings.TrimSpace(c.Prefix.String() + " " + c.Group)
+	}
+}
+
+// strangers is whom the flows of unseen clients count for while the table is
+// full. Its prefix is no real client's, for it has an address and no length.
+var strangers = Client{Prefix: netip.PrefixFrom(netip.IPv6Unspecified(), -1), Group: "unseen clients"}
+
 // A client is the node above the flows of one address or prefix.
 type client struct {
 	node
@@ -73,6 +92,13 @@ type leaf struct {
 	class   *Class        // or nil for the shaper's
 	policed atomic.Bool   // read without the lock
 	element *list.Element // in Shaper.leaves, or nil once closed
+	// stranger is set while the flow counts for strangers.
+	stranger *stranger
+}
+
+type stranger struct {
+	id    Client
+	since time.Time
 }
 
 // open hangs a new flow below its client.
@@ -82,8 +108,20 @@ func (s *Shaper) open(l *leaf, f flow, lane queue.Lane, id Client, class *Class)
 	defer sched.unlock(now)
 	l.flow, l.shaper, l.class, l.element = f, s, class, s.leaves.PushBack(l)
 	l.sched = sched
+	if s.forget(now); s.absent.Len() >= maxAbsent && s.clients[id] == nil && !s.door.Knock(door.Hash(id)) {
+		l.stranger, id = &stranger{id, now}, strangers
+		s.stats.Strangers++
+	}
 	l.join(id, lane)
 	l.follow(now)
+}
+
+// recognize gives a stranger its own client if it is still sending after a while,
+// which is as good as coming again.
+func (l *leaf) recognize(now time.Time) {
+	if l.stranger != nil && now.Sub(l.stranger.since) >= shortestAbsence {
+		l.assign(now, l.stranger.id, l.class)
+	}
 }
 
 // Assign moves the flow to a client and a class, with all that it has queued.
@@ -92,7 +130,11 @@ func (s *Shaper) open(l *leaf, f flow, lane queue.Lane, id Client, class *Class)
 func (l *leaf) Assign(id Client, class *Class) {
 	now := l.sched.lock()
 	defer l.sched.unlock(now)
-	if l.closed() || l.client.id == id && l.class == class {
+	l.assign(now, id, class)
+}
+
+func (l *leaf) assign(now time.Time, id Client, class *Class) {
+	if l.stranger = nil; l.closed() || l.client.id == id && l.class == class {
 		return
 	}
 	if l.client.id != id {
@@ -137,7 +179,12 @@ func (l *leaf) follow(now time.Time) {
 	l.client.class = l.class
 	l.client.set(now, &class.client)
 	l.set(now, &class.connection)
-	l.policed.Store(class.policed)
+	l.police()
+}
+
+func (l *leaf) police() {
+	class := cmp.Or(l.class, l.shaper.class)
+	l.policed.Store(class.resets && (class.limited || l.shaper.member.link != nil))
 }
 
 func (l *leaf) closed() bool { return l.element == nil }
@@ -149,12 +196,17 @@ func (l *leaf) detach(now time.Time) {
 	l.leave(now)
 }
 
-// leave takes an empty leaf from its client, and forgets clients who may be.
+// leave takes an empty leaf from its client.
 func (l *leaf) leave(now time.Time) {
 	s, c := l.shaper, l.client
 	if c.flows--; c.flows == 0 {
 		c.absence, c.since = s.absent.PushBack(c), now
 	}
+	s.forget(now)
+}
+
+// forget drops the absent clients who have rested, or who are too many.
+func (s *Shaper) forget(now time.Time) {
 	for first := s.absent.Front(); first != nil; first = s.absent.Front() {
 		c, _ := first.Value.(*client)
 		if s.absent.Len() <= maxAbsent && (now.Sub(c.since) < shortestAbsence || !c.rested(now)) {

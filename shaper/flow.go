@@ -53,6 +53,7 @@ func (f *Flow) Offer(datagrams ...[]byte) (dropped int) {
 	defer f.sending.Unlock()
 
 	now := f.sched.lock()
+	f.recognize(now)
 	stats := &f.shaper.stats
 	before := stats.Overflowed + stats.OutOfMemory + stats.Abandoned
 	for _, data := range datagrams {

@@ -16,7 +16,7 @@ type item struct {
 	copy *buffer.Buffer // owns data, unless that is still the caller's
 }
 
-// A node is a shaper, a client or a flow in the tree. The scheduler's lock
+// A node is a link, a shaper, a client or a flow in the tree. The scheduler's lock
 // guards it.
 type node struct {
 	sched  *Scheduler
@@ -24,12 +24,14 @@ type node struct {
 	queue  queue.Queue[*node, item]
 	// Either gate is nil where there is no such limit.
 	bytes, packets *gate
-	flow           flow // of a leaf
+	flow           flow  // of a leaf
+	link           *Link // of a link
 	paused         bool
 }
 
 // A flow is what the scheduler needs of a leaf.
 type flow interface {
+	takeTurn(now time.Time)
 	// grant hands over n paid bytes of the oldest item.
 	grant(n int)
 	// shed gives up an item, because a queue is full.

@@ -11,17 +11,18 @@ import (
 
 // pass pays for up to size bytes of an empty leaf, if they need not wait. A
 // datagram is paid for whole or not at all.
-func (n *node) pass(now time.Time, size int) (paid int, ok bool) {
-	lane := n.queue.Lane()
-	paid, ok = size, !n.paused
+func (l *leaf) pass(now time.Time, size int) (paid int, ok bool) {
+	lane := l.queue.Lane()
+	paid, ok = size, !l.paused
+	l.shaper.member.arrive(now)
 	// The loop has no early end, because looking at a bucket that leaves
 	// idleness is what trims it.
-	for g := range n.gates() {
+	for g := range l.gates() {
 		tokens := g.tokens(now)
 		switch {
 		case g.shut():
 			// A quiet flow's small message goes ahead of those that wait, on a loan.
-			ok = ok && g.lends(size, tokens) && n.queue.Quiet(quantum)
+			ok = ok && g.lends(size, tokens) && l.queue.Quiet(quantum)
 		case tokens < float64(g.least(now, lane, size)):
 			ok = false
 		case lane == queue.Streams:
@@ -31,15 +32,15 @@ func (n *node) pass(now time.Time, size int) (paid int, ok bool) {
 	if !ok {
 		return 0, false
 	}
-	n.charge(now, paid)
+	l.charge(now, paid)
 	return paid, true
 }
 
 // charge takes the price of size bytes at every level above a leaf.
-func (n *node) charge(now time.Time, size int) {
+func (l *leaf) charge(now time.Time, size int) {
 	cost, metered := size, false
 	var byteRate, packetRate float64
-	for g := range n.gates() {
+	for g := range l.gates() {
 		g.charge(now, g.price(size))
 		if metered = true; g.lanes == queue.AllLanes {
 			byteRate = g.rate
@@ -54,11 +55,12 @@ func (n *node) charge(now time.Time, size int) {
 		cost = max(size, clamp(byteRate/packetRate), smallestDatagram)
 	case packetRate > 0:
 		cost = quantum
-	case n.queue.Lane() == queue.Datagrams:
+	case l.queue.Lane() == queue.Datagrams:
 		cost = max(size, 1)
 	}
 	if metered {
-		n.queue.Served(cost)
+		l.queue.Served(cost, &l.shaper.root.queue)
+		l.shaper.member.charge(now, size)
 	}
 }
 
@@ -84,7 +86,7 @@ func (n *node) push(it item, load queue.Load) {
 	n.queue.Push(queue.Entry[item]{Item: it, Load: load, Order: n.sched.arrivals})
 }
 
-// trim drops until the queues above a leaf fit their bounds.
+// trim drops until the queues from n upward fit their bounds.
 func (n *node) trim() {
 	for victim := n.queue.Victim(); victim != nil; victim = n.queue.Victim() {
 		victim.Owner.flow.shed()
@@ -108,27 +110,30 @@ func (n *node) left() {
 
 // serve grants turns below a root until every entry stands behind a shut gate.
 func (n *node) serve(now time.Time) {
+	if n.link != nil {
+		n.link.promote(now)
+	}
 	for next := n.queue.Next(); next != nil; next = n.queue.Next() {
-		next.Owner.takeTurn(now)
+		next.Owner.flow.takeTurn(now)
 	}
 	n.sched.endTurns()
 }
 
 // takeTurn grants a leaf its oldest item, or a share of it, or else shuts the
 // lowest gate that cannot pay.
-func (n *node) takeTurn(now time.Time) {
-	lane, size := n.queue.Lane(), n.queue.Oldest().size
+func (l *leaf) takeTurn(now time.Time) {
+	lane, size := l.queue.Lane(), l.queue.Oldest().size
 	paid := size
-	for g := range n.gates() {
+	for g := range l.gates() {
 		tokens := g.tokens(now)
 		if tokens < float64(g.least(now, lane, size)) {
-			n.sched.shut(now, g, g.worthWaking(lane, size))
+			l.sched.shut(now, g, g.worthWaking(lane, size))
 			return
 		}
 		if lane == queue.Streams {
 			paid = min(paid, int(tokens), 2*g.share())
 		}
 	}
-	n.charge(now, paid)
-	n.flow.grant(paid)
+	l.charge(now, paid)
+	l.flow.grant(paid)
 }

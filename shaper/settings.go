@@ -96,6 +96,13 @@ type Settings struct {
 	Overflow Overflow
 	Sharing  Sharing
 
+	// Link is what the shaper draws on, with others. It must be of the same scheduler.
+	Link *Link
+	// Guarantee is what the shaper gets of a full link before the weights divide
+	// the rest. If the link has less than all guarantees, they fall short alike.
+	Guarantee Rate
+	Weight    int // by default 1
+
 	// Paused lets nothing pass. Streams wait, and datagrams queue.
 	Paused bool
 }

@@ -4,10 +4,10 @@
 //	down := shaper.New(shaper.Settings{Rate: 100 * shaper.Mbit, ClientRate: 20 * shaper.Mbit})
 //	http.Serve(shaper.NewListener(listener, nil, down), handler)
 //
-// A [Shaper] is one direction of a link. Its flows are grouped by client, and
-// a flow, a client and the whole may each have a token bucket. Data that every
-// bucket above it can pay for goes at once. The rest waits in a bounded FIFO,
-// which a timer drains.
+// A [Shaper] is one direction of a line. Its flows are grouped by client, and
+// a flow, a client and the whole may each have a token bucket. Several shapers may
+// share a [Link], which has one too. Data that every bucket above it can pay for
+// goes at once. The rest waits in a bounded FIFO, which a timer drains.
 //
 // [NewConn], [NewListener], [Shaper.Reader] and [Shaper.Writer] block as their
 // kind does. [Stream] and [Flow] are the calls beneath them, which never wait.
@@ -27,6 +27,7 @@ import (
 	"container/list"
 	"math"
 
+	"github.com/weir/weir/internal/door"
 	"github.com/weir/weir/queue"
 )
 
@@ -34,11 +35,13 @@ import (
 // concurrent use.
 type Shaper struct {
 	root     node
+	member   membership
 	settings Settings
 	class    *Class // of the settings, and of flows that have no other
 
 	clients map[Client]*client
 	absent  list.List // of *client without flows, longest absent first
+	door    door.Keeper
 	leaves  list.List // of *leaf
 	stats   Stats
 }
@@ -62,18 +65,24 @@ type Stats struct {
 
 	QueuedBytes int64 // of the queued datagrams
 	Overruns    int64 // streams that failed with ErrOverrun
+	Strangers   int64 // flows that began on the allowance of unseen clients
 	Clients     int   // those with flows, and those remembered
 }
 
-// New returns a shaper with a scheduler of its own.
+// New returns a shaper on its link's scheduler, or else with one of its own.
 func New(settings Settings) *Shaper {
-	return NewScheduler(queue.NewMemory(DefaultMemory)).New(settings)
+	if settings.Link != nil {
+		return settings.Link.sched.New(settings)
+	}
+	return ownScheduler().New(settings)
 }
+
+func ownScheduler() *Scheduler { return NewScheduler(queue.NewMemory(DefaultMemory)) }
 
 // New returns a shaper that s drains.
 func (s *Scheduler) New(settings Settings) *Shaper {
 	shaper := &Shaper{clients: make(map[Client]*client)}
-	shaper.root.sched = s
+	shaper.root.sched, shaper.member.root = s, &shaper.root
 	shaper.root.queue.Init(&shaper.root, nil, queue.Streams)
 	shaper.Set(settings)
 	return shaper
@@ -87,6 +96,7 @@ func (s *Shaper) Set(settings Settings) {
 	defer sched.unlock(now)
 
 	s.settings, s.class = settings, NewClass(settings)
+	s.member.set(now, settings.Link, settings.Guarantee)
 	s.root.set(now, &s.class.total)
 	for _, c := range s.clients {
 		if c.class == nil {
@@ -96,9 +106,11 @@ func (s *Shaper) Set(settings Settings) {
 	for l := range s.eachLeaf {
 		if l.class == nil {
 			l.follow(now)
+		} else {
+			l.police()
 		}
 	}
-	s.root.serve(now)
+	s.root.root().serve(now)
 	for l := range s.eachLeaf {
 		l.trim()
 	}
@@ -121,11 +133,11 @@ func (s *Shaper) Stats() Stats {
 }
 
 // A Class is settings for some of a shaper's flows, in place of its own. What
-// holds for all flows together stays the shaper's: Rate, Trace and PacketRate,
-// and Sharing, which must be the same. A class is immutable.
+// holds for all flows together stays the shaper's: Rate, Trace, PacketRate, the
+// link's keys, and Sharing, which must be the same. A class is immutable.
 type Class struct {
 	total, client, connection level
-	policed                   bool // streams can overrun
+	resets, limited           bool // with both, or on a link, streams can overrun
 }
 
 // WithClientsOf returns c with other's limits for each client.
@@ -138,7 +150,7 @@ func (c *Class) WithClientsOf(other *Class) *Class {
 // NewClass returns the class of s.
 func NewClass(s Settings) *Class {
 	limits := s.Levels()
-	rules := queue.Rules{Sharing: s.Sharing, Slack: quantum}
+	rules := queue.Rules{Sharing: s.Sharing}
 	if s.Overflow == DropOldest {
 		rules.Overflow = queue.DropOldest
 	}
@@ -152,11 +164,14 @@ func NewClass(s Settings) *Class {
 		if l.Rate > 0 {
 			narrowest = min(narrowest, float64(l.Rate))
 			rules.Slack = during(slack, narrowest)
+		} else if l.PacketRate > 0 {
+			rules.Slack = max(rules.Slack, quantum)
 		}
 		return level{Limit: l, rules: rules}
 	}
 	c := &Class{total: next(limits.Total), client: next(limits.Client), connection: next(limits.Connection)}
 	c.connection.paused = s.Paused
-	c.policed = s.Overflow == Reset && !math.IsInf(narrowest, 1)
+	c.total.rules.Weight = s.Weight
+	c.resets, c.limited = s.Overflow == Reset, !math.IsInf(narrowest, 1)
 	return c
 }

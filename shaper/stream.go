@@ -46,6 +46,7 @@ func (s *Stream) Claim(ready int) (int, error) {
 		return 0, net.ErrClosed
 	}
 	if s.granted == 0 && !s.overran {
+		s.recognize(now)
 		s.ask(now, ready)
 		s.sched.told(s)
 	}

@@ -24,7 +24,8 @@ Examples:
    weir demo --rate 1gbit --protocol tcp
    weir demo --down-rate 256kbit --up-rate 64kbit --queue 20ms`,
 		Flags: append(
-			keyFlags("listen", "upstream", "drain", "connect-timeout", "idle-timeout", "max-connections", "udp-replies", "client-prefix-ipv4", "client-prefix-ipv6", "allow", "deny"),
+			keyFlags("listen", "upstream", "drain", "connect-timeout", "idle-timeout", "max-connections", "udp-replies", "client-prefix-ipv4", "client-prefix-ipv6", "allow", "deny",
+				"max-client-connections", "send-proxy-protocol", "accept-proxy-protocol", "admit-limit", "admit-algorithm", "admit-burst", "admit-per"),
 			processFlags("error")...),
 		Action: func(c *cli.Context) error {
 			// The addresses only make it valid: the demo picks its own.

@@ -28,17 +28,24 @@ type rig struct {
 	traffic sync.WaitGroup
 }
 
+// newRig returns a rig that has its upstream and its address, and no process yet.
+func newRig(h probe.Handlers) (r *rig, err error) {
+	r = new(rig)
+	if r.address, err = freeAddress(); err != nil {
+		return nil, err
+	}
+	r.done, r.stop = context.WithCancel(context.Background())
+	r.upstream, err = probe.Serve("127.0.0.1:0", h)
+	return r, err
+}
+
 func (c contender) setUp(w work, h probe.Handlers) (*rig, error) {
-	upstream, err := probe.Serve("127.0.0.1:0", h)
+	r, err := newRig(h)
 	if err != nil {
 		return nil, err
 	}
-	r := &rig{upstream: upstream}
-	r.done, r.stop = context.WithCancel(context.Background())
-	if r.address, err = freeAddress(); err == nil {
-		w.listen, w.upstream = r.address, upstream.Addr
-		r.Process, err = c.launch(c, w)
-	}
+	w.listen, w.upstream = r.address, r.upstream.Addr
+	r.Process, err = c.launch(c, w)
 	if err == nil {
 		err = r.Await(func() bool { return accepts(r.address) })
 	}

@@ -21,7 +21,12 @@ const (
 // setUpTCP returns a rig whose upstream takes orders, and the meter of uploads.
 func (c contender) setUpTCP(w work) (*rig, *probe.Meter, error) {
 	uploads := new(probe.Meter)
-	r, err := c.setUp(w, probe.Handlers{TCP: func(conn *net.TCPConn) {
+	r, err := c.setUp(w, probe.Handlers{TCP: takeOrders(uploads)})
+	return r, uploads, err
+}
+
+func takeOrders(uploads *probe.Meter) func(*net.TCPConn) {
+	return func(conn *net.TCPConn) {
 		var first [1]byte
 		_, _ = conn.Read(first[:]) // without one there is nothing to do
 		switch order(first[0]) {
@@ -37,8 +42,7 @@ func (c contender) setUpTCP(w work) (*rig, *probe.Meter, error) {
 				_, _ = conn.Write(make([]byte, size))
 			}
 		}
-	}})
-	return r, uploads, err
+	}
 }
 
 // connect opens a connection that lasts as long as the rig.

@@ -20,6 +20,7 @@ var trials = []trial{
 	{ripple, []row{{"Ripple at 1 Mbit/s", "%.3f", belowBest(0.5)}}},
 	{transferTime, []row{{"Time for a 1 s transfer at 1 and 100 Mbit/s, worst error", "%.2f%%", atMost(1.5, "%")}}},
 	{fairness, []row{{"Two clients with 20 and 1 connections on one limit, Jain's index", "%.4f", atLeast(0.99)}}},
+	{linkShares, []row{{"Three proxies on a link, with weights and a guarantee: worst error of a share", "%.2f%%", atMost(2, "%")}}},
 	{smallRequests, []row{{"Small request beside 8 downloads on 10 Mbit/s, p99", "%.2f ms", atMost(5, " ms")}}},
 	{hiddenUpload, []row{{"Upload hidden in buffers at 1 Mbit/s", "%.2f MB", belowBest(0.33)}}},
 	{excessDelay, []row{{"Delay of 10 ms each way: excess round trip, median", "%.2f ms", belowBest(0.5)}}},

@@ -17,7 +17,7 @@ import (
 func (c Command) report(snapshot proxy.Snapshot) (used bool) {
 	for _, p := range c.Config.Proxies {
 		s := snapshot.Proxies[p.Name]
-		if s.Opened-s.Silent+s.Cut == 0 {
+		if s.Cut += s.Refusals[listener.InOutage]; s.Opened-s.Silent+s.Cut == 0 {
 			continue
 		}
 		// A browser's calls home that all failed are not the test's traffic.
@@ -37,7 +37,7 @@ func (c Command) report(snapshot proxy.Snapshot) (used bool) {
 			parts = append(parts, english.Plural(int(n), "lost segment", ""))
 		}
 		add(s.Cut, "cut")
-		add(s.Refused+s.Denied, "turned away")
+		add(s.Refusals.Total()-s.Refusals[listener.InOutage], "turned away")
 		add(s.Failed, "failed to connect")
 
 		who := "weir"
@@ -55,7 +55,7 @@ func (c Command) report(snapshot proxy.Snapshot) (used bool) {
 func (c Command) whyUnused(server *proxy.Server) string {
 	const start, end = "weir: nothing came through, so nothing was shaped.\n", "To accept that, pass --allow-unused.\n"
 	for _, p := range c.Config.Proxies {
-		if server.Snapshot().Proxies[p.Name].Denied > 0 {
+		if server.Snapshot().Proxies[p.Name].Refusals[listener.Denied] > 0 {
 			return start + "The command was turned away by allow or deny.\n" + end
 		}
 		if refuses(p) {

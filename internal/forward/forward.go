@@ -4,6 +4,7 @@ package forward
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -67,12 +68,12 @@ func (p *Proxy) Reached() []string {
 // Close ends the plain requests under way.
 func (p *Proxy) Close() { p.plain.close() }
 
-// Connect answers a client's handshake. After an error the client has been told
-// what its protocol allows.
-func (p *Proxy) Connect(ctx context.Context, client *net.TCPConn) (link Link, err error) {
+// Connect answers a client's handshake, of which up to 4 KiB were read early.
+// After an error the client has been told what its protocol allows.
+func (p *Proxy) Connect(ctx context.Context, client *net.TCPConn, early []byte) (link Link, err error) {
 	_ = client.SetReadDeadline(time.Now().Add(handshakeTime)) // closed: the read says so
 	defer context.AfterFunc(ctx, func() { _ = client.SetReadDeadline(time.Now()) })()
-	in := bufio.NewReader(io.LimitReader(client, maxHandshake))
+	in := bufio.NewReader(io.MultiReader(bytes.NewReader(early), io.LimitReader(client, maxHandshake)))
 
 	const connect = http.MethodConnect + " "
 	first, err := in.Peek(1)

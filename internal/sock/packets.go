@@ -51,6 +51,10 @@ func isRefusal(err error) bool {
 	return !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EINTR)
 }
 
+// Unreachable reports whether a refusal says that nobody is there, and not just
+// that a datagram was too large for the path.
+func Unreachable(refusal error) bool { return !errors.Is(refusal, syscall.EMSGSIZE) }
+
 // A dropCounter turns the kernel's running count of drops into news.
 type dropCounter uint32
 

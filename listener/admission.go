@@ -1,0 +1,194 @@
+package listener
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/weir/weir/internal/door"
+	"github.com/weir/weir/shaper"
+)
+
+// An Admitter says how often callers may start, as a limiter of package admit does.
+// It is called under a lock, and must not wait.
+type Admitter interface {
+	Admit(shaper.Client) (wait time.Duration, ok bool)
+}
+
+// floodMemory is how long a host takes itself for flooded after it has turned an
+// unseen address away.
+const floodMemory = 10 * time.Second
+
+// A cost is what one connection or flow takes of its host.
+type cost struct{ descriptors, ports int }
+
+var (
+	tcpCost = cost{descriptors: 2}
+	udpCost = cost{descriptors: 1, ports: 1}
+	// A plain HTTP request also has the far end of a private connection, and one
+	// to its server.
+	forwardCost = cost{descriptors: 4}
+	// Until its PROXY header has come, a connection is nobody's.
+	headerCost = cost{descriptors: 1}
+)
+
+// A seat is a connection's or a flow's place under the caps.
+type seat struct {
+	cost
+	tenant *tenant // nil at headerCost
+}
+
+// A guest is a caller that has been let in.
+type guest struct {
+	Caller
+	seat  seat
+	id    shaper.Client
+	terms *Terms
+	wait  time.Duration // before it may reach the upstream
+}
+
+// admit decides on a newcomer. If it reports false, that has been counted.
+func (l *Listener) admit(addr netip.Addr, udp bool) (g guest, why Refusal, ok bool) {
+	g.Caller, g.seat.cost = Caller{Addr: addr.Unmap(), UDP: udp}, tcpCost
+	seeds := &l.tcpSeeds
+	if udp {
+		seeds, g.seat.cost = &l.udpSeeds, udpCost
+	} else if l.forward != nil {
+		g.seat.cost = forwardCost
+	}
+	l.host.mu.Lock()
+	g.Seed = seeds.Uint64()
+	l.host.mu.Unlock()
+
+	switch g.id, g.terms = l.config.Policy.Terms(g.Caller); {
+	case g.terms == nil:
+		why = Denied
+	case g.terms.resets():
+		why = InOutage
+	default:
+		why, ok = l.takeSeat(&g)
+	}
+	if ok {
+		l.counters.opened.Add(1)
+	} else {
+		l.refuse(why)
+	}
+	return g, why, ok
+}
+
+func (l *Listener) refuse(why Refusal) {
+	if l.counters.refusals[why].Add(1); why != InOutage { // that was asked for
+		l.reporter.notice(nil)
+	}
+}
+
+// takeSeat makes room for a guest, if need be by ending idle UDP flows. A guest
+// without terms needs only the host's room.
+func (l *Listener) takeSeat(g *guest) (why Refusal, ok bool) {
+	h := l.host
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for first := true; ; first = false {
+		var victim *flow
+		full, atCap := l.fullRoom(g)
+		if l.stopped.Err() != nil {
+			return Stopping, false
+		} else if full != nil {
+			if victim, why = l.victim(full, g, atCap, first); victim == nil {
+				return why, false
+			}
+		}
+		// Only one who could get in uses up the limit, and only one who is admitted
+		// displaces anyone.
+		if first && g.terms != nil && l.config.Admit != nil {
+			if g.wait, ok = l.config.Admit.Admit(g.terms.party(g.id)); !ok {
+				return NotAdmitted, false
+			}
+		}
+		if victim == nil {
+			l.seat(g)
+			return 0, true
+		}
+		victim.listener.counters.evicted.Add(1)
+		victim.unlist()
+		h.mu.Unlock()
+		victim.free()
+		h.mu.Lock()
+	}
+}
+
+// fullRoom returns the smallest room that has no place for g, or nil.
+func (l *Listener) fullRoom(g *guest) (full *room, why Refusal) {
+	if g.terms != nil {
+		if t, most := l.tenants[g.terms.party(g.id)], g.terms.MaxConnections; t != nil && most > 0 && t.seated >= most {
+			return &t.room, ClientFull
+		}
+		if most := l.config.MaxConnections; most > 0 && l.room.seated >= most {
+			return &l.room, Full
+		}
+	}
+	if h := l.host; h.descriptors < g.seat.descriptors || h.ports < g.seat.ports {
+		return &h.room, Full
+	}
+	return nil, 0
+}
+
+// victim returns the flow that gives way to g in a full room, or why none does.
+func (l *Listener) victim(full *room, g *guest, atCap Refusal, knock bool) (*flow, Refusal) {
+	h := l.host
+	// A TCP caller has come twice already, in its handshake.
+	if knock && g.UDP && full.oldest() != nil {
+		party := g.terms.party(g.id)
+		if seen := h.door.Knock(door.Hash(party)); !seen && l.tenants[party] == nil {
+			f := full.spare()
+			if f == nil {
+				h.floodedUntil = clock() + floodMemory
+			}
+			return f, Unseen
+		}
+	}
+	// The flood's own flows go first, or the filter's mistakes would end quiet ones.
+	if clock() < h.floodedUntil {
+		if f := longestIdle(full.oldestBrief); f != nil {
+			return f, atCap
+		}
+	}
+	return longestIdle(full.oldest), atCap
+}
+
+// seat and leaveSeat need the host's lock. After leaveSeat, the caller closes its
+// sockets and tells l.active.
+func (l *Listener) seat(g *guest) {
+	l.active.Add(1)
+	l.host.descriptors -= g.seat.descriptors
+	l.host.ports -= g.seat.ports
+	if g.terms == nil {
+		return
+	}
+	party := g.terms.party(g.id)
+	if g.seat.tenant = l.tenants[party]; g.seat.tenant == nil {
+		g.seat.tenant = &tenant{id: party}
+		l.tenants[party] = g.seat.tenant
+	}
+	g.seat.tenant.seated++
+	l.room.seated++
+}
+
+func (l *Listener) leaveSeat(s seat) {
+	l.host.descriptors += s.descriptors
+	l.host.ports += s.ports
+	if s.tenant == nil {
+		return
+	}
+	l.room.seated--
+	if s.tenant.seated--; s.tenant.seated == 0 {
+		delete(l.tenants, s.tenant.id)
+	}
+}
+
+// vacate gives up a seat that has no sockets left.
+func (l *Listener) vacate(s seat) {
+	l.host.mu.Lock()
+	l.leaveSeat(s)
+	l.host.mu.Unlock()
+	l.active.Done()
+}

@@ -1,0 +1,102 @@
+package listener
+
+import (
+	"io"
+	"net"
+	"net/netip"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/probe"
+)
+
+// dialFrom returns a UDP socket at 127.0.0.n.
+func dialFrom(t *testing.T, l *Listener, n byte) net.Conn {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("this needs all of 127.0.0.0/8")
+	}
+	conn, err := probe.DialUDP(l.Addr().String(), netip.AddrFrom4([4]byte{127, 0, 0, n}).String())
+	must(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	must(t, conn.SetDeadline(time.Now().Add(longEnough)))
+	return conn
+}
+
+func exchange(t *testing.T, conn net.Conn, times int) net.Conn {
+	t.Helper()
+	for range times {
+		write(t, conn, 1)
+		_, err := conn.Read(make([]byte, 1))
+		must(t, err)
+	}
+	return conn
+}
+
+func TestAnUnseenAddressMustComeAgainToDisplaceAnyone(t *testing.T) {
+	onEachPath(t, func(t *testing.T, host *Host) {
+		l := start(t, host, probe.Echo, Config{MaxConnections: 2})
+		quiet := exchange(t, dialFrom(t, l, 2), 2)
+		exchange(t, dialFrom(t, l, 3), 1)
+
+		newcomer := dialFrom(t, l, 4)
+		write(t, newcomer, 1)
+		await(t, l, "it is turned away", func(s Stats) bool { return s.Refusals == Refusals{Unseen: 1} && s.Evicted == 0 })
+		exchange(t, newcomer, 1)
+		exchange(t, quiet, 1)
+		if s := l.Stats(); s.Opened != 3 || s.Evicted != 1 {
+			t.Errorf("the flow of one exchange was not the one to go: %+v", s)
+		}
+	})
+}
+
+func TestAFewClientsWithManyPortsAreNoFlood(t *testing.T) {
+	onEachPath(t, func(t *testing.T, host *Host) {
+		l := start(t, host, probe.Echo, Config{MaxConnections: 20})
+		for client := range byte(30) {
+			for range 3 {
+				exchange(t, dialFrom(t, l, 2+client), 1)
+			}
+		}
+		if s := l.Stats(); s.Refusals.Total() != 0 || s.Flows != 20 {
+			t.Errorf("%+v", s)
+		}
+	})
+}
+
+func TestAtItsCapAClientDisplacesOnlyItsOwnFlows(t *testing.T) {
+	onEachPath(t, func(t *testing.T, host *Host) {
+		l := start(t, host, probe.Echo, Config{Policy: &plainPolicy{Terms{MaxConnections: 2}}})
+		other := exchange(t, dialFrom(t, l, 2), 1)
+		for range 10 {
+			exchange(t, dialFrom(t, l, 3), 1)
+		}
+		exchange(t, other, 1)
+		if s := l.Stats(); s.Flows != 3 || s.Opened != 11 {
+			t.Errorf("%+v", s)
+		}
+	})
+}
+
+func TestAHeaderHasADeadline(t *testing.T) {
+	onEachPath(t, func(t *testing.T, host *Host) {
+		l := listen(t, host, probe.Echo, Config{AcceptProxyProtocol: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}})
+		l.patience.header = 200 * time.Millisecond
+		must(t, l.Start())
+		_, _ = io.WriteString(dial(t, "tcp", l), "PROXY TCP4 10.") // late, it fails
+		dial(t, "tcp", l)
+		await(t, l, "both are refused", func(s Stats) bool { return s.Refusals == Refusals{BadHeader: 2} && s.Opened == 0 })
+	})
+}
+
+func TestAFailedUpstreamRestsAndThenOneCallerTriesIt(t *testing.T) {
+	var u upstream
+	if u.fail(&u.tcp); u.tcp.try(time.Hour) {
+		t.Error("it was tried at once")
+	}
+	u.tcp.Add(-int64(upstreamRest))
+	if first, second := u.tcp.try(time.Hour), u.tcp.try(time.Hour); !first || second {
+		t.Errorf("after its rest, the first caller may try: %t; and the second: %t", first, second)
+	}
+}

@@ -1,0 +1,157 @@
+package shaper
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// onLink runs f with a new shaper on link in place of the sim's own.
+func (s *sim) onLink(link *Link, settings Settings, f func()) *Shaper {
+	settings.Link = link
+	s.Shaper = New(settings)
+	f()
+	return s.Shaper
+}
+
+func newLink(rate Rate) (*sim, *Link) {
+	s := newSim(Settings{})
+	return s, s.root.sched.NewLink(LinkSettings{Rate: rate})
+}
+
+func TestGuaranteesComeFirstAndWeightsDivideTheRest(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rate := rapid.SampledFrom([]Rate{Mbit, 20 * Mbit, Gbit}).Draw(t, "rate")
+		s, link := newLink(rate)
+		s.runLate(rapid.Uint64().Draw(t, "lateness"))
+		members := make([]Settings, rapid.IntRange(2, 4).Draw(t, "members"))
+		sent := make([]ledger, len(members))
+		rest, weights := rate, 0
+		for i := range members {
+			m := &members[i]
+			m.Weight, m.Guarantee = rapid.SampledFrom([]int{1, 1, 2, 3, 9, 20}).Draw(t, "weight"), rate*Rate(rapid.SampledFrom([]float64{0, 0, 0.05, 0.2}).Draw(t, "guarantee"))
+			m.Sharing = rapid.SampledFrom([]Sharing{Fair, FIFO}).Draw(t, "sharing")
+			rest, weights = rest-m.Guarantee, weights+m.Weight
+			s.onLink(link, *m, func() {
+				if rate < Gbit && rapid.Bool().Draw(t, "udp") {
+					s.sender(0, &sent[i]).flood(int(rate/1000), 1000, time.Minute)
+					return
+				}
+				for client := range rapid.SampledFrom([]int{1, 3, 30}).Draw(t, "streams") {
+					s.writer(client%2, &sent[i]).send(endless)
+				}
+			})
+		}
+		length := map[bool]time.Duration{true: 30 * time.Second, false: 6 * time.Second}[rate == Mbit]
+		s.run(time.Second + length)
+		for i, m := range members {
+			got, want := Rate(sent[i].between(time.Second, s.now))/Rate(length.Seconds()), m.Guarantee+rest*Rate(m.Weight)/Rate(weights)
+			if off := 0.02*want + 3000/Rate(length.Seconds()); got < want-off || got > want+off { // and a datagram at each end
+				t.Fatalf("member %d got %.0f B/s, want %.0f", i, got, want)
+			}
+		}
+	})
+}
+
+func TestWhatAMemberLeavesGoesToTheOthersAtOnce(t *testing.T) {
+	s, link := newLink(10 * Mbit)
+	var steady, fitful *writer
+	s.onLink(link, Settings{}, func() { steady = s.writer(0).send(endless) })
+	s.onLink(link, Settings{Guarantee: 8 * Mbit}, func() { fitful = s.writer(0) })
+	s.run(10 * time.Second)
+	fitful.send(int(9 * Mbit * 2))
+	s.run(10 * time.Second)
+
+	near(t, "before", steady.sent.between(0, 10*time.Second), int(10*Mbit*10), 0.002)
+	near(t, "beside the other", steady.sent.between(10300*ms, 11900*ms), int(Mbit*16/10), 0.02)
+	near(t, "just after", steady.sent.between(12050*ms, 12150*ms), int(10*Mbit/10), 0.06)
+}
+
+func TestAMembersOwnRateHoldsOnALink(t *testing.T) {
+	s, link := newLink(10 * Mbit)
+	var capped, other *writer
+	s.onLink(link, Settings{Rate: 2 * Mbit, Weight: 100}, func() { capped = s.writer(0).send(endless) })
+	s.onLink(link, Settings{}, func() { other = s.writer(0).send(endless) })
+	s.run(10 * time.Second)
+	near(t, "the capped one", capped.sent.rate(time.Second), 2*Mbit, 0.01)
+	near(t, "the other", other.sent.rate(time.Second), 8*Mbit, 0.01)
+}
+
+func TestClientsShareAMembersPartOfALinkEvenly(t *testing.T) {
+	s, link := newLink(100 * Mbit)
+	var many, one ledger
+	s.runLate(1).onLink(link, Settings{}, func() {
+		for range 20 {
+			s.writer(0, &many).send(endless)
+		}
+		s.writer(1, &one).send(endless)
+	})
+	s.onLink(link, Settings{}, func() { s.writer(0).send(endless) })
+	s.run(10 * time.Second)
+	near(t, "twenty connections", many.rate(time.Second), 25*Mbit, 0.02)
+	near(t, "one", one.rate(time.Second), 25*Mbit, 0.02)
+}
+
+func TestAKeystrokePassesALinkThatABackupFills(t *testing.T) {
+	s, link := newLink(Mbit)
+	var typist *sender
+	s.onLink(link, Settings{Weight: 10}, func() { s.writer(0).send(endless) })
+	s.run(time.Second + 2*ms)
+	s.onLink(link, Settings{}, func() { typist = s.sender(0).flood(10, 100, 5*time.Second) })
+	s.run(6 * time.Second)
+	if len(typist.waits) != 50 || slices.Max(typist.waits) > 0 {
+		t.Errorf("they waited %v", typist.waits)
+	}
+}
+
+func TestAShaperMovesBetweenLinksWithWhatItHasQueued(t *testing.T) {
+	s, slow := newLink(Mbit)
+	fast := s.root.sched.NewLink(LinkSettings{Rate: 10 * Mbit})
+	var stays, moves *writer
+	var queued *sender
+	s.onLink(slow, Settings{}, func() { stays = s.writer(0).send(endless) })
+	mover := s.onLink(slow, Settings{Guarantee: Kbit}, func() { moves, queued = s.writer(0).send(endless), s.sender(1) })
+	s.run(time.Second)
+	queued.offer(10, 1000)
+	mover.Set(Settings{Link: fast})
+	s.run(3 * time.Second)
+	near(t, "the one that stayed", stays.sent.rate(1100*ms), Mbit, 0.01)
+	near(t, "the one that moved", moves.sent.rate(1100*ms), 10*Mbit, 0.01)
+
+	moves.stuck = true
+	s.run(time.Second)
+	mover.Set(Settings{})
+	if len(queued.received) != 10 || fast.queue.Len() != 0 || slow.queue.Len() != 1 {
+		t.Errorf("%d datagrams came; the links hold %d and %d entries", len(queued.received), fast.queue.Len(), slow.queue.Len())
+	}
+}
+
+func TestStrangersShareOneAllowanceUntilTheyComeAgain(t *testing.T) {
+	s := newSim(Settings{ClientRate: 100 * KB, Queue: Bytes(0)})
+	once := func(client int) int {
+		d := &sender{sim: s}
+		f := s.OpenFlow(clientNumber(client), nil, d)
+		defer f.Close()
+		d.offered = []time.Duration{0}
+		return 1 - f.Offer(make([]byte, 1000))
+	}
+	passed := 0
+	for client := range 2 * maxAbsent {
+		passed += once(client)
+	}
+	if stats := s.Stats(); passed > maxAbsent+3 || stats.Clients > maxAbsent+1 || stats.Strangers < maxAbsent-2 {
+		t.Errorf("%d passed, with %+v", passed, stats)
+	}
+	if first, retry := once(-1), once(-1); first != 0 || retry != 1 {
+		t.Errorf("a newcomer passed %d at first and %d on a retry", first, retry)
+	}
+
+	a := s.writer(-2).send(endless)
+	once(-3) // takes the place that the strangers have left in the table
+	b := s.writer(-4).send(endless)
+	s.run(3 * time.Second)
+	near(t, "two strangers at first", a.sent.between(0, time.Second)+b.sent.between(0, time.Second), 100_000, 0.05)
+	near(t, "one of them later", a.sent.rate(1100*ms), 100*KB, 0.01)
+}
