@@ -41,6 +41,7 @@ linters:
           files: ["**/proxy/*.go", "!$test"]
           deny:
             - { pkg: github.com/weir/weir/internal/demo, desc: it is above proxy }
+            - { pkg: github.com/weir/weir/internal/admin, desc: it is above proxy }
             - { pkg: os/signal, desc: signals are the command's }
             - { pkg: syscall, desc: system calls belong in internal/sock }
         config:

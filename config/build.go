@@ -18,7 +18,7 @@ var examples = map[string]string{"proxy": "[proxy.web]", "link": "[link.wan]"}
 type builder struct {
 	config Config
 	errs   Errors
-	traces traceFolder
+	folder folder
 
 	index map[string]int // of each proxy and link, by path
 	lines map[string]int // by path, of all that was given and of each one's first mention
@@ -32,8 +32,7 @@ type builder struct {
 // newBuilder returns a builder for which relative paths start at dir.
 func newBuilder(dir string) *builder {
 	return &builder{
-		config: Config{Drain: DefaultDrain},
-		traces: traceFolder{dir, make(map[string]*shaper.Trace)},
+		folder: folder{dir, make(map[string]*shaper.Trace)},
 		index:  make(map[string]int),
 		lines:  make(map[string]int),
 	}
@@ -67,6 +66,9 @@ func (b *builder) add(e entry) {
 	kind := e.path[0]
 	fix := fmt.Sprintf("give each %s a table with its name, like %s", kind, examples[kind])
 	switch {
+	case e.path.String() == "admin" && e.form == table:
+	case e.path.String() == "admin":
+		b.refuse(e, `is a table: write [admin], and below it listen = "`+DefaultAdmin+`"`)
 	case examples[kind] == "":
 		set(b, topKeys, &b.config, e, e.path)
 	case len(e.path) <= 2 && e.form == tableList:
@@ -217,7 +219,7 @@ func parseEntry[T any](b *builder, keys []key[T], e entry, name path) func(*T) {
 	case e.form != scalar && (e.form != list || !takesList(k.name)):
 		b.refuse(e, "takes one value, not a list or a table")
 	default:
-		apply, err := k.parse(value{e.text, e.items, &b.traces})
+		apply, err := k.parse(value{e.text, e.items, &b.folder})
 		if err == nil {
 			return apply
 		}
@@ -241,8 +243,11 @@ func (b *builder) finish() (Config, Errors) {
 	for _, e := range b.errs {
 		refused[e.Key] = true
 	}
-	broken := len(b.errs) > 0
-	for _, p := range b.config.problems() {
+	broken, problems := len(b.errs) > 0, b.config.problems()
+	if len(b.config.Proxies) == 0 {
+		problems = []problem{{byAbsence: true, text: "there is no proxy: add a table like [proxy.web] with listen and upstream"}}
+	}
+	for _, p := range problems {
 		at := b.locate(p.path)
 		unsure := p.byProtocol && refused[path{"proxy", at[1], "protocol"}.String()]
 		if refused[at.String()] || unsure || broken && p.byAbsence {
@@ -250,6 +255,11 @@ func (b *builder) finish() (Config, Errors) {
 		}
 		refused[at.String()] = true // one key for both directions is one problem
 		b.errs = append(b.errs, &Error{Line: b.line(at), Key: at.String(), Problem: p.text})
+	}
+	// An admin table that asks for more than metrics has the API.
+	a := &b.config.Admin
+	if _, table := b.lines["admin"]; table && a.MetricsListen == "" || a.Token != "" {
+		a.Listen = cmp.Or(a.Listen, DefaultAdmin)
 	}
 	if b.sort(); b.errs != nil {
 		return Config{}, b.errs

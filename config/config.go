@@ -13,8 +13,10 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/listener"
@@ -33,8 +35,8 @@ const Never = listener.Never
 
 // A Config is all that one weir runs.
 type Config struct {
-	// Drain is how long the command waits for open connections when it is
-	// stopped. Files and flags default to DefaultDrain.
+	// Drain is how long a proxy that is removed, or the command when it is stopped,
+	// waits for open connections. NoDrain is not at all.
 	Drain time.Duration
 	// Memory bounds all queued data together, in bytes.
 	Memory int64
@@ -42,6 +44,30 @@ type Config struct {
 	Zone    *time.Location
 	Proxies []Proxy
 	Links   []Link
+	Admin   Admin
+}
+
+// NoDrain resets open connections at once.
+const NoDrain time.Duration = -1
+
+// DrainTime returns how long a drain may take.
+func (c *Config) DrainTime() time.Duration { return max(0, cmp.Or(c.Drain, DefaultDrain)) }
+
+// Clone returns a copy that later changes to c do not reach.
+func (c *Config) Clone() Config {
+	clone := *c
+	clone.Proxies, clone.Links = slices.Clone(c.Proxies), slices.Clone(c.Links)
+	for i := range clone.Proxies {
+		p := &clone.Proxies[i]
+		p.Ring, p.Rules, p.AcceptProxyProtocol = slices.Clone(p.Ring), slices.Clone(p.Rules), slices.Clone(p.AcceptProxyProtocol)
+		if p.Allow, p.Deny = slices.Clone(p.Allow), slices.Clone(p.Deny); p.Seed != nil {
+			p.Seed = new(*p.Seed)
+		}
+	}
+	for i := range clone.Links {
+		clone.Links[i].Rules = slices.Clone(clone.Links[i].Rules)
+	}
+	return clone
 }
 
 // A Protocol is what a proxy carries.
@@ -111,6 +137,9 @@ type Proxy struct {
 	profile    string
 	admits     bool // a key of admit was given
 }
+
+// Profile returns the name of the preset that p was given, if any.
+func (p *Proxy) Profile() string { return p.profile }
 
 // A Direction is up or down.
 type Direction string

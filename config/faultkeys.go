@@ -16,6 +16,9 @@ var (
 	cuts = choices[bool]{{"close", true}, {"reset", false}}
 )
 
+// FormatState returns a state as a file spells it.
+func FormatState(s fault.State) string { return states.name(s) }
+
 func timeKey(name, help string, at func(*Shaping) *time.Duration) key[Shaping] {
 	return key[Shaping]{name, help, field(at, ParseDuration), func(s *Shaping) string { return unless(*at(s) == 0, at(s).String()) }}
 }

@@ -30,7 +30,7 @@ type key[T any] struct {
 type value struct {
 	text   string
 	items  []string // instead, for a list
-	traces *traceFolder
+	folder *folder
 }
 
 // field returns the parser of a key that sets one field.
@@ -53,11 +53,13 @@ var (
 	overflows      = choices[shaper.Overflow]{{"drop", shaper.Drop}, {"drop-oldest", shaper.DropOldest}, {"reset", shaper.Reset}}
 )
 
-var topKeys = []key[Config]{
+var topKeys = slices.Concat(processKeys, adminKeys)
+
+var processKeys = []key[Config]{
 	{
 		"drain", "how long a stop waits for open connections: a `TIME` (default 8s)",
-		field(func(c *Config) *time.Duration { return &c.Drain }, ParseDuration),
-		func(c *Config) string { return c.Drain.String() },
+		field(func(c *Config) *time.Duration { return &c.Drain }, parseDrain),
+		func(c *Config) string { return c.DrainTime().String() },
 	},
 	{
 		"memory", "the bound on all queued data: a `SIZE` (default 1GiB)",
@@ -134,8 +136,8 @@ var portKeys = []key[Proxy]{
 	},
 	{
 		"max_client_connections", "the same `COUNT` for each client (default: no cap)",
-		field(func(p *Proxy) *int { return &p.MaxClientConnections }, countUpTo(maxCount)),
-		func(p *Proxy) string { return countOr(p.MaxClientConnections, "") },
+		field(func(p *Proxy) *int { return &p.MaxClientConnections }, parseCap),
+		func(p *Proxy) string { return showCap(p.MaxClientConnections) },
 	},
 	{
 		"udp_replies", "end a UDP flow once each datagram has had this `COUNT` of replies; 1 for DNS",
@@ -190,7 +192,7 @@ var limitKeys = []key[Shaping]{
 	{
 		"trace", "a Mahimahi trace `FILE`, in place of the rate",
 		func(v value) (func(*Shaping), error) {
-			set, err := field(func(s *Shaping) **shaper.Trace { return &s.Trace }, v.traces.load)(v)
+			set, err := field(func(s *Shaping) **shaper.Trace { return &s.Trace }, v.folder.trace)(v)
 			return func(s *Shaping) { set(s); s.Rate = 0 }, err
 		},
 		nil,

@@ -79,6 +79,9 @@ func (c *Config) linkProblems() (all []problem) {
 		for _, d := range directions {
 			s := l.Shaping(d)
 			ch.check(*s != Shaping{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue}, "takes only rate, trace, burst and queue", string(d))
+			ranked := func(p *Proxy) bool { return p.Weight > 1 || p.Shaping(p.OnLink(d)).Guarantee > 0 }
+			ch.check(s.Queue.Unit != shaper.DefaultUnit && s.Queue.N == 0 && slices.ContainsFunc(members[l.Name], ranked),
+				`lets nothing wait, so weights and guarantees would have nothing to put in order: give it a little, like "10ms"`, string(d), "queue")
 			overbooked := l.overbooked(d, members[l.Name])
 			ch.absent(overbooked != "", overbooked, string(d), "rate")
 		}
@@ -108,7 +111,7 @@ type promise struct {
 func newPromise(h holder, d Direction, keys ...string) promise {
 	p := promise{base: *h.shaping(d), d: d}
 	for i := range *h.rules {
-		if r := &(*h.rules)[i]; slices.ContainsFunc(keys, r.sets) {
+		if r := &(*h.rules)[i]; slices.ContainsFunc(r.changes, func(c change) bool { return c.direction == d && slices.Contains(keys, c.key) }) {
 			p.rules = append(p.rules, r)
 		}
 	}
@@ -128,7 +131,7 @@ func (p promise) worst(at time.Time, figure func(*Shaping) shaper.Rate, worse fu
 		r.Apply(p.d, &ruled)
 		if r.After > 0 || r.For > 0 {
 			worst = worse(worst, figure(&ruled))
-		} else if figure(&ruled) != figure(&s) {
+		} else {
 			s, worst = ruled, figure(&ruled)
 		}
 	}

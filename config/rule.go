@@ -57,6 +57,16 @@ func Label(rules []Rule, i int) string { return cmp.Or(rules[i].Name, strconv.It
 // Selective reports whether the rule picks out some connections.
 func (r *Rule) Selective() bool { return len(r.From) > 0 || r.Chance < 1 }
 
+// Profile returns the name of the preset that the rule sets, if any.
+func (r *Rule) Profile() (name string) {
+	for _, c := range r.changes {
+		if c.key == "profile" {
+			name = c.text
+		}
+	}
+	return name
+}
+
 // LimitsClients reports whether the rule sets a client's rates.
 func (r *Rule) LimitsClients(per Per) bool {
 	return r.sets("client_rate") || r.sets("client_packet_rate") || per == PerClient && r.sets("profile")
@@ -107,6 +117,11 @@ func (b *builder) addRule(h holder, rules *[]Rule, text string) error {
 
 var assignment = regexp.MustCompile(`(?:^|[\s,;]+)([\w.-]+)\s*=\s*`)
 
+// plainKey returns a key as a file spells it, also if it was spelt as a flag.
+func plainKey(key string) string {
+	return strings.NewReplacer("up-", "up.", "down-", "down.", "-", "_").Replace(key)
+}
+
 // ruleEntries splits a rule at each key, so that a value may have spaces.
 func ruleEntries(holder path, text string) []entry {
 	under := slices.Concat(holder, path{"rule"})
@@ -120,7 +135,7 @@ func ruleEntries(holder path, text string) []entry {
 		if i+1 < len(found) {
 			end = found[i+1][0]
 		}
-		name := strings.NewReplacer("up-", "up.", "down-", "down.", "-", "_").Replace(text[m[2]:m[3]])
+		name := plainKey(text[m[2]:m[3]])
 		if raw := strings.TrimSpace(text[m[1]:end]); name == "name" && strings.Contains(raw, " ") && !strings.ContainsAny(raw[:1], `"'`) {
 			return []entry{{path: under, text: text}} // it would swallow a word that lacks its "="
 		}
@@ -153,7 +168,7 @@ var ruleKeys = []key[Rule]{
 	{"for", "", field(func(r *Rule) *time.Duration { return &r.For }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.For == 0, r.For.String()) }},
 	{"every", "", field(func(r *Rule) *time.Duration { return &r.Every }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.Every == 0, r.Every.String()) }},
 	{
-		"max_client_connections", "", field(func(r *Rule) *int { return &r.MaxClientConnections }, countUpTo(maxCount)),
-		func(r *Rule) string { return countOr(r.MaxClientConnections, "") },
+		"max_client_connections", "", field(func(r *Rule) *int { return &r.MaxClientConnections }, parseCap),
+		func(r *Rule) string { return showCap(r.MaxClientConnections) },
 	},
 }

@@ -30,6 +30,12 @@ func fixFor(e entry, name path) string {
 	switch {
 	case depth > 0 && slices.Contains(top, word):
 		return "it belongs at the top of the file, above the first table"
+	case e.path[0] == "admin" && word == "admin.token":
+		return "a token does not belong in this file: give token_file, or set WEIR_TOKEN"
+	case e.path[0] == "admin" && !slices.Contains(top, name[len(name)-1]):
+		return "the keys here are " + strings.Join(names(adminKeys), ", ")
+	case e.path[0] == "admin":
+		return "it belongs at the top of the file, above the first table"
 	case e.path[0] == "link" && depth > 0:
 		return fixInLink(e, name)
 	case depth == 2 && e.rule == 0 && name[0] == "admit":

@@ -59,20 +59,24 @@ func ReadTrace(r io.Reader) (*shaper.Trace, error) {
 	return trace, nil
 }
 
-// A traceFolder loads the traces that one configuration names, each once.
-type traceFolder struct {
+// A folder is where a configuration's relative paths start. It loads each trace once.
+type folder struct {
 	dir    string
 	loaded map[string]*shaper.Trace
 }
 
-func (f *traceFolder) load(name string) (*shaper.Trace, error) {
+func (f *folder) resolve(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(f.dir, name)
+}
+
+func (f *folder) trace(name string) (*shaper.Trace, error) {
 	if trace := f.loaded[name]; trace != nil {
 		return trace, nil
 	}
-	full := name
-	if !filepath.IsAbs(name) {
-		full = filepath.Join(f.dir, name)
-	}
+	full := f.resolve(name)
 	file, err := os.Open(full)
 	if err != nil {
 		return nil, fmt.Errorf("cannot be opened as %q: %w", full, errors.Unwrap(err))

@@ -32,8 +32,6 @@ type problem struct {
 
 func (c *Config) problems() (all []problem) {
 	switch {
-	case len(c.Proxies) == 0:
-		return []problem{{byAbsence: true, text: "there is no proxy: add a table like [proxy.web] with listen and upstream"}}
 	case len(c.Proxies) > MaxProxies:
 		return []problem{{path: path{"proxy"}, text: fmt.Sprintf("there are more than the limit of %d proxies", MaxProxies)}}
 	case len(c.Links) > MaxProxies:

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -59,6 +60,20 @@ func countOr(n int, otherwise string) string {
 	return strconv.Itoa(n)
 }
 
+func parseCap(text string) (int, error) {
+	if isWord(text, "none", "unlimited") {
+		return maxCount, nil
+	}
+	return countUpTo(maxCount)(text)
+}
+
+func showCap(n int) string {
+	if n == maxCount {
+		return "none"
+	}
+	return countOr(n, "")
+}
+
 func aboveZero[T ~int64](parse func(string) (T, error)) func(string) (T, error) {
 	return func(text string) (T, error) {
 		v, err := parse(text)
@@ -71,6 +86,11 @@ func aboveZero[T ~int64](parse func(string) (T, error)) func(string) (T, error) 
 
 func amount(packets bool) func(string) (shaper.Amount, error) {
 	return func(text string) (shaper.Amount, error) { return parseAmount(text, packets) }
+}
+
+func parseDrain(text string) (time.Duration, error) {
+	d, err := ParseDuration(text)
+	return cmp.Or(d, NoDrain), err
 }
 
 func parseIdleTimeout(text string) (time.Duration, error) {

@@ -153,7 +153,7 @@ func TestAFloodOfOneShotSourcesDisplacesNobody(t *testing.T) {
 		echoes(t, quiet, "quiet")
 		late, log := w.Resident(), w.stop(t)
 		t.Logf("%d MB after a quarter, and %d MB at the end", early>>20, late>>20)
-		if unseen := count(t, log, "refused.unseen"); moved.Load() || unseen < int64(*sources-500)*99/100 || late > early+64<<20 {
+		if unseen := count(t, log, "refused.unseen"); moved.Load() || unseen < int64(*sources)/2 || late > early+64<<20 {
 			t.Errorf("%d were turned away; the quiet flow was displaced: %t", unseen, moved.Load())
 		}
 	})

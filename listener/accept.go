@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/forward"
+	"github.com/weir/weir/internal/sock"
 )
 
 // accept runs until the port is closed.
@@ -35,11 +36,11 @@ func (l *Listener) accept(port *net.TCPListener) {
 // receive decides on a new connection, or has its header read first.
 func (l *Listener) receive(client *net.TCPConn) {
 	o := originOf(client)
-	if !l.trusted.Contains(o.from.Addr()) {
+	if !l.config().trusted.Contains(o.from.Addr()) {
 		l.welcome(client, o)
 		return
 	}
-	nobody := guest{seat: seat{cost: headerCost}}
+	nobody := guest{config: l.config(), seat: seat{cost: headerCost}}
 	if why, ok := l.takeSeat(&nobody); !ok {
 		l.refuse(why)
 		_ = client.Close()
@@ -58,7 +59,7 @@ func (l *Listener) receive(client *net.TCPConn) {
 			l.refuse(Stopping)
 		default:
 			l.refuse(BadHeader)
-			l.reporter.notice(err)
+			l.reporter.badHeader.Store(&err)
 		}
 		_ = client.Close()
 	})
@@ -112,22 +113,25 @@ func (l *Listener) expect(a *arrival, waiting bool) {
 }
 
 func (l *Listener) reachUpstream(client *net.TCPConn, o origin, g guest) (link forward.Link, err error) {
-	ctx, delay := l.closed, g.wait+max(g.terms.Up.Faults.ConnectDelay, g.terms.Down.Faults.ConnectDelay)
-	if delay > 0 || l.forward != nil {
+	ctx, delay := l.closed, max(g.terms.Up.Faults.ConnectDelay, g.terms.Down.Faults.ConnectDelay)
+	if g.wait+delay > 0 || g.config.forward != nil {
 		a := &arrival{caller: g.Caller}
 		ctx, a.cancel = context.WithCancelCause(ctx)
 		defer a.cancel(nil)
 		l.expect(a, true)
 		defer l.expect(a, false)
+		if !awaitTurn(ctx, client, g.wait) {
+			return link, forward.ErrSilent
+		}
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
 		}
 	}
-	if l.forward == nil {
+	if g.config.forward == nil {
 		link.Early = o.early
 		link.Upstream, err = l.dialUpstream(ctx, o, g)
-	} else if link, err = l.forward.Connect(ctx, client, o.early); err != nil && ctx.Err() == nil {
+	} else if link, err = g.config.forward.Connect(ctx, client, o.early); err != nil && ctx.Err() == nil {
 		_ = client.SetLinger(-1) // so that the refusal arrives
 	}
 	if err != nil && errors.Is(context.Cause(ctx), errOutage) {
@@ -136,9 +140,25 @@ func (l *Listener) reachUpstream(client *net.TCPConn, o origin, g guest) (link f
 	return link, err
 }
 
+// awaitTurn waits, unless ctx ends. It reports false if the client has reset its
+// connection meanwhile, which then need not trouble the upstream.
+func awaitTurn(ctx context.Context, client *net.TCPConn, wait time.Duration) bool {
+	const look = 250 * time.Millisecond
+	for turn := clock() + wait; clock() < turn && ctx.Err() == nil; {
+		select {
+		case <-time.After(min(turn-clock(), look)):
+		case <-ctx.Done():
+		}
+		if sock.Failed(client) {
+			return false
+		}
+	}
+	return true
+}
+
 func (l *Listener) dialUpstream(ctx context.Context, o origin, g guest) (*net.TCPConn, error) {
-	upstream, err := l.upstream.dialTCP(ctx, g.seat.tenant.id, l.reporter.notice)
-	if version := l.config.SendProxyProtocol; err == nil && version > 0 {
+	upstream, err := l.dialTCP(ctx, g.config.upstreams, g.seat.tenant.id)
+	if version := g.config.SendProxyProtocol; err == nil && version > 0 {
 		if err = o.writeHeader(upstream, version); err != nil {
 			_ = upstream.Close()
 		}

@@ -40,26 +40,28 @@ type seat struct {
 // A guest is a caller that has been let in.
 type guest struct {
 	Caller
-	seat  seat
-	id    shaper.Client
-	terms *Terms
-	wait  time.Duration // before it may reach the upstream
+	config *setup // that let it in
+	seat   seat
+	id     shaper.Client
+	terms  *Terms
+	wait   time.Duration // before it may reach the upstream
 }
 
 // admit decides on a newcomer. If it reports false, that has been counted.
 func (l *Listener) admit(addr netip.Addr, udp bool) (g guest, why Refusal, ok bool) {
+	g.config = l.config()
 	g.Caller, g.seat.cost = Caller{Addr: addr.Unmap(), UDP: udp}, tcpCost
 	seeds := &l.tcpSeeds
 	if udp {
 		seeds, g.seat.cost = &l.udpSeeds, udpCost
-	} else if l.forward != nil {
+	} else if g.config.forward != nil {
 		g.seat.cost = forwardCost
 	}
 	l.host.mu.Lock()
 	g.Seed = seeds.Uint64()
 	l.host.mu.Unlock()
 
-	switch g.id, g.terms = l.config.Policy.Terms(g.Caller); {
+	switch g.id, g.terms = g.config.Policy.Terms(g.Caller); {
 	case g.terms == nil:
 		why = Denied
 	case g.terms.resets():
@@ -82,7 +84,7 @@ func (l *Listener) refuse(why Refusal) {
 }
 
 // takeSeat makes room for a guest, if need be by ending idle UDP flows. A guest
-// without terms needs only the host's room.
+// without terms is no client yet.
 func (l *Listener) takeSeat(g *guest) (why Refusal, ok bool) {
 	h := l.host
 	h.mu.Lock()
@@ -99,8 +101,8 @@ func (l *Listener) takeSeat(g *guest) (why Refusal, ok bool) {
 		}
 		// Only one who could get in uses up the limit, and only one who is admitted
 		// displaces anyone.
-		if first && g.terms != nil && l.config.Admit != nil {
-			if g.wait, ok = l.config.Admit.Admit(g.terms.party(g.id)); !ok {
+		if first && g.terms != nil && g.config.Admit != nil {
+			if g.wait, ok = g.config.Admit.Admit(g.terms.party(g.id)); !ok {
 				return NotAdmitted, false
 			}
 		}
@@ -122,9 +124,9 @@ func (l *Listener) fullRoom(g *guest) (full *room, why Refusal) {
 		if t, most := l.tenants[g.terms.party(g.id)], g.terms.MaxConnections; t != nil && most > 0 && t.seated >= most {
 			return &t.room, ClientFull
 		}
-		if most := l.config.MaxConnections; most > 0 && l.room.seated >= most {
-			return &l.room, Full
-		}
+	}
+	if most := g.config.MaxConnections; most > 0 && l.room.seated >= most {
+		return &l.room, Full
 	}
 	if h := l.host; h.descriptors < g.seat.descriptors || h.ports < g.seat.ports {
 		return &h.room, Full
@@ -161,7 +163,7 @@ func (l *Listener) seat(g *guest) {
 	l.active.Add(1)
 	l.host.descriptors -= g.seat.descriptors
 	l.host.ports -= g.seat.ports
-	if g.terms == nil {
+	if l.room.seated++; g.terms == nil {
 		return
 	}
 	party := g.terms.party(g.id)
@@ -170,16 +172,14 @@ func (l *Listener) seat(g *guest) {
 		l.tenants[party] = g.seat.tenant
 	}
 	g.seat.tenant.seated++
-	l.room.seated++
 }
 
 func (l *Listener) leaveSeat(s seat) {
 	l.host.descriptors += s.descriptors
 	l.host.ports += s.ports
-	if s.tenant == nil {
+	if l.room.seated--; s.tenant == nil {
 		return
 	}
-	l.room.seated--
 	if s.tenant.seated--; s.tenant.seated == 0 {
 		delete(l.tenants, s.tenant.id)
 	}

@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/probe"
+	"github.com/weir/weir/shaper"
 )
 
 // dialFrom returns a UDP socket at 127.0.0.n.
@@ -36,7 +38,7 @@ func exchange(t *testing.T, conn net.Conn, times int) net.Conn {
 
 func TestAnUnseenAddressMustComeAgainToDisplaceAnyone(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, Config{MaxConnections: 2})
+		l := start(t, host, probe.Echo, site{Config: Config{MaxConnections: 2}})
 		quiet := exchange(t, dialFrom(t, l, 2), 2)
 		exchange(t, dialFrom(t, l, 3), 1)
 
@@ -53,7 +55,7 @@ func TestAnUnseenAddressMustComeAgainToDisplaceAnyone(t *testing.T) {
 
 func TestAFewClientsWithManyPortsAreNoFlood(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, Config{MaxConnections: 20})
+		l := start(t, host, probe.Echo, site{Config: Config{MaxConnections: 20}})
 		for client := range byte(30) {
 			for range 3 {
 				exchange(t, dialFrom(t, l, 2+client), 1)
@@ -67,7 +69,7 @@ func TestAFewClientsWithManyPortsAreNoFlood(t *testing.T) {
 
 func TestAtItsCapAClientDisplacesOnlyItsOwnFlows(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, Config{Policy: &plainPolicy{Terms{MaxConnections: 2}}})
+		l := start(t, host, probe.Echo, site{Config: Config{Policy: &plainPolicy{Terms{MaxConnections: 2}}}})
 		other := exchange(t, dialFrom(t, l, 2), 1)
 		for range 10 {
 			exchange(t, dialFrom(t, l, 3), 1)
@@ -81,9 +83,9 @@ func TestAtItsCapAClientDisplacesOnlyItsOwnFlows(t *testing.T) {
 
 func TestAHeaderHasADeadline(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := listen(t, host, probe.Echo, Config{AcceptProxyProtocol: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}})
-		l.patience.header = 200 * time.Millisecond
-		must(t, l.Start())
+		l := start(t, host, probe.Echo, site{}, func(l *Listener, c *Config) {
+			c.AcceptProxyProtocol, l.patience.header = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}, 200*time.Millisecond
+		})
 		_, _ = io.WriteString(dial(t, "tcp", l), "PROXY TCP4 10.") // late, it fails
 		dial(t, "tcp", l)
 		await(t, l, "both are refused", func(s Stats) bool { return s.Refusals == Refusals{BadHeader: 2} && s.Opened == 0 })
@@ -92,11 +94,58 @@ func TestAHeaderHasADeadline(t *testing.T) {
 
 func TestAFailedUpstreamRestsAndThenOneCallerTriesIt(t *testing.T) {
 	var u upstream
-	if u.fail(&u.tcp); u.tcp.try(time.Hour) {
+	if u.tcp.Store(int64(clock() + upstreamRest)); u.tcp.try(time.Hour) {
 		t.Error("it was tried at once")
 	}
 	u.tcp.Add(-int64(upstreamRest))
 	if first, second := u.tcp.try(time.Hour), u.tcp.try(time.Hour); !first || second {
 		t.Errorf("after its rest, the first caller may try: %t; and the second: %t", first, second)
 	}
+}
+
+func TestSpentExchangesGiveWayToAnyone(t *testing.T) {
+	onEachPath(t, func(t *testing.T, host *Host) {
+		twice := probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
+			probe.Echo.UDP(socket, from, d)
+			probe.Echo.UDP(socket, from, d)
+		}}
+		l := start(t, host, twice, site{Config: Config{MaxConnections: 1}})
+		exchange(t, dialFrom(t, l, 2), 1)
+		await(t, l, "it is answered", func(s Stats) bool { return s.Down.Delivered == 2 })
+		l.host.mu.Lock()
+		f := l.room.oldest()
+		f.used = f.used.Add(-spentAfter)
+		l.host.mu.Unlock()
+		exchange(t, dialFrom(t, l, 3), 1)
+	})
+}
+
+func TestThoseWhoOweAHeaderCountAgainstTheCap(t *testing.T) {
+	onEachPath(t, func(t *testing.T, host *Host) {
+		l := start(t, host, probe.Echo, site{Config: Config{MaxConnections: 1, AcceptProxyProtocol: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}},
+			func(l *Listener, _ *Config) { l.patience.header = time.Hour })
+		dial(t, "tcp", l)
+		if conn, err := probe.DialTCP(l.Addr().String(), ""); err == nil { // the reset may come first
+			defer conn.Close()
+		}
+		await(t, l, "the second is refused", func(s Stats) bool { return s.Refusals == Refusals{Full: 1} })
+	})
+}
+
+type admitAfter time.Duration
+
+func (wait admitAfter) Admit(shaper.Client) (time.Duration, bool) { return time.Duration(wait), true }
+
+func TestWhoeverWaitsForATurnTakesNoTokensAndMayLeave(t *testing.T) {
+	onEachPath(t, func(t *testing.T, host *Host) {
+		l := start(t, host, probe.Echo, site{Config: Config{Admit: admitAfter(time.Hour)}})
+		write(t, dial(t, "udp", l), 1)
+		conn, _ := dial(t, "tcp", l).(*net.TCPConn)
+		await(t, l, "both wait", func(s Stats) bool { return s.Opened == 2 && s.Up.Queued == 1 })
+		must(t, errors.Join(conn.SetLinger(0), conn.Close()))
+		await(t, l, "the connection has left", func(s Stats) bool { return s.Connections == 0 && s.Silent == 1 })
+		if passed := l.fixtures.Up.Stats().Passed; passed != 0 {
+			t.Errorf("%d datagrams have been paid for", passed)
+		}
+	})
 }

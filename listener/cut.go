@@ -15,7 +15,7 @@ func (r *relay) refresh() {
 }
 
 func (r *relay) follow() {
-	id, terms := r.listener.config.Policy.Terms(r.caller)
+	id, terms := r.listener.config().Policy.Terms(r.caller)
 	// A stream with a hole in it must not resume.
 	holed := func(d *direction, c *Course) bool { return d.eaten && c.Faults.State == fault.Open }
 	if terms.resets() || holed(&r.up, &terms.Up) || holed(&r.down, &terms.Down) {
@@ -39,7 +39,7 @@ func (r *relay) cutIfDue(d *direction, now instant) bool {
 	}
 	r.listener.counters.cut.Add(1)
 	end := broken
-	if r.cut = cutByReset; d.faults.CutCleanly && r.up.whole() && r.down.whole() {
+	if r.cut = cutByReset; d.course.Faults.CutCleanly && r.up.whole() && r.down.whole() {
 		end, r.cut = complete, cutByClose
 	}
 	for _, each := range [...]*direction{&r.up, &r.down} {

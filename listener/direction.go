@@ -43,7 +43,7 @@ type direction struct {
 	meter    *shaper.Stream   // nil until there are terms
 	plain    *forward.Session // if that is what the source carries
 	counters *traffic
-	faults   *fault.Settings
+	course   *Course
 	seed     uint64
 	dice     *fault.Dice // made when first needed
 
@@ -72,7 +72,7 @@ type direction struct {
 
 // follow puts new terms in force. A cut counts from when it is first asked for.
 func (d *direction) follow(id shaper.Client, course *Course, waker shaper.Waker) {
-	if cut := course.Faults.CutAfter; d.faults == nil || cut != d.faults.CutAfter {
+	if cut := course.Faults.CutAfter; d.course == nil || cut != d.course.Faults.CutAfter {
 		d.cutOffset, d.cutAt = math.MaxInt64, notSet
 		switch cut.Unit {
 		case shaper.ByteUnit:
@@ -82,7 +82,10 @@ func (d *direction) follow(id shaper.Client, course *Course, waker shaper.Waker)
 		default:
 		}
 	}
-	d.faults = &course.Faults
+	if d.course != nil {
+		d.hasten(&d.course.Faults, &course.Faults)
+	}
+	d.course = course
 	if d.meter == nil {
 		d.meter = d.shaper.OpenStream(id, course.Class, waker)
 		return
@@ -90,6 +93,17 @@ func (d *direction) follow(id shaper.Client, course *Course, waker shaper.Waker)
 	d.refund()
 	d.meter.Withdraw() // a grant under the old terms is void
 	d.meter.Assign(id, course.Class)
+}
+
+// hasten keeps what is on its way from taking longer than it would if it came now.
+func (d *direction) hasten(before, now *fault.Settings) {
+	latest := clock() + now.LongestDelay()
+	if now.Hastens(before) {
+		d.line.chunks.Hasten(int64(latest))
+	}
+	if d.endAt != notSet {
+		d.endAt = min(d.endAt, latest+now.CloseDelay)
+	}
 }
 
 // pump moves bytes until something must be waited for. It reports whether the
@@ -139,16 +153,16 @@ func (d *direction) deliver() (n int, tried bool) {
 	first := d.line.first()
 	n = d.dst.Write(first[:d.slice(len(first))])
 	d.line.Discard(n)
-	d.counters.bytes.Add(int64(n))
+	d.counters.delivered(d.course, n)
 	return n, true
 }
 
-func (d *direction) slice(n int) int { return min(n, cmp.Or(d.faults.Slice, n)) }
+func (d *direction) slice(n int) int { return min(n, cmp.Or(d.course.Faults.Slice, n)) }
 
 // take moves paid bytes out of the source. While they have nowhere to go, the
 // direction holds no tokens and no place in the queue.
 func (d *direction) take() (n int, tried bool) {
-	delayed := d.line.size > 0 || d.faults.Delay > 0 || d.faults.Loss > 0
+	delayed := d.line.size > 0 || d.course.Faults.Delay > 0 || d.course.Faults.Loss > 0
 	stuck := d.blocked && (!delayed || d.line.due() < clock()-maxOverdue)
 	if stuck || d.end != flowing || d.taken >= d.cutOffset {
 		d.rest()
@@ -163,7 +177,7 @@ func (d *direction) take() (n int, tried bool) {
 		src, n = &d.ahead, min(n, d.ahead.size)
 	}
 	switch {
-	case d.faults.State == fault.Blackhole:
+	case d.course.Faults.State == fault.Blackhole:
 		n = d.eat(src, n)
 	case delayed:
 		var room bool
@@ -173,10 +187,10 @@ func (d *direction) take() (n int, tried bool) {
 		}
 	case d.ahead.size > 0:
 		n = sock.Copy(d.dst, src, d.slice(n))
-		d.counters.bytes.Add(int64(n))
+		d.counters.delivered(d.course, n)
 	default:
 		n = d.src.Forward(d.dst, d.slice(n))
-		d.counters.bytes.Add(int64(n))
+		d.counters.delivered(d.course, n)
 	}
 	d.credit -= n
 	d.taken += int64(n)
@@ -202,10 +216,10 @@ func (d *direction) delay(src sock.Source, n int) (taken int, room bool) {
 	if d.dice == nil {
 		d.dice = fault.NewDice(d.seed)
 	}
-	n, lost := d.dice.Piece(d.faults, d.taken, min(n, buffer.Max))
-	due := clock() + d.dice.Delay(d.faults)
+	n, lost := d.dice.Piece(&d.course.Faults, d.taken, min(n, buffer.Max))
+	due := clock() + d.dice.Delay(&d.course.Faults)
 	if lost {
-		due += d.faults.Recovery()
+		due += d.course.Faults.Recovery()
 		d.counters.lostSegments.Add(1)
 	}
 	return d.line.fill(src, n, &d.memory, due)
@@ -248,9 +262,9 @@ func (d *direction) conclude() {
 	if d.state != flowing || d.end == flowing {
 		return
 	}
-	if d.endAt == notSet && d.faults.State == fault.Open {
-		if d.endAt = clock() + d.faults.Delay; d.end == complete {
-			d.endAt += d.faults.CloseDelay
+	if d.endAt == notSet && d.course.Faults.State == fault.Open {
+		if d.endAt = clock() + d.course.Faults.Delay; d.end == complete {
+			d.endAt += d.course.Faults.CloseDelay
 		}
 	}
 	if d.line.size == 0 && !d.blocked && d.endAt <= clock() {

@@ -18,70 +18,66 @@ type flow struct {
 	peer             sock.Peer
 	caller           Caller
 	seat             seat
-	door             sock.Packets // the listener's socket that it came through
 	up, down         *shaper.Flow
 	upWire, downWire wire
 	following        sync.Mutex   // held while it takes on new terms
 	dialing          atomic.Int32 // dials that wait for their turn or for a name
+	failures         atomic.Int32 // of its dials
 	answered         atomic.Bool
 
-	mu     sync.Mutex
-	socket sock.Packets     // nil before it is dialed, and after the end
-	early  []*buffer.Buffer // shaped while there was no socket
-	// question is its only datagram so far, until that is answered.
-	question    *buffer.Buffer
-	sent, ended bool
+	mu       sync.Mutex
+	socket   sock.Packets     // nil before it is dialed, and after the end
+	upstream *upstream        // of the socket
+	early    []*buffer.Buffer // shaped while there was no socket
+	// questions are its first datagrams, until one is answered.
+	questions          []*buffer.Buffer
+	keepsNoMore, ended bool
 
 	// Guarded by the host's lock.
-	places    [3]*list.Element // in its rooms; nil after the end
-	used      time.Time
-	datagrams int // both ways, until it is lasting
-	replies   int // still expected, under UDPReplies
+	places      [3]*list.Element // in its rooms; nil after the end
+	began, used time.Time
+	lasting     bool // it is more than one exchange
+	counted     bool // it began under UDPReplies
+	replies     int  // still expected, under UDPReplies
 }
 
-// briefFlow is the most datagrams in one exchange, of a question and its answer.
-const briefFlow = 2
-
-func (f *flow) lasting() bool { return f.datagrams > briefFlow }
+// longestExchange is how long a question and its answers are taken to last.
+const longestExchange = time.Second
 
 func (f *flow) rooms() [3]*room {
 	return [...]*room{&f.listener.host.room, &f.listener.room, &f.seat.tenant.room}
 }
 
-// enter, leave, count and touch keep the flow's places. They need the host's lock.
+// enter, leave, use and touch keep the flow's places. They need the host's lock.
 func (f *flow) enter() {
 	for i, r := range f.rooms() {
-		f.places[i] = r.flows(f.lasting()).PushBack(f)
+		f.places[i] = r.flows(f.lasting).PushBack(f)
 	}
 }
 
 func (f *flow) leave() {
 	for i, r := range f.rooms() {
-		r.flows(f.lasting()).Remove(f.places[i])
+		r.flows(f.lasting).Remove(f.places[i])
 		f.places[i] = nil
 	}
 }
 
 func (f *flow) listed() bool { return f.places[0] != nil }
 
-func (f *flow) count(datagrams int) {
-	switch {
-	case f.lasting() || !f.listed():
-	case f.datagrams+datagrams > briefFlow:
+// use notes traffic, which may show that the flow is more than one exchange.
+func (f *flow) use(again bool) {
+	if f.touch(); !f.lasting && f.listed() && (again || f.used.Sub(f.began) >= longestExchange) {
 		f.leave()
-		f.datagrams += datagrams
+		f.lasting = true
 		f.enter()
-	default:
-		f.datagrams += datagrams
 	}
-	f.touch()
 }
 
 func (f *flow) touch() {
 	if f.listed() {
 		f.used = time.Now()
 		for i, r := range f.rooms() {
-			r.flows(f.lasting()).MoveToBack(f.places[i])
+			r.flows(f.lasting).MoveToBack(f.places[i])
 		}
 	}
 }
@@ -90,15 +86,15 @@ func (f *flow) touch() {
 type toClient struct{ *flow }
 
 func (f toClient) write(datagrams [][]byte) {
-	f.listener.send(&f.listener.counters.down, f.door, f.peer, datagrams)
+	f.downWire.transmit(*f.listener.port.door.Load(), f.peer, datagrams)
 }
 
 func (f toClient) written(n int) {
 	l := f.listener
 	l.host.mu.Lock()
-	f.count(n)
+	f.use(false)
 	f.replies -= n
-	over := l.config.UDPReplies > 0 && f.replies <= 0 && !f.busy() && f.unlist()
+	over := f.counted && l.config().UDPReplies > 0 && f.replies <= 0 && !f.busy() && f.unlist()
 	l.host.mu.Unlock()
 	if over {
 		f.free()
@@ -114,16 +110,17 @@ func (f *flow) busy() bool {
 func (f *flow) refresh() {
 	f.following.Lock()
 	defer f.following.Unlock()
-	id, terms := f.listener.config.Policy.Terms(f.caller)
+	id, terms := f.listener.config().Policy.Terms(f.caller)
 	if terms.resets() {
 		f.listener.counters.cut.Add(1)
 		f.end()
 		return
 	}
-	f.upWire.faults.Store(&terms.Up.Faults)
-	f.downWire.faults.Store(&terms.Down.Faults)
+	f.upWire.follow(&terms.Up)
+	f.downWire.follow(&terms.Down)
 	f.up.Assign(id, terms.Up.Class)
 	f.down.Assign(id, terms.Down.Class)
+	f.followUpstreams()
 }
 
 // end frees the flow. It may be called more than once.
@@ -161,7 +158,7 @@ func (f *flow) free() {
 	}
 	l.drop(&l.counters.up, FlowEnded, len(f.early))
 	f.releaseEarly()
-	f.forgetQuestion()
+	f.forgetQuestions()
 	f.socket, f.ended = nil, true
 	f.mu.Unlock()
 	l.debug("flow ended", unmapped(f.peer.Remote), "")

@@ -11,8 +11,9 @@ import (
 const (
 	// maxEarly bounds the datagrams that a flow holds while it has no socket.
 	maxEarly = 4096
-	// maxQuestion is the largest first datagram that is kept for the next upstream.
-	maxQuestion = 4096
+	// The bounds on the first datagrams that are kept for the next upstream.
+	maxQuestions = 4
+	maxQuestion  = 4096
 )
 
 // dial gives the flow a socket to u, after wait. It returns without waiting.
@@ -22,9 +23,12 @@ func (f *flow) dial(u *upstream, wait time.Duration) {
 		f.connect(u)
 		return
 	}
+	// Datagrams wait for their flow's turn before the buckets, or they would all go at once.
+	f.up.Hold(wait > 0)
 	f.dialing.Add(1)
 	l.active.Go(func() {
 		defer f.dialing.Add(-1)
+		defer f.up.Hold(false)
 		select {
 		case <-time.After(wait):
 			f.connect(u)
@@ -36,8 +40,8 @@ func (f *flow) dial(u *upstream, wait time.Duration) {
 func (f *flow) connect(u *upstream) {
 	l := f.listener
 	var socket sock.Packets
-	to, err := l.upstream.lookUpUDP(l.closed, u)
-	if err == nil && l.upstream.own.Receives(to) {
+	to, err := l.config().upstreams.lookUpUDP(l.closed, u)
+	if err == nil && l.config().upstreams.isOwn(to) {
 		err = ErrLoop
 	}
 	if err == nil {
@@ -49,8 +53,7 @@ func (f *flow) connect(u *upstream) {
 	if err == nil {
 		return
 	}
-	if next := f.moveOn(u); next != nil && socket == nil {
-		l.reporter.notice(err)
+	if next := f.moveOn(u, err); next != nil && socket == nil && int(f.failures.Add(1)) < len(l.config().upstreams.all) {
 		f.dial(next, 0)
 	} else {
 		l.failedToConnect(err)
@@ -59,12 +62,12 @@ func (f *flow) connect(u *upstream) {
 }
 
 // moveOn notes that u has failed, and returns the upstream to try next, or nil.
-func (f *flow) moveOn(u *upstream) *upstream {
-	if f.listener.closed.Err() != nil {
+func (f *flow) moveOn(u *upstream, err error) *upstream {
+	if f.listener.closed.Err() != nil || sock.IsShortage(err) {
 		return nil
 	}
-	u.fail(&u.udp)
-	if next, fit := f.listener.upstream.pickUDP(f.seat.tenant.id); fit {
+	f.listener.upstreamFailed(u, &u.udp, err)
+	if next, fit := f.listener.config().upstreams.pickUDP(f.seat.tenant.id); fit {
 		return next
 	}
 	return nil
@@ -78,17 +81,18 @@ func (f *flow) adopt(door backDoor) error {
 		door.socket.Close()
 		return nil
 	}
-	f.socket = door.socket
-	if f.question != nil {
-		f.socket.Send(sock.Peer{}, [][]byte{f.question.Bytes}) // it has been counted
-	}
-	early := make([][]byte, len(f.early))
-	for i, b := range f.early {
-		early[i] = b.Bytes
-	}
-	f.sendUp(early)
+	f.socket, f.upstream = door.socket, door.upstream
+	f.socket.Send(sock.Peer{}, contents(f.questions)) // they have been counted
+	f.sendUp(contents(f.early))
 	f.releaseEarly()
 	return f.socket.Start(door)
+}
+
+func contents(buffers []*buffer.Buffer) (all [][]byte) {
+	for _, b := range buffers {
+		all = append(all, b.Bytes)
+	}
+	return all
 }
 
 func (f *flow) releaseEarly() {
@@ -99,28 +103,32 @@ func (f *flow) releaseEarly() {
 	f.early = nil
 }
 
-// sendUp writes to the socket. While a flow on a ring has sent just one datagram,
-// a refusal can only be of that one, so it is kept to be sent on.
+// sendUp writes to the socket. On a ring it keeps a flow's first few datagrams
+// until one is answered, so that they can follow the flow if they are refused.
 func (f *flow) sendUp(datagrams [][]byte) {
-	if len(datagrams) == 0 {
-		return
-	}
-	l := f.listener
-	f.forgetQuestion()
-	if !f.sent && len(datagrams) == 1 && len(datagrams[0]) <= maxQuestion && len(l.upstream.all) > 1 {
-		if f.question = buffer.Hold(l.host.memory, len(datagrams[0])); f.question != nil {
-			copy(f.question.Bytes, datagrams[0])
+	for _, d := range datagrams {
+		if f.keepsNoMore {
+			break
+		}
+		var kept *buffer.Buffer
+		if len(f.questions) < maxQuestions && len(d) <= maxQuestion && len(f.listener.config().upstreams.all) > 1 {
+			kept = buffer.Hold(&f.upWire.memory, len(d))
+		}
+		if kept == nil {
+			f.forgetQuestions()
+		} else {
+			copy(kept.Bytes, d)
+			f.questions = append(f.questions, kept)
 		}
 	}
-	f.sent = true
-	l.send(&l.counters.up, f.socket, sock.Peer{}, datagrams)
+	f.upWire.transmit(f.socket, sock.Peer{}, datagrams)
 }
 
-func (f *flow) forgetQuestion() {
-	if f.question != nil {
-		f.question.Put()
-		f.question = nil
+func (f *flow) forgetQuestions() {
+	for _, b := range f.questions {
+		b.Put()
 	}
+	f.questions, f.keepsNoMore = nil, true
 }
 
 // toUpstream is the outlet of a flow's up direction.
@@ -170,7 +178,7 @@ type backDoor struct {
 func (d backDoor) Receive(_ sock.Peer, datagrams [][]byte) {
 	if !d.answered.Load() && !d.answered.Swap(true) {
 		d.mu.Lock()
-		d.forgetQuestion()
+		d.forgetQuestions()
 		d.mu.Unlock()
 	}
 	d.listener.offer(d.down, datagrams)
@@ -180,21 +188,38 @@ func (d backDoor) Missed(n int) { d.listener.drop(&d.listener.counters.down, Ker
 
 // Refused moves the flow on round the ring, if there is somewhere to go.
 func (d backDoor) Refused(err error) {
+	if sock.Unreachable(err) {
+		if next := d.moveOn(d.upstream, err); next != nil {
+			d.redial(d.socket, next)
+			return
+		}
+	}
 	d.listener.reporter.notice(fmt.Errorf("udp %s: %w", d.upstream.address, err))
-	if !sock.Unreachable(err) {
+}
+
+// followUpstreams moves the flow if its upstream is no longer listed. Unlike a
+// connection, it might never end by itself.
+func (f *flow) followUpstreams() {
+	f.mu.Lock()
+	socket, u := f.socket, f.upstream
+	f.mu.Unlock()
+	if us := f.listener.config().upstreams; socket != nil && us.byAddress[u.address] != u {
+		next, _ := us.pickUDP(f.seat.tenant.id)
+		f.redial(socket, next)
+	}
+}
+
+// redial replaces a socket, unless that has happened already.
+func (f *flow) redial(old sock.Packets, to *upstream) {
+	f.mu.Lock()
+	if f.socket != old {
+		f.mu.Unlock()
 		return
 	}
-	next := d.moveOn(d.upstream)
-	d.mu.Lock()
-	moves := next != nil && d.flow.socket == d.socket
-	if moves {
-		d.socket.Close()
-		d.flow.socket = nil
-		d.listener.active.Add(1) // the flow may end before it has dialed
-		defer d.listener.active.Done()
-	}
-	d.mu.Unlock()
-	if moves {
-		d.dial(next, 0)
-	}
+	old.Close()
+	f.socket = nil
+	f.listener.active.Add(1) // the flow may end before it has dialed
+	defer f.listener.active.Done()
+	f.mu.Unlock()
+	f.dial(to, 0)
 }

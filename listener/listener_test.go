@@ -45,24 +45,26 @@ func onEachPath(t *testing.T, test func(*testing.T, *Host)) {
 	}
 }
 
-// listen returns a listener for both protocols that is not yet started.
-func listen(t *testing.T, host *Host, upstream probe.Handlers, config Config) *Listener {
+// A site is what a test's listener is made of.
+type site struct {
+	Fixtures
+	Config
+}
+
+// start returns a listener for both protocols. Each of adjust runs before it accepts.
+func start(t *testing.T, host *Host, upstream probe.Handlers, s site, adjust ...func(*Listener, *Config)) *Listener {
 	t.Helper()
 	server, err := probe.Serve("127.0.0.1:0", upstream)
 	must(t, err)
 	t.Cleanup(server.Close)
-	config.Address, config.Upstreams, config.TCP, config.UDP = "127.0.0.1:0", []string{server.Addr}, true, true
-	config.Up, config.Down = cmp.Or(config.Up, shaper.New(shaper.Settings{})), cmp.Or(config.Down, shaper.New(shaper.Settings{}))
-	l, err := host.Listen(config)
-	must(t, err)
+	s.Upstreams, s.Up, s.Down = []string{server.Addr}, cmp.Or(s.Up, shaper.New(shaper.Settings{})), cmp.Or(s.Down, shaper.New(shaper.Settings{}))
+	l := host.New(s.Fixtures)
 	t.Cleanup(l.Close)
-	return l
-}
-
-func start(t *testing.T, host *Host, upstream probe.Handlers, config Config) *Listener {
-	t.Helper()
-	l := listen(t, host, upstream, config)
-	must(t, l.Start())
+	must(t, host.Bind(Move{l, "127.0.0.1:0", true, true}))
+	for _, f := range adjust {
+		f(l, &s.Config)
+	}
+	l.Update(s.Config)
 	return l
 }
 
@@ -114,12 +116,11 @@ func stalled() *shaper.Shaper {
 func TestAHalfClosedPairIsReapedButASlowTransferIsNot(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
 		// Each byte waits longer than the patience, and the last is never followed.
-		l := listen(t, host, probe.Handlers{TCP: func(c *net.TCPConn) {
+		l := start(t, host, probe.Handlers{TCP: func(c *net.TCPConn) {
 			_, _ = c.Write([]byte("slow"))
 			<-t.Context().Done()
-		}}, Config{Down: shaper.New(shaper.Settings{Rate: 3, Burst: shaper.Bytes(1)})})
-		l.patience.halfClosed = 200 * time.Millisecond
-		must(t, l.Start())
+		}}, site{Fixtures: Fixtures{Down: shaper.New(shaper.Settings{Rate: 3, Burst: shaper.Bytes(1)})}},
+			func(l *Listener, _ *Config) { l.patience.halfClosed = 200 * time.Millisecond })
 
 		conn := dial(t, "tcp", l).(*net.TCPConn)
 		_, err := conn.Read(make([]byte, 1))
@@ -132,7 +133,7 @@ func TestAHalfClosedPairIsReapedButASlowTransferIsNot(t *testing.T) {
 
 func TestCountersMoveWhileOpenAndAddUp(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, Config{Up: stalled()})
+		l := start(t, host, probe.Echo, site{Fixtures: Fixtures{Up: stalled()}})
 		write(t, dial(t, "tcp", l), 300)
 		flow := dial(t, "udp", l)
 		for range 10 {
@@ -159,7 +160,7 @@ func TestAtTheCapTheLongestIdleFlowGivesWay(t *testing.T) {
 		l := start(t, host, probe.Handlers{TCP: probe.Echo.TCP, UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
 			sources <- from
 			probe.Echo.UDP(socket, from, d)
-		}}, Config{Up: stalled(), MaxConnections: 3})
+		}}, site{Fixtures{Up: stalled()}, Config{MaxConnections: 3}})
 
 		// The oldest flow has data queued, and the next has been used since the third.
 		write(t, write(t, dial(t, "udp", l), 1000), 1000)
@@ -186,7 +187,7 @@ func TestAtTheCapTheLongestIdleFlowGivesWay(t *testing.T) {
 
 func TestListenersShareTheHostsRoom(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		dns, web := start(t, host, probe.Echo, Config{}), start(t, host, probe.Echo, Config{})
+		dns, web := start(t, host, probe.Echo, site{}), start(t, host, probe.Echo, site{})
 		host.mu.Lock()
 		host.descriptors = 4
 		host.mu.Unlock()
@@ -202,7 +203,7 @@ func TestListenersShareTheHostsRoom(t *testing.T) {
 
 func TestAFlowExpiresUnlessItHasDataQueued(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Handlers{}, Config{Up: stalled(), IdleTimeout: 300 * time.Millisecond})
+		l := start(t, host, probe.Handlers{}, site{Fixtures{Up: stalled()}, Config{IdleTimeout: 300 * time.Millisecond}})
 		write(t, write(t, dial(t, "udp", l), 1000), 1000)
 		write(t, dial(t, "udp", l), 1)
 		await(t, l, "the later flow alone has expired", func(s Stats) bool { return s.Opened == 2 && s.Flows == 1 && s.Up.Queued == 1 })
@@ -220,7 +221,7 @@ func TestAFlowEndsOnceEachDatagramHasItsReplies(t *testing.T) {
 					time.Sleep(5 * time.Millisecond)
 				}
 			}
-		}}, Config{UDPReplies: 2, IdleTimeout: time.Hour})
+		}}, site{Config: Config{UDPReplies: 2, IdleTimeout: time.Hour}})
 		write(t, write(t, dial(t, "udp", l), 1), 1)
 		await(t, l, "it has ended", func(s Stats) bool { return s.Down.Delivered == 4 && s.Flows == 0 })
 	})
@@ -246,9 +247,8 @@ func (b *syncBuffer) has(text string) bool {
 func TestANameThatLeadsBackIsAnErrorNotALoop(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
 		var log syncBuffer
-		l := listen(t, host, probe.Handlers{}, Config{Log: slog.New(slog.NewTextHandler(&log, nil))})
-		l.upstream = newUpstreams([]string{fmt.Sprint("localhost:", l.Addr().Port())}, l.Addr(), longEnough)
-		must(t, l.Start())
+		l := start(t, host, probe.Handlers{}, site{Fixtures: Fixtures{Log: slog.New(slog.NewTextHandler(&log, nil))}},
+			func(l *Listener, c *Config) { c.Upstreams = []string{fmt.Sprint("localhost:", l.Addr().Port())} })
 		write(t, dial(t, "udp", l), 1)
 		await(t, l, "it is logged", func(Stats) bool { return log.has(ErrLoop.Error()) })
 		if conn, err := probe.DialTCP(l.Addr().String(), ""); err == nil { // the reset may come first

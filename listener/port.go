@@ -2,10 +2,10 @@ package listener
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/sock"
@@ -14,73 +14,71 @@ import (
 // rebindPause is how soon a port that could not be opened again is tried anew.
 const rebindPause = 250 * time.Millisecond
 
+// portSockets is the most that one port has.
+const portSockets = 2
+
 // A port is a listener's bound sockets, which an outage closes and opens again.
 type port struct {
-	mu  sync.Mutex
-	tcp *net.TCPListener // nil without TCP, or while closed
-	udp sock.Packets     // likewise
+	binding atomic.Pointer[sock.Binding]
+	door    atomic.Pointer[sock.Packets] // the UDP socket that was last served
 
-	started, serving, stopped bool
-	retry                     *time.Timer
+	mu sync.Mutex
+	place
+	sockets
+	stopped bool
+	retry   *time.Timer
 }
 
-// bind opens the listening sockets for the first time, or none.
-func (l *Listener) bind() error {
-	if !l.config.TCP && !l.config.UDP {
-		return errors.New("listen: neither TCP nor UDP was asked for")
-	}
-	address, err := net.ResolveTCPAddr("tcp", l.config.Address)
-	if err != nil {
-		return err
-	}
-	// A port that is free for TCP may be taken for UDP. If any will do, try others.
-	const tries = 16
-	for range tries {
-		if l.address, err = l.bindAt(address); err == nil || address.Port != 0 {
-			break
-		}
-	}
-	return err
+// A place is where a port should be open.
+type place struct {
+	asked            string
+	at               netip.AddrPort
+	wantTCP, wantUDP bool
 }
 
-func (l *Listener) bindAt(address *net.TCPAddr) (bound netip.AddrPort, err error) {
-	version := ""
-	if address.IP.To4() != nil {
-		version = "4" // or 0.0.0.0 would take IPv6 too
-	}
-	at := net.UDPAddr(*address)
-
-	if l.config.TCP {
-		var config net.ListenConfig
-		config.SetMultipathTCP(false) // it lacks the queue lengths and options that the relay needs
-		tcp, err := config.Listen(context.Background(), "tcp"+version, address.String())
-		if err != nil {
-			return bound, err
-		}
-		l.port.tcp, _ = tcp.(*net.TCPListener)
-		bound = addrPort(tcp.Addr())
-		at.Port = int(bound.Port())
-	}
-	if !l.config.UDP {
-		return bound, nil
-	}
-	udp, err := net.ListenUDP("udp"+version, &at)
-	if err == nil {
-		bound = addrPort(udp.LocalAddr())
-		l.port.udp, err = l.host.network.Listen(udp)
-	}
-	if err != nil {
-		l.port.closeTCP()
-	}
-	return bound, err
+// sockets are nil where they are not open.
+type sockets struct {
+	tcp                  *net.TCPListener
+	udp                  sock.Packets
+	tcpServed, udpServed bool
 }
 
-// Start begins accepting. It is called once.
-func (l *Listener) Start() error {
+// Addr returns the bound address, with the real port if 0 was asked for.
+func (l *Listener) Addr() netip.AddrPort {
 	l.port.mu.Lock()
 	defer l.port.mu.Unlock()
-	l.port.started = true
-	return l.followPolicy()
+	return l.port.at
+}
+
+// receives reports whether what is sent to an address comes back to the port.
+func (p *port) receives(to netip.AddrPort) bool { return p.binding.Load().Receives(to) }
+
+// open binds the sockets that a place wants and s lacks. If its port is 0, the
+// first of them decides it.
+func (s *sockets) open(network sock.Network, p *place) error {
+	version := ""
+	if p.at.Addr().Is4() {
+		version = "4" // or 0.0.0.0 would take IPv6 too
+	}
+	if p.wantTCP && s.tcp == nil {
+		var config net.ListenConfig
+		config.SetMultipathTCP(false) // it lacks the queue lengths and options that the relay needs
+		tcp, err := config.Listen(context.Background(), "tcp"+version, net.TCPAddrFromAddrPort(p.at).String())
+		if err != nil {
+			return err
+		}
+		s.tcp, _ = tcp.(*net.TCPListener)
+		p.at = addrPort(tcp.Addr())
+	}
+	if !p.wantUDP || s.udp != nil {
+		return nil
+	}
+	udp, err := net.ListenUDP("udp"+version, net.UDPAddrFromAddrPort(p.at))
+	if err == nil {
+		p.at = addrPort(udp.LocalAddr())
+		s.udp, err = network.Listen(udp)
+	}
+	return err
 }
 
 // tendPort opens or closes the port as the policy says, and keeps trying if
@@ -92,34 +90,30 @@ func (l *Listener) tendPort() {
 	if p.retry != nil {
 		p.retry.Stop()
 	}
-	if err := l.followPolicy(); err != nil {
-		l.reporter.notice(err)
-		p.retry = time.AfterFunc(rebindPause, l.tendPort)
+	switch config := l.config(); {
+	case config == nil || p.stopped:
+	case config.Policy.Refusing():
+		p.close(true, true)
+	default:
+		if err := l.serve(); err != nil {
+			l.reporter.notice(err)
+			p.retry = time.AfterFunc(rebindPause, l.tendPort)
+		}
 	}
 }
 
-func (l *Listener) followPolicy() (err error) {
+func (l *Listener) serve() error {
 	p := &l.port
-	switch {
-	case !p.started || p.stopped:
-		return nil
-	case l.config.Policy.Refusing():
-		p.close()
-		return nil
-	case p.serving:
-		return nil
-	case p.tcp == nil && p.udp == nil:
-		if _, err := l.bindAt(net.TCPAddrFromAddrPort(l.address)); err != nil {
-			return err
-		}
-	}
-	p.serving = true
-	if tcp := p.tcp; tcp != nil {
+	err := p.open(l.host.network, &p.place)
+	if tcp := p.tcp; tcp != nil && !p.tcpServed {
+		p.tcpServed = true
 		l.active.Go(func() { l.accept(tcp) })
 	}
-	if p.udp != nil {
-		if err = p.udp.Start(frontDoor{l, p.udp}); err != nil {
-			p.close()
+	if p.udp != nil && !p.udpServed {
+		p.udpServed = true
+		p.door.Store(new(p.udp))
+		if err = p.udp.Start(frontDoor{l}); err != nil {
+			p.close(false, true)
 		}
 	}
 	return err
@@ -130,23 +124,17 @@ func (p *port) stop(udpToo bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stopped = true
-	if p.closeTCP(); udpToo {
-		p.close()
-	}
+	p.close(true, udpToo)
 }
 
-func (p *port) close() {
-	p.closeTCP()
-	if p.udp != nil {
-		p.udp.Close()
+func (s *sockets) close(tcp, udp bool) {
+	if tcp && s.tcp != nil {
+		_ = s.tcp.Close() // it is open
+		s.tcp, s.tcpServed = nil, false
 	}
-	p.udp, p.serving = nil, false
-}
-
-func (p *port) closeTCP() {
-	if p.tcp != nil {
-		_ = p.tcp.Close() // it is open
-		p.tcp = nil
+	if udp && s.udp != nil {
+		s.udp.Close()
+		s.udp, s.udpServed = nil, false
 	}
 }
 

@@ -42,8 +42,8 @@ func (l *Listener) startRelay(clientConn *net.TCPConn, link forward.Link, from n
 		r.closed = true
 		return err
 	}
-	r.up = direction{src: client, dst: upstream, shaper: l.config.Up, counters: &l.counters.up, seed: g.Seed, endAt: notSet}
-	r.down = direction{src: upstream, dst: client, shaper: l.config.Down, counters: &l.counters.down, seed: ^g.Seed, endAt: notSet}
+	r.up = direction{src: client, dst: upstream, shaper: l.fixtures.Up, counters: &l.counters.up, seed: g.Seed, endAt: notSet}
+	r.down = direction{src: upstream, dst: client, shaper: l.fixtures.Down, counters: &l.counters.down, seed: ^g.Seed, endAt: notSet}
 	r.up.memory.Of, r.down.memory.Of = l.host.memory, l.host.memory
 	r.down.plain = link.Plain
 	if early := link.Early; len(early) > 0 {
@@ -150,7 +150,7 @@ func (r *relay) close(why ending) {
 }
 
 func (l *Listener) debug(what string, client netip.AddrPort, why ending) {
-	switch log := l.config.Log; {
+	switch log := l.fixtures.Log; {
 	case !log.Enabled(context.Background(), slog.LevelDebug):
 	case why == "":
 		log.Debug(what, "client", client)

@@ -17,9 +17,10 @@ const (
 // A reporter logs what a listener has lost, at a bounded pace and off the data
 // path. It ticks only while there is something to tell.
 type reporter struct {
-	listener *Listener
-	due      atomic.Bool
-	cause    atomic.Pointer[error] // the latest
+	listener  *Listener
+	due       atomic.Bool
+	cause     atomic.Pointer[error] // the latest
+	badHeader atomic.Pointer[error] // likewise
 
 	mu       sync.Mutex
 	timer    *time.Timer
@@ -55,7 +56,7 @@ func (r *reporter) report() {
 
 	warn := func(message string, attrs []slog.Attr) {
 		if len(attrs) > 0 {
-			r.listener.config.Log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
+			r.listener.fixtures.Log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 		}
 	}
 	subtract(now.Up.Drops[:], before.Up.Drops[:])
@@ -65,7 +66,11 @@ func (r *reporter) report() {
 	}
 	subtract(now.Refusals[:], before.Refusals[:])
 	now.Refusals[InOutage] = 0
-	warn("turned connections away", appendCount(Attrs(now.Refusals.All()), "overrun", now.Overrun-before.Overrun))
+	turned := appendCount(Attrs(now.Refusals.All()), "overrun", now.Overrun-before.Overrun)
+	if cause := r.badHeader.Swap(nil); cause != nil {
+		turned = append(turned, slog.Any("error", *cause))
+	}
+	warn("turned connections away", turned)
 	if cause := r.cause.Swap(nil); cause != nil {
 		warn("cannot relay", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
 	}

@@ -2,6 +2,7 @@ package listener
 
 import (
 	"container/list"
+	"time"
 
 	"github.com/weir/weir/shaper"
 )
@@ -61,9 +62,15 @@ func longestIdle(next func() *flow) *flow {
 	return nil
 }
 
-// spare returns a brief flow whose client has others, or nil. Ending it displaces
-// nobody, and DNS leaves plenty.
+// spentAfter is how long after its answer an exchange is taken to be over.
+const spentAfter = 2 * time.Second
+
+// spare returns a brief flow that is spent, or whose client has others, or nil.
+// Ending it displaces nobody, and DNS leaves plenty.
 func (r *room) spare() *flow {
+	if f := r.oldestBrief(); f != nil && f.answered.Load() && time.Since(f.used) >= spentAfter && !f.busy() {
+		return f
+	}
 	e := r.brief.Front()
 	for range min(r.brief.Len(), longestSearch) {
 		if f := flowAt(e); f.seat.tenant.seated > 1 && !f.busy() {

@@ -29,7 +29,7 @@ type Stats struct {
 	// TCP connections and UDP flows, since the start.
 	Opened  int64
 	Cut     int64 // open ones that a fault ended
-	Silent  int64 // opened, but asked a forward proxy for nothing
+	Silent  int64 // opened, but left before its turn, or asked a forward proxy for nothing
 	Failed  int64 // opened, but the upstream could not be reached
 	Evicted int64 // idle flows that gave way at a cap
 	Overrun int64 // connections reset for overrunning their queue
@@ -61,10 +61,17 @@ type traffic struct {
 	drops                                          [dropReasons]atomic.Int64
 }
 
+func (t *traffic) delivered(c *Course, bytes int) {
+	t.bytes.Add(int64(bytes))
+	for _, counter := range c.Counters {
+		counter.Add(int64(bytes))
+	}
+}
+
 // Stats returns the counters. They include all that l's shapers have counted.
 func (l *Listener) Stats() Stats {
 	c := &l.counters
-	up, down := l.config.Up.Stats(), l.config.Down.Stats()
+	up, down := l.fixtures.Up.Stats(), l.fixtures.Down.Stats()
 	stats := Stats{
 		Up: c.up.with(up), Down: c.down.with(down),
 		Opened: c.opened.Load(), Failed: c.failed.Load(), Evicted: c.evicted.Load(),
@@ -100,16 +107,16 @@ func (t *traffic) with(shaped shaper.Stats) Traffic {
 
 // Upstreams returns them in the order of the [Config]. A forward proxy has none.
 func (l *Listener) Upstreams() []UpstreamStats {
-	if l.forward != nil {
-		return nil
+	if config := l.config(); config.forward == nil {
+		return config.upstreams.stats()
 	}
-	return l.upstream.stats()
+	return nil
 }
 
 // Destinations returns the first 20 that a forward proxy has connected to.
 func (l *Listener) Destinations() []string {
-	if l.forward == nil {
-		return nil
+	if forward := l.forward.Load(); forward != nil {
+		return forward.Reached()
 	}
-	return l.forward.Reached()
+	return nil
 }

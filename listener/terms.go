@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/shaper"
@@ -40,6 +41,8 @@ func (t *Terms) party(id shaper.Client) shaper.Client {
 type Course struct {
 	Class  *shaper.Class // nil for the shaper's own settings
 	Faults fault.Settings
+	// Counters each get the bytes that are delivered.
+	Counters []*atomic.Int64
 }
 
 // resets reports whether the terms, or the lack of any, end a connection.
@@ -74,7 +77,7 @@ func (l *Listener) Refresh() {
 	arrivals := slices.Collect(maps.Keys(l.arrivals))
 	l.host.mu.Unlock()
 	for _, a := range arrivals {
-		if _, terms := l.config.Policy.Terms(a.caller); terms.resets() {
+		if _, terms := l.config().Policy.Terms(a.caller); terms.resets() {
 			a.cancel(errOutage)
 		}
 	}

@@ -8,10 +8,7 @@ import (
 )
 
 // frontDoor receives what clients send to a listener's UDP port.
-type frontDoor struct {
-	*Listener
-	socket sock.Packets
-}
+type frontDoor struct{ *Listener }
 
 func (d frontDoor) Receive(from sock.Peer, datagrams [][]byte) {
 	f := d.flowFor(from, len(datagrams))
@@ -34,8 +31,8 @@ func (l *Listener) flowFor(from sock.Peer, n int) *flow {
 	defer l.host.mu.Unlock()
 	f := l.flows[from]
 	if f != nil {
-		f.count(n)
-		f.replies += n * l.config.UDPReplies
+		f.use(f.answered.Load())
+		f.replies += n * l.config().UDPReplies
 	}
 	return f
 }
@@ -50,14 +47,15 @@ func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
 		return nil
 	}
 	l.debug("flow started", unmapped(from.Remote), "")
-	f := &flow{listener: l, peer: from, caller: g.Caller, seat: g.seat, door: d.socket, used: time.Now(), datagrams: n, replies: n * l.config.UDPReplies}
+	f := &flow{listener: l, peer: from, caller: g.Caller, seat: g.seat, began: time.Now(), used: time.Now()}
+	f.replies, f.counted = n*g.config.UDPReplies, g.config.UDPReplies > 0
 	open := func(s *shaper.Shaper, c *Course, w *wire, out outlet, counters *traffic, seed uint64) *shaper.Flow {
 		w.listener, w.counters, w.out, w.seed, w.memory.Of = l, counters, out, seed, l.host.memory
-		w.faults.Store(&c.Faults)
+		w.course.Store(c)
 		return s.OpenFlow(g.id, c.Class, w)
 	}
-	f.up = open(l.config.Up, &g.terms.Up, &f.upWire, toUpstream{f}, &l.counters.up, g.Seed)
-	f.down = open(l.config.Down, &g.terms.Down, &f.downWire, toClient{f}, &l.counters.down, ^g.Seed)
+	f.up = open(l.fixtures.Up, &g.terms.Up, &f.upWire, toUpstream{f}, &l.counters.up, g.Seed)
+	f.down = open(l.fixtures.Down, &g.terms.Down, &f.downWire, toClient{f}, &l.counters.down, ^g.Seed)
 
 	// The seat may go as soon as the flow is listed, and Close must still wait.
 	l.active.Add(1)
@@ -77,7 +75,7 @@ func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
 	if l.closed.Err() != nil { // too late for cutOff to have seen it
 		f.end()
 	} else {
-		u, _ := l.upstream.pickUDP(g.seat.tenant.id)
+		u, _ := l.config().upstreams.pickUDP(g.seat.tenant.id)
 		f.dial(u, g.wait)
 	}
 	return f
@@ -91,7 +89,8 @@ func (l *Listener) expireLater() {
 		return
 	}
 	// Flows that began close together end together, on one wake-up.
-	wait := l.flowIdle - time.Since(f.used) + min(l.flowIdle/16, 100*time.Millisecond)
+	idle := l.flowIdle()
+	wait := idle - time.Since(f.used) + min(idle/16, 100*time.Millisecond)
 	if l.expiry == nil {
 		l.expiry = time.AfterFunc(wait, l.expire)
 	} else {
@@ -104,7 +103,7 @@ func (l *Listener) expire() {
 	var expired []*flow
 	l.host.mu.Lock()
 	now := time.Now()
-	for f := l.room.oldest(); f != nil && now.Sub(f.used) >= l.flowIdle; f = l.room.oldest() {
+	for f := l.room.oldest(); f != nil && now.Sub(f.used) >= l.flowIdle(); f = l.room.oldest() {
 		if f.busy() {
 			f.touch()
 		} else {
@@ -123,13 +122,6 @@ func (l *Listener) offer(to *shaper.Flow, datagrams [][]byte) {
 	if to.Offer(datagrams...) > 0 {
 		l.reporter.notice(nil)
 	}
-}
-
-func (l *Listener) send(t *traffic, socket sock.Packets, to sock.Peer, datagrams [][]byte) {
-	sent := socket.Send(to, datagrams)
-	t.bytes.Add(int64(sent.Bytes))
-	t.datagrams.Add(int64(sent.Datagrams))
-	l.drop(t, Undeliverable, len(datagrams)-sent.Datagrams)
 }
 
 func (l *Listener) drop(t *traffic, why DropReason, n int) {

@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -30,7 +31,7 @@ type upstreams struct {
 	all       []*upstream
 	byAddress map[string]*upstream
 	ring      *ring.Ring
-	own       *sock.Binding
+	isOwn     func(netip.AddrPort) bool
 	dialer    net.Dialer
 }
 
@@ -39,6 +40,9 @@ type upstream struct {
 	literal  netip.AddrPort // the same, unless it needs a lookup
 	failures atomic.Int64
 	tcp, udp health
+
+	quietUntil atomic.Int64 // the instant before which it is not warned of again
+	warned     atomic.Bool
 }
 
 // A health is the instant until which an upstream rests, or zero if it works.
@@ -53,20 +57,34 @@ func (h *health) try(takes time.Duration) bool {
 	return until == 0 || int64(clock()) >= until && h.CompareAndSwap(until, int64(clock()+takes))
 }
 
-func (u *upstream) fail(h *health) {
+// upstreamFailed has u rest. On a ring it says so, at a bounded pace.
+func (l *Listener) upstreamFailed(u *upstream, h *health, err error) {
+	now := int64(clock())
 	u.failures.Add(1)
-	h.Store(int64(clock() + upstreamRest))
+	h.Store(now + int64(upstreamRest))
+	if quiet := u.quietUntil.Load(); len(l.config().upstreams.all) > 1 && now >= quiet && u.quietUntil.CompareAndSwap(quiet, now+int64(time.Minute)) {
+		u.warned.Store(true)
+		go l.fixtures.Log.Warn("an upstream has failed, and its clients move on", "upstream", u.address, "error", err) // a log may block
+	}
 }
 
-func newUpstreams(addresses []string, own netip.AddrPort, timeout time.Duration) *upstreams {
-	us := &upstreams{byAddress: make(map[string]*upstream), ring: ring.New(addresses), own: sock.NewBinding(own)}
+// newUpstreams keeps the health and the counts of those that old has, unless it is nil.
+func newUpstreams(old *upstreams, addresses []string, timeout time.Duration, isOwn func(netip.AddrPort) bool) *upstreams {
+	us := &upstreams{byAddress: make(map[string]*upstream), isOwn: isOwn}
+	old = cmp.Or(old, new(upstreams))
 	for _, address := range addresses {
-		u := &upstream{address: address}
-		u.literal, _ = netip.ParseAddrPort(address)
+		u := old.byAddress[address]
+		if u == nil {
+			u = &upstream{address: address}
+			u.literal, _ = netip.ParseAddrPort(address)
+		}
 		us.all, us.byAddress[address] = append(us.all, u), u
 	}
+	if us.ring = old.ring; !slices.Equal(us.all, old.all) {
+		us.ring = ring.New(addresses)
+	}
 	us.dialer = net.Dialer{Timeout: timeout, Control: func(_, resolved string, _ syscall.RawConn) error {
-		if to, err := netip.ParseAddrPort(resolved); err == nil && us.own.Receives(to) {
+		if to, err := netip.ParseAddrPort(resolved); err == nil && isOwn(to) {
 			return ErrLoop
 		}
 		return nil
@@ -89,17 +107,15 @@ func (us *upstreams) from(client shaper.Client) iter.Seq[*upstream] {
 }
 
 // dialTCP connects to the first of a client's upstreams that answers. Those that
-// rest come last, since one of them may be back. It tells failed of each that it
-// moves on from.
-func (us *upstreams) dialTCP(ctx context.Context, client shaper.Client, failed func(error)) (conn *net.TCPConn, err error) {
+// rest come last, since one of them may be back.
+func (l *Listener) dialTCP(ctx context.Context, us *upstreams, client shaper.Client) (conn *net.TCPConn, err error) {
 	done := func(u *upstream) bool {
-		if err != nil {
-			failed(err)
-		}
 		if conn, err = us.dialAddress(ctx, u.address); err == nil {
-			u.tcp.Store(0)
-		} else if ctx.Err() == nil {
-			u.fail(&u.tcp)
+			if u.tcp.Swap(0) != 0 && u.warned.Swap(false) {
+				l.fixtures.Log.Info("an upstream is back", "upstream", u.address)
+			}
+		} else if ctx.Err() == nil && !sock.IsShortage(err) {
+			l.upstreamFailed(u, &u.tcp, err)
 		}
 		return err == nil || ctx.Err() != nil
 	}

@@ -61,7 +61,7 @@ func (r *relay) review(now instant, active bool) (why ending, again instant) {
 	wait := min(look, limit-(now-w.progress))
 	if client.Fault() == sock.Aborted {
 		w.aborted = min(w.aborted, now)
-		wait = min(wait, r.listener.patience.clientAborted+2*r.up.faults.RoundTrip-(now-w.aborted))
+		wait = min(wait, r.listener.patience.clientAborted+2*r.up.course.Faults.RoundTrip-(now-w.aborted))
 	}
 	if wait <= 0 {
 		if why == cutByClose { // what was to arrive has not
@@ -77,7 +77,7 @@ func (r *relay) review(now instant, active bool) (why ending, again instant) {
 
 // idleLimit returns how long the relay may go without progress, or zero.
 func (r *relay) idleLimit() (time.Duration, ending) {
-	idle, patience := r.listener.config.IdleTimeout, &r.listener.patience
+	idle, patience := r.listener.config().IdleTimeout, &r.listener.patience
 	if idle == Never {
 		idle = 0
 	}

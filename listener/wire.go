@@ -29,7 +29,7 @@ type wire struct {
 	counters *traffic
 	out      outlet
 	seed     uint64
-	faults   atomic.Pointer[fault.Settings]
+	course   atomic.Pointer[Course]
 	held     atomic.Int64 // datagrams in the lines
 	memory   queue.Share
 
@@ -43,7 +43,7 @@ type wire struct {
 
 // Send takes datagrams from the shaper.
 func (w *wire) Send(datagrams [][]byte) {
-	n, faults := len(datagrams), w.faults.Load()
+	n, faults := len(datagrams), &w.course.Load().Faults
 	w.mu.Lock()
 	switch {
 	case w.closed:
@@ -103,6 +103,29 @@ func (w *wire) hold(line *queue.Line[*buffer.Buffer], datagram []byte, due insta
 func (w *wire) count(n int) {
 	w.held.Add(int64(n))
 	w.counters.delayed.Add(int64(n))
+}
+
+// follow puts a new course in force.
+func (w *wire) follow(course *Course) {
+	before := w.course.Swap(course)
+	if !course.Faults.Hastens(&before.Faults) {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	latest := clock() + course.Faults.LongestDelay()
+	w.inOrder.Hasten(int64(latest))
+	if w.reordered.Hasten(int64(latest)); w.sooner().Len() > 0 {
+		w.alarm.Within(latest - clock())
+	}
+}
+
+// transmit writes to the socket at the wire's end.
+func (w *wire) transmit(socket sock.Packets, to sock.Peer, datagrams [][]byte) {
+	sent := socket.Send(to, datagrams)
+	w.counters.delivered(w.course.Load(), sent.Bytes)
+	w.counters.datagrams.Add(int64(sent.Datagrams))
+	w.listener.drop(w.counters, Undeliverable, len(datagrams)-sent.Datagrams)
 }
 
 // Wake sends what has become due.

@@ -2,30 +2,60 @@ package proxy
 
 import (
 	"log/slog"
+	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/shaper"
 )
 
-// A link is a running [config.Link].
+// A link is a running [config.Link]. Its buckets and its clock outlive each change.
 type link struct {
 	up, down *shaper.Link
-	schedule schedule
+	log      *slog.Logger
+	began    atomic.Pointer[time.Time]
+	schedule atomic.Pointer[schedule]
+
+	config *config.Link // guarded by the server's lock; nil before the first update
 }
 
-// newLink returns a link whose schedule the caller must stop.
-func newLink(c config.Link, scheduler *shaper.Scheduler, zone *time.Location, log *slog.Logger) *link {
-	l := &link{up: scheduler.NewLink(shaper.LinkSettings{}), down: scheduler.NewLink(shaper.LinkSettings{})}
-	l.schedule = schedule{rules: c.Rules, zone: zone, log: log, changed: func(due []bool) {
-		up, down := l.schedule.resolve(c.Up, c.Down, l.schedule.forAll(due))
-		l.up.Set(up.LinkLimits())
-		l.down.Set(down.LinkLimits())
-	}}
-	log.Info("sharing", "up", config.FormatLimits(c.Up), "down", config.FormatLimits(c.Down), "rules", len(c.Rules))
-	l.schedule.review()
+// newLink returns a link that the caller must update, and stop.
+func (s *Server) newLink(c *config.Link) *link {
+	l := &link{up: s.scheduler.NewLink(shaper.LinkSettings{}), down: s.scheduler.NewLink(shaper.LinkSettings{}), log: s.log.With("link", c.Name)}
+	l.log.Info("sharing", "up", config.FormatLimits(c.Up), "down", config.FormatLimits(c.Down), "rules", len(c.Rules))
 	return l
 }
+
+// update puts c in force, which it keeps.
+func (l *link) update(c *config.Link, zone *time.Location) {
+	old := l.schedule.Load()
+	if old != nil {
+		if old.zone.String() == zone.String() && reflect.DeepEqual(l.config, c) {
+			return
+		}
+		old.stop()
+	}
+	s := &schedule{timing: timing{zone, l.log, &l.began}, rules: c.Rules}
+	s.changed = func(due []bool) {
+		up, down := s.resolve(c.Up, c.Down, s.forAll(due))
+		l.up.Set(up.LinkLimits())
+		l.down.Set(down.LinkLimits())
+	}
+	l.config = c
+	l.schedule.Store(s)
+	s.start(old != nil)
+}
+
+// lifts reports whether c leaves a direction without the limit that it had.
+func (l *link) lifts(c *config.Link) bool {
+	lifted := func(before, after config.Shaping) bool {
+		return before.LinkLimits().Limit().Rate > 0 && after.LinkLimits().Limit().Rate == 0
+	}
+	return l.config != nil && (lifted(l.config.Up, c.Up) || lifted(l.config.Down, c.Down))
+}
+
+func (l *link) stop() { l.schedule.Load().stop() }
 
 func (l *link) direction(d config.Direction) *shaper.Link {
 	if d == config.Up {
@@ -35,4 +65,4 @@ func (l *link) direction(d config.Direction) *shaper.Link {
 }
 
 // begin is told of traffic on any of its proxies.
-func (l *link) begin() { l.schedule.begin() }
+func (l *link) begin() { l.schedule.Load().begin() }

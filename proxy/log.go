@@ -9,22 +9,46 @@ import (
 	"github.com/weir/weir/listener"
 )
 
-func (p *proxy) logStart() {
+func (p *proxy) logSettings(message string) {
 	address := p.listener.Addr().String()
 	log := p.log
 	if p.config.Link != "" {
 		log = log.With("link", p.config.Link, "weight", max(1, p.config.Weight))
 	}
-	log.Info("listening",
+	log.Info(message,
 		"protocol", p.config.Protocol.String(),
 		"listen", address,
 		"upstream", strings.Join(p.config.Upstreams(), ","),
 		"up", config.FormatLimits(p.config.Up),
 		"down", config.FormatLimits(p.config.Down),
 		"round_trip", (p.config.Up.Delay + p.config.Down.Delay).String(),
-		"rules", len(p.config.Rules),
+		"rules", len(p.base.Rules),
 		"seed", p.seed,
 		"reachable_from", config.Reach(address))
+}
+
+// describeProxy returns text that differs if the settings of two proxies do.
+func describeProxy(p *config.Proxy) string {
+	return (&config.Config{Proxies: []config.Proxy{*p}}).Describe()
+}
+
+func (s *Server) logOverrides(message string, overrides config.Overrides) {
+	told := make(map[config.Target]bool)
+	for _, o := range overrides {
+		if !told[o.Target] {
+			told[o.Target] = true
+			s.log.Info(message, "target", o.Target.String(), "was", describe(overrides, o.Target))
+		}
+	}
+}
+
+// describe lists the overrides of a target.
+func describe(overrides config.Overrides, t config.Target) string {
+	var words []string
+	for _, o := range overrides.Of(t) {
+		words = append(words, o.Key()+"="+o.Value())
+	}
+	return strings.Join(words, " ")
 }
 
 func (p *proxy) logEnd() {

@@ -3,14 +3,12 @@ package proxy
 import (
 	"cmp"
 	"encoding/binary"
-	"log/slog"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/cidr"
@@ -28,6 +26,7 @@ type policy struct {
 	schedule    schedule
 	config      *config.Proxy
 	link        *link // or nil
+	bytes       ruleBytes
 	allow, deny cidr.Table[struct{}]
 	from        cidr.Table[int] // rules, by index
 
@@ -44,11 +43,11 @@ type outcome struct {
 	group string
 }
 
-// newPolicy returns a policy, whose schedule the caller must review and stop.
+// newPolicy returns a policy, whose schedule the caller must start and stop.
 // changed puts new limits for the whole proxy in force, and has every caller ask again.
-func newPolicy(c *config.Proxy, on *link, zone *time.Location, log *slog.Logger, changed func(up, down shaper.Settings)) *policy {
-	p := &policy{config: c, link: on}
-	p.schedule = schedule{rules: c.Rules, zone: zone, log: log, changed: func(due []bool) { changed(p.follow(due)) }}
+func newPolicy(c *config.Proxy, on *link, bytes ruleBytes, t timing, changed func(up, down shaper.Settings)) *policy {
+	p := &policy{config: c, link: on, bytes: bytes}
+	p.schedule = schedule{rules: c.Rules, timing: t, changed: func(due []bool) { changed(p.follow(due)) }}
 	p.allow.Add(struct{}{}, c.Allow...)
 	p.deny.Add(struct{}{}, c.Deny...)
 	for i := range c.Rules {
@@ -146,6 +145,9 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 		}
 		if r.Together {
 			o.terms.Party = join(o.terms.Party, label)
+		}
+		if bytes := p.bytes[r.Name]; bytes != nil {
+			o.terms.Up.Counters, o.terms.Down.Counters = append(o.terms.Up.Counters, &bytes[0]), append(o.terms.Down.Counters, &bytes[1])
 		}
 		o.terms.MaxConnections = cmp.Or(r.MaxClientConnections, o.terms.MaxConnections)
 	}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,8 +27,8 @@ func startPolicy(t testing.TB, c config.Proxy, changed func(up, down shaper.Sett
 		}
 	}
 	zone, _ := time.LoadLocation("America/New_York")
-	p := newPolicy(&c, nil, zone, slog.New(slog.DiscardHandler), changed)
-	p.schedule.review()
+	p := newPolicy(&c, nil, nil, timing{zone, slog.New(slog.DiscardHandler), new(atomic.Pointer[time.Time])}, changed)
+	p.schedule.start(false)
 	t.Cleanup(p.schedule.stop)
 	return p
 }

@@ -81,8 +81,8 @@ func TestStartBindsAllOrNothing(t *testing.T) {
 	if !errors.As(err, new(*net.OpError)) || descriptors() != before {
 		t.Errorf("got %v, and %d descriptors for %d", err, descriptors(), before)
 	}
-	if _, err := proxy.Start(config.Config{}, proxy.Options{}); !errors.As(err, new(config.Errors)) {
-		t.Errorf("without a proxy, got %v", err)
+	if _, err := proxy.Start(config.Config{Proxies: make([]config.Proxy, 1)}, proxy.Options{}); !errors.As(err, new(config.Errors)) {
+		t.Errorf("with an empty proxy, got %v", err)
 	}
 }
 

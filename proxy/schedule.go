@@ -16,21 +16,41 @@ import (
 const longestSleep = time.Minute
 
 // A schedule follows the conditions on time of a proxy's or a link's rules. Its
-// owner must review it before use, and stop it.
+// owner must start it before use, and stop it.
 type schedule struct {
+	timing
 	rules []config.Rule
-	zone  *time.Location
-	log   *slog.Logger
 	// changed is told which rules are due. The changing lock keeps its calls in order.
 	changed  func(due []bool)
 	changing sync.Mutex
 
-	began atomic.Pointer[time.Time] // the first traffic
+	counting atomic.Bool // it knows that the clock has begun
 
 	mu      sync.Mutex
 	timer   *time.Timer
 	stopped bool
 	due     []bool
+}
+
+// timing is what a schedule has in common with those before and after it.
+type timing struct {
+	zone  *time.Location
+	log   *slog.Logger
+	began *atomic.Pointer[time.Time] // the first traffic
+}
+
+// start puts the rules that are due in force. Unless the schedule follows another,
+// it tells of those with hours.
+func (s *schedule) start(follows bool) {
+	if s.review(); !follows {
+		s.logChanges(time.Now(), nil, s.dueNow())
+	}
+}
+
+func (s *schedule) dueNow() []bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.due
 }
 
 // review works out which rules are due, puts any change in force, and sets the
@@ -45,17 +65,20 @@ func (s *schedule) review() {
 	same := s.stopped || before != nil && slices.Equal(due, before)
 	s.due = due
 	s.mu.Unlock()
-	if !same {
-		s.changed(due)
+	if same {
+		return
+	}
+	if s.changed(due); before != nil {
 		s.logChanges(now, before, due)
 	}
 }
 
 // begin starts the clock of after, for and every, unless it is running.
 func (s *schedule) begin() {
-	if s.began.Load() != nil || !s.began.CompareAndSwap(nil, new(time.Now())) {
+	if s.counting.Load() || s.counting.Swap(true) {
 		return
 	}
+	s.began.CompareAndSwap(nil, new(time.Now()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.plan(time.Now()); s.timer != nil {

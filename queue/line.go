@@ -23,6 +23,13 @@ func (l *Line[T]) Push(item T, due int64) {
 	l.fifo.Push(timed[T]{item, due})
 }
 
+// Hasten makes every item due by latest.
+func (l *Line[T]) Hasten(latest int64) {
+	for i := l.Len() - 1; i >= 0 && l.fifo.at(i).due > latest; i-- {
+		l.fifo.at(i).due = latest
+	}
+}
+
 // Due returns when the first item leaves, or [math.MaxInt64] if there is none.
 func (l *Line[T]) Due() int64 {
 	if l.Len() == 0 {

@@ -5,18 +5,24 @@ import "sync/atomic"
 // Memory bounds the bytes that many queues hold together. It is safe for
 // concurrent use.
 type Memory struct {
-	limit int64
-	used  atomic.Int64
+	limit, used atomic.Int64
 }
 
 // NewMemory returns a Memory that grants up to limit bytes at a time.
-func NewMemory(limit int64) *Memory { return &Memory{limit: limit} }
+func NewMemory(limit int64) *Memory {
+	m := new(Memory)
+	m.SetLimit(limit)
+	return m
+}
+
+// SetLimit holds for later reservations.
+func (m *Memory) SetLimit(limit int64) { m.limit.Store(limit) }
 
 // Reserve takes n bytes and reports true, or takes nothing.
 func (m *Memory) Reserve(n int) bool {
 	for {
 		used := m.used.Load()
-		if int64(n) > m.limit-used {
+		if int64(n) > m.limit.Load()-used {
 			return false
 		}
 		if m.used.CompareAndSwap(used, used+int64(n)) {
@@ -42,8 +48,9 @@ type Share struct {
 
 // Reserve takes n bytes and reports true, or takes nothing.
 func (s *Share) Reserve(n int) bool {
-	left := float64(s.Of.limit - s.Of.Used())
-	if float64(s.held.Load()) >= left*left/float64(s.Of.limit) || !s.Of.Reserve(n) {
+	limit := float64(s.Of.limit.Load())
+	left := limit - float64(s.Of.Used())
+	if float64(s.held.Load()) >= left*left/limit || !s.Of.Reserve(n) {
 		return false
 	}
 	s.held.Add(int64(n))

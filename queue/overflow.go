@@ -52,7 +52,7 @@ func (q *Queue[O, T]) placeInHolders() {
 	case q.load == Load{}:
 		holders.Remove(&q.holder)
 	case rules.Sharing == Fair:
-		holders.Put(&q.holder, -q.length(rules.PacketLength))
+		holders.Put(&q.holder, -q.length(rules))
 	case q.entries.Len() > 0:
 		holders.Put(&q.holder, q.entries.Oldest().Order)
 	default:
@@ -62,10 +62,11 @@ func (q *Queue[O, T]) placeInHolders() {
 
 // length ranks q among its siblings. One packet of its mean size hardly counts,
 // or a light flow of large packets would be the longest with a single one.
-func (q *Queue[O, T]) length(perPacket int) int64 {
-	length := int64(q.load.Bytes) + int64(q.load.Packets)*int64(perPacket)
+func (q *Queue[O, T]) length(siblings *Rules) int64 {
+	length := int64(q.load.Bytes) + int64(q.load.Packets)*int64(siblings.PacketLength)
 	if q.load.Packets > 0 {
 		length -= length / int64(q.load.Packets) * 63 / 64
 	}
-	return length
+	const fine = 1 << 10 // so that dividing keeps the order
+	return (length - int64(q.rules.Reserve*siblings.ReserveScale)) * fine / int64(q.weight())
 }

@@ -57,6 +57,7 @@ type Queue[O, T any] struct {
 	holder  minheap.Slot[*Queue[O, T]]            // this queue in its parent's holders
 
 	served int64 // the service that this queue has had for its weight, on its parent's clock
+	owed   int64 // how far that was behind after its last turn, which stepping out does not forfeit
 	rest   int   // of the division by its weight
 	clock  int64 // the service that a child which always waited would have had
 }

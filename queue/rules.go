@@ -47,6 +47,9 @@ type Rules struct {
 
 	// Weight is the queue's share among its siblings under [Fair]. Zero is 1.
 	Weight int
+	// Reserve times the parent's ReserveScale is the part of a queue's length that
+	// does not count when the longest is chosen. The rest is divided by its weight.
+	Reserve, ReserveScale float64
 }
 
 // A Lane is a kind of entry that can be paused apart from the other.

@@ -67,13 +67,11 @@ func (q *Queue[O, T]) Served(cost int, top *Queue[O, T]) {
 		if first := p.first(AllLanes); first != nil && !first.Value.promoted {
 			p.clock = max(p.clock, first.Value.served)
 		}
+		q.owed = p.clock - q.served
 	}
 }
 
 func (q *Queue[O, T]) weight() int { return max(1, q.rules.Weight) }
-
-// leastSlack is a full packet, by which a rival gets ahead in a single turn.
-const leastSlack = 1500
 
 // join limits what q can catch up on, if it has been out of the turns.
 func (q *Queue[O, T]) join() {
@@ -81,11 +79,8 @@ func (q *Queue[O, T]) join() {
 		return
 	}
 	p := q.parent
-	slack := p.slack()
-	if rivals := p.turns[Streams].Len() + p.turns[Datagrams].Len() + 1; slack > 0 {
-		slack = max(slack/(rivals*q.weight()), leastSlack)
-	}
-	q.served = max(q.served, p.clock-int64(slack))
+	rivals := p.turns[Streams].Len() + p.turns[Datagrams].Len() + 1
+	q.served = max(q.served, p.clock-max(q.owed, int64(p.slack()/(rivals*q.weight()))))
 }
 
 func (q *Queue[O, T]) slack() int {

@@ -82,6 +82,7 @@ type client struct {
 	flows   int
 	absence *list.Element // in Shaper.absent, while flows is zero
 	since   time.Time     // when its last flow closed
+	recent  lastSecond    // of its bytes
 }
 
 // A leaf is what streams and datagram flows have in common.

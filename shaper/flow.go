@@ -99,6 +99,15 @@ func (f *Flow) offer(now time.Time, data []byte) {
 	queued.data = queued.copy.Bytes
 }
 
+// Hold keeps the flow's datagrams in the queue, or with false lets them go again.
+func (f *Flow) Hold(held bool) {
+	now := f.sched.lock()
+	defer f.sched.unlock(now)
+	f.held = held
+	f.repause()
+	f.root().serve(now)
+}
+
 // Busy reports whether the flow holds datagrams that its sink has not yet been
 // given.
 func (f *Flow) Busy() bool {
@@ -174,7 +183,11 @@ func (f *Flow) grant(int) {
 	f.makeDue(it)
 }
 
-func (f *Flow) shed() { f.discard(f.queue.Drop().Item, &f.shaper.stats.Overflowed) }
+func (f *Flow) shed() {
+	if f.discard(f.queue.Drop().Item, &f.shaper.stats.Overflowed); f.shaper.member.link != nil {
+		f.shaper.member.link.tally.usage.Overflowed++
+	}
+}
 
 func (f *Flow) deliver() {
 	f.sending.Lock()

@@ -26,6 +26,7 @@ type Link struct {
 	node
 	// ahead are the members that have had their guarantee, by when it is due again.
 	ahead minheap.Heap[*membership]
+	tally tally
 }
 
 // NewLink returns a link with a scheduler of its own.
@@ -45,7 +46,11 @@ func (l *Link) Set(settings LinkSettings) {
 	now := l.sched.lock()
 	defer l.sched.unlock(now)
 	limit := settings.Limit()
-	l.set(now, &level{Limit: limit, rules: queue.Rules{Bound: limit.Queue, Slack: during(slack, float64(limit.Rate))}})
+	rules := queue.Rules{Bound: limit.Queue, Slack: during(slack, float64(limit.Rate))}
+	if limit.Rate > 0 { // a guarantee reserves as much of the queue as of the rate
+		rules.ReserveScale = min(float64(limit.Queue.Bytes), float64(limit.Queue.Packets)*quantum) / float64(limit.Rate)
+	}
+	l.set(now, &level{Limit: limit, rules: rules})
 	l.serve(now)
 	l.trim()
 }
@@ -68,6 +73,7 @@ type membership struct {
 	// due is when the bytes that it has had on its guarantee were due, since the
 	// scheduler's epoch. While that is past, it is promoted.
 	due  time.Duration
+	owed time.Duration // how far that was behind after its last turn
 	slot minheap.Slot[*membership]
 }
 
@@ -103,16 +109,8 @@ func (m *membership) set(now time.Time, link *Link, guarantee Rate) {
 func (m *membership) arrive(now time.Time) {
 	if m.guarantee > 0 && m.link != nil {
 		if m.link.promote(now); m.root.queue.Len() == 0 {
-			m.forgo(now, slack)
+			m.due = max(m.due, now.Sub(m.root.sched.epoch)-max(slack, m.owed))
 		}
-	}
-}
-
-// forgo gives up what has been due for longer than lag, and than others'
-// datagrams take on a slow link.
-func (m *membership) forgo(now time.Time, lag time.Duration) {
-	if g := m.link.bytes; g != nil {
-		m.due = max(m.due, now.Sub(m.root.sched.epoch)-lag-g.timeFor(2*quantum))
 	}
 }
 
@@ -127,9 +125,11 @@ func (m *membership) charge(now time.Time, size int) {
 		m.root.queue.Served(size, &l.queue)
 		return
 	}
-	m.forgo(now, maxRepaid)
+	// While it waits it may fall behind by a late timer, and by others' datagrams.
+	elapsed := now.Sub(l.sched.epoch)
+	m.due = max(m.due, elapsed-maxRepaid-l.bytes.timeFor(MaxDatagram))
 	m.due += time.Duration(min(float64(size)/float64(m.guarantee), 1e6) * float64(time.Second))
-	if m.due <= now.Sub(l.sched.epoch) {
+	if m.owed = elapsed - m.due; m.owed >= 0 {
 		m.root.queue.Promote(int64(m.due))
 	} else {
 		m.root.queue.Demote()

@@ -155,3 +155,30 @@ func TestStrangersShareOneAllowanceUntilTheyComeAgain(t *testing.T) {
 	near(t, "two strangers at first", a.sent.between(0, time.Second)+b.sent.between(0, time.Second), 100_000, 0.05)
 	near(t, "one of them later", a.sent.rate(1100*ms), 100*KB, 0.01)
 }
+
+func TestABurstyMemberKeepsItsShareOfTheQueue(t *testing.T) {
+	for _, settings := range []Settings{{Guarantee: 8 * Mbit}, {Weight: 20}} {
+		s, link := newLink(10 * Mbit)
+		video := s.onLink(link, settings, func() {
+			d := s.sender(0)
+			s.every(100*ms, 5*time.Second, func() { d.offer(75, 1000) })
+		})
+		for range 2 {
+			s.onLink(link, Settings{}, func() { s.sender(0).flood(2000, 1000, 5*time.Second) })
+		}
+		if s.run(6 * time.Second); video.Stats().Overflowed > 0 {
+			t.Errorf("under %+v, it had %+v", settings, video.Stats())
+		}
+	}
+}
+
+func TestLargeDatagramsTakeNoMoreThanTheirShare(t *testing.T) {
+	for want, settings := range map[Rate]Settings{7500 * Kbit: {Weight: 3}, 9500 * Kbit: {Guarantee: 9 * Mbit}} {
+		s, link := newLink(10 * Mbit)
+		var stream *writer
+		s.onLink(link, settings, func() { stream = s.writer(0).send(endless) })
+		s.onLink(link, Settings{}, func() { s.sender(0).flood(30, 60_000, time.Minute) })
+		s.run(time.Minute)
+		near(t, "the stream", stream.sent.rate(time.Second), want, 0.005)
+	}
+}

@@ -14,6 +14,9 @@ type item struct {
 	size int
 	data []byte
 	copy *buffer.Buffer // owns data, unless that is still the caller's
+
+	since time.Duration // when it was queued, from the scheduler's epoch
+	again bool          // it is the rest of a claim, within one turn
 }
 
 // A node is a link, a shaper, a client or a flow in the tree. The scheduler's lock
@@ -26,7 +29,7 @@ type node struct {
 	bytes, packets *gate
 	flow           flow  // of a leaf
 	link           *Link // of a link
-	paused         bool
+	paused, held   bool  // by its settings, and by its user
 }
 
 // A flow is what the scheduler needs of a leaf.
@@ -90,7 +93,7 @@ func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond
 // repause makes the queue follow the gates.
 func (n *node) repause() {
 	var lanes queue.Lanes
-	if n.paused {
+	if n.paused || n.held {
 		lanes = queue.AllLanes
 	}
 	for _, g := range [...]*gate{n.bytes, n.packets} {

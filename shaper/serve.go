@@ -13,7 +13,7 @@ import (
 // datagram is paid for whole or not at all.
 func (l *leaf) pass(now time.Time, size int) (paid int, ok bool) {
 	lane := l.queue.Lane()
-	paid, ok = size, !l.paused
+	paid, ok = size, !l.paused && !l.held
 	l.shaper.member.arrive(now)
 	// The loop has no early end, because looking at a bucket that leaves
 	// idleness is what trims it.
@@ -33,11 +33,13 @@ func (l *leaf) pass(now time.Time, size int) (paid int, ok bool) {
 		return 0, false
 	}
 	l.charge(now, paid)
+	l.countWait(now, never)
 	return paid, true
 }
 
 // charge takes the price of size bytes at every level above a leaf.
 func (l *leaf) charge(now time.Time, size int) {
+	l.countBytes(now, size)
 	cost, metered := size, false
 	var byteRate, packetRate float64
 	for g := range l.gates() {
@@ -67,6 +69,7 @@ func (l *leaf) charge(now time.Time, size int) {
 // enqueue adds an item to a leaf, serves what may go, and drops what does not
 // fit.
 func (n *node) enqueue(now time.Time, it item, load queue.Load) {
+	it.since = now.Sub(n.sched.epoch)
 	n.push(it, load)
 	if n.queue.Len() == 1 {
 		// A gate was shut for what was next then. This item may be next now,
@@ -135,5 +138,8 @@ func (l *leaf) takeTurn(now time.Time) {
 		}
 	}
 	l.charge(now, paid)
+	if it := l.queue.Oldest(); !it.again {
+		l.countWait(now, it.since)
+	}
 	l.flow.grant(paid)
 }

@@ -44,6 +44,7 @@ type Shaper struct {
 	door    door.Keeper
 	leaves  list.List // of *leaf
 	stats   Stats
+	tally   tally
 }
 
 // A level is what the nodes at one depth of the tree have in common.
@@ -94,7 +95,9 @@ func (s *Shaper) Set(settings Settings) {
 	sched := s.root.sched
 	now := sched.lock()
 	defer sched.unlock(now)
-
+	if s.class != nil && settings == s.settings {
+		return
+	}
 	s.settings, s.class = settings, NewClass(settings)
 	s.member.set(now, settings.Link, settings.Guarantee)
 	s.root.set(now, &s.class.total)
@@ -171,7 +174,7 @@ func NewClass(s Settings) *Class {
 	}
 	c := &Class{total: next(limits.Total), client: next(limits.Client), connection: next(limits.Connection)}
 	c.connection.paused = s.Paused
-	c.total.rules.Weight = s.Weight
+	c.total.rules.Weight, c.total.rules.Reserve = s.Weight, float64(s.Guarantee)
 	c.resets, c.limited = s.Overflow == Reset, !math.IsInf(narrowest, 1)
 	return c
 }

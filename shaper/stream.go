@@ -141,7 +141,7 @@ func (s *Stream) grant(n int) {
 	s.granted += n
 	// The rest goes to the back, for more turns while the tokens last.
 	if rest := s.queue.Pop().Item.size - n; rest > 0 {
-		s.push(item{size: rest}, s.load(rest))
+		s.push(item{size: rest, again: true}, s.load(rest))
 	} else {
 		s.sched.claims--
 	}

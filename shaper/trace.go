@@ -44,7 +44,16 @@ type playback struct {
 	start time.Time
 }
 
-func (p *playback) plays(t *Trace) bool { return p == nil && t == nil || p != nil && p.Trace == t }
+// plays reports whether t is what p plays, even if it was read anew.
+func (p *playback) plays(t *Trace) bool {
+	if p == nil || t == nil {
+		return p == nil && t == nil
+	}
+	if p.Trace != t && slices.Equal(p.chances, t.chances) {
+		p.Trace = t
+	}
+	return p.Trace == t
+}
 
 func (p *playback) begin(now time.Time) {
 	if p != nil && p.start.IsZero() {

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/child"
 	"github.com/weir/weir/listener"
 )
@@ -34,28 +35,27 @@ Examples:
    weir exec --profile 3g --loss 2% --rule 'after=10s for=5s state=stall' -- git clone https://example.com/repo
    weir exec --listen 5433 --upstream localhost:5432 --delay 50ms -- psql -h 127.0.0.1 -p 5433`,
 		Flags: slices.Concat(
-			[]cli.Flag{configFlag(), &cli.BoolFlag{Name: "allow-unused", Usage: "succeed even if nothing came through weir"}},
+			[]cli.Flag{configFlag(), adminFlag(), &cli.BoolFlag{Name: "allow-unused", Usage: "succeed even if nothing came through weir"}},
 			keyFlags(), processFlags("warn")),
 		Action: func(c *cli.Context) error {
 			if !c.Args().Present() {
 				return usagef("give the command to run, after --; see %s --help", c.Command.HelpName)
 			}
-			cfg, err := readConfig(c, map[string]string{"listen": "0", "upstream": listener.Forward})
+			service, err := startService(c, func() (config.Config, error) {
+				return readConfig(c, map[string]string{"listen": "0", "upstream": listener.Forward})
+			})
 			if err != nil {
 				return err
 			}
-			options, err := loadOptions(c)
-			if err != nil {
-				return err
-			}
-			code, err := child.Command{
-				Args: c.Args().Slice(), Config: cfg, Options: options, Report: c.App.ErrWriter,
+			defer service.Close()
+			code := child.Command{
+				Args: c.Args().Slice(), Server: service.Server, Report: c.App.ErrWriter,
 				AllowUnused: c.Bool("allow-unused"), Interactive: term.IsTerminal(int(os.Stdin.Fd())),
 			}.Run(c.Context)
-			if err == nil && code != 0 {
+			if code != 0 {
 				return status(code)
 			}
-			return err
+			return nil
 		},
 	}
 }

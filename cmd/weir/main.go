@@ -56,9 +56,13 @@ func newApp() *cli.App {
    weir run --listen 8080 --upstream app.internal:80 --rate 10mbit
    weir exec --profile 3g -- curl https://example.com
    weir check --config weir.toml
-   weir run --config weir.toml`,
-		Version:                   version(),
-		Commands:                  []*cli.Command{runCommand(), execCommand(), checkCommand(), demoCommand(), profilesCommand(), completionCommand()},
+   weir run --config weir.toml --admin 9347
+   weir status`,
+		Version: version(),
+		Commands: []*cli.Command{
+			runCommand(), execCommand(), checkCommand(), statusCommand(), setCommand(), unsetCommand(), reloadCommand(),
+			demoCommand(), profilesCommand(), completionCommand(),
+		},
 		DisableSliceFlagSeparator: true, // a rule may have commas
 		EnableBashCompletion:      true,
 		BashComplete:              completeWords,

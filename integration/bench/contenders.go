@@ -30,6 +30,7 @@ type work struct {
 	queue  time.Duration // for datagrams; without one they are not expected to be shaped
 
 	listen, upstream string
+	admin            string // weir's
 }
 
 // buffer returns the size that suits a peer: large ones cost memory and
@@ -96,6 +97,9 @@ func launchWeir(c contender, w work) (*process.Process, error) {
 	text += fmt.Sprintf("delay = %q\n", w.delay)
 	if w.queue > 0 {
 		text += fmt.Sprintf("queue = %q\n", w.queue)
+	}
+	if w.admin != "" {
+		text += fmt.Sprintf("[admin]\nlisten = %q\n", w.admin)
 	}
 	return c.runWith(text, "run", "--config")
 }

@@ -22,6 +22,10 @@ var trials = []trial{
 	{fairness, []row{{"Two clients with 20 and 1 connections on one limit, Jain's index", "%.4f", atLeast(0.99)}}},
 	{linkShares, []row{{"Three proxies on a link, with weights and a guarantee: worst error of a share", "%.2f%%", atMost(2, "%")}}},
 	{smallRequests, []row{{"Small request beside 8 downloads on 10 Mbit/s, p99", "%.2f ms", atMost(5, " ms")}}},
+	{liveChanges, []row{
+		{"A change through the API beside 1000 stuck connections, p95", "%.1f ms", atMost(10, " ms")},
+		{"…and until an open connection follows it, worst", "%.1f ms", atMost(50, " ms")},
+	}},
 	{hiddenUpload, []row{{"Upload hidden in buffers at 1 Mbit/s", "%.2f MB", belowBest(0.33)}}},
 	{excessDelay, []row{{"Delay of 10 ms each way: excess round trip, median", "%.2f ms", belowBest(0.5)}}},
 	{longFatLink, []row{

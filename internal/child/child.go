@@ -30,25 +30,22 @@ const (
 
 // A Command is a program, and the proxies that run while it does.
 type Command struct {
-	Args    []string
-	Config  config.Config
-	Options proxy.Options
-	Report  io.Writer // gets what went through
+	Args   []string
+	Server *proxy.Server
+	Report io.Writer // gets what went through
 
 	AllowUnused bool
 	// Interactive says that a terminal sends its signals to the program too, so
 	// that passing them on would double them.
 	Interactive bool
+
+	config config.Config
 }
 
-// Run returns the exit status for weir. The error is a failure to start the proxies.
-func (c Command) Run(ctx context.Context) (int, error) {
-	server, err := proxy.Start(c.Config, c.Options)
-	if err != nil {
-		return 0, err
-	}
-	defer server.Close()
-
+// Run returns the exit status for weir. It shuts the server down.
+func (c Command) Run(ctx context.Context) int {
+	server := c.Server
+	c.config = server.Config()
 	signals := make(chan os.Signal, 8)
 	for _, s := range passedOn {
 		if !signal.Ignored(s) { // as under nohup, which then holds for the program too
@@ -62,14 +59,16 @@ func (c Command) Run(ctx context.Context) (int, error) {
 	if err := cmd.Start(); err != nil {
 		fmt.Fprintln(c.Report, "weir:", err)
 		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-			return notFound, nil
+			return notFound
 		}
-		return notExecutable, nil
+		return notExecutable
 	}
 	status := c.wait(cmd, signals)
 
+	c.config = server.Config() // it may have been reloaded
+
 	// What the program sent last may still be on its way.
-	drain, endNow := context.WithTimeout(ctx, c.Config.Drain)
+	drain, endNow := context.WithTimeout(ctx, c.config.DrainTime())
 	defer endNow()
 	go func() {
 		select {
@@ -79,7 +78,7 @@ func (c Command) Run(ctx context.Context) (int, error) {
 		}
 	}()
 	defer time.AfterFunc(2*time.Second, func() {
-		fmt.Fprintf(c.Report, "weir: waiting up to %s for open connections; --drain 0 would not\n", c.Config.Drain)
+		fmt.Fprintf(c.Report, "weir: waiting up to %s for open connections; --drain 0 would not\n", c.config.DrainTime())
 	}).Stop()
 	if server.Shutdown(drain) != nil {
 		fmt.Fprintln(c.Report, "weir: the connections that were still open have been reset")
@@ -89,7 +88,7 @@ func (c Command) Run(ctx context.Context) (int, error) {
 		fmt.Fprint(c.Report, c.whyUnused(server))
 		status = max(status, unused)
 	}
-	return status, nil
+	return status
 }
 
 func (c Command) wait(cmd *exec.Cmd, signals <-chan os.Signal) int {
@@ -115,14 +114,14 @@ func (c Command) wait(cmd *exec.Cmd, signals <-chan os.Signal) int {
 
 // forward returns the first forward proxy, or nil.
 func (c Command) forward() *config.Proxy {
-	if i := slices.IndexFunc(c.Config.Proxies, func(p config.Proxy) bool { return p.Upstream == listener.Forward }); i >= 0 {
-		return &c.Config.Proxies[i]
+	if i := slices.IndexFunc(c.config.Proxies, func(p config.Proxy) bool { return p.Upstream == listener.Forward }); i >= 0 {
+		return &c.config.Proxies[i]
 	}
 	return nil
 }
 
 func (c Command) environment(server *proxy.Server) []string {
-	env := append(os.Environ(), "WEIR_ADDRESS="+server.Addr(c.Config.Proxies[0].Name))
+	env := append(os.Environ(), "WEIR_ADDRESS="+server.Addr(c.config.Proxies[0].Name))
 	p := c.forward()
 	if p == nil {
 		return env

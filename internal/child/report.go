@@ -15,7 +15,7 @@ import (
 
 // report writes a line for each proxy that was reached, and reports whether any was.
 func (c Command) report(snapshot proxy.Snapshot) (used bool) {
-	for _, p := range c.Config.Proxies {
+	for _, p := range c.config.Proxies {
 		s := snapshot.Proxies[p.Name]
 		if s.Cut += s.Refusals[listener.InOutage]; s.Opened-s.Silent+s.Cut == 0 {
 			continue
@@ -41,7 +41,7 @@ func (c Command) report(snapshot proxy.Snapshot) (used bool) {
 		add(s.Failed, "failed to connect")
 
 		who := "weir"
-		if len(c.Config.Proxies) > 1 {
+		if len(c.config.Proxies) > 1 {
 			who = fmt.Sprintf("weir: proxy %q", p.Name)
 		}
 		fmt.Fprintf(c.Report, "%s: %s; seed %d\n", who, strings.Join(parts, ", "), s.Seed)
@@ -54,7 +54,7 @@ func (c Command) report(snapshot proxy.Snapshot) (used bool) {
 
 func (c Command) whyUnused(server *proxy.Server) string {
 	const start, end = "weir: nothing came through, so nothing was shaped.\n", "To accept that, pass --allow-unused.\n"
-	for _, p := range c.Config.Proxies {
+	for _, p := range c.config.Proxies {
 		if server.Snapshot().Proxies[p.Name].Refusals[listener.Denied] > 0 {
 			return start + "The command was turned away by allow or deny.\n" + end
 		}
@@ -64,7 +64,7 @@ func (c Command) whyUnused(server *proxy.Server) string {
 	}
 	if c.forward() == nil {
 		return fmt.Sprintf("%sThe command must connect to weir's address, %s, and not to the upstream. It is in WEIR_ADDRESS.\n%s",
-			start, server.Addr(c.Config.Proxies[0].Name), end)
+			start, server.Addr(c.config.Proxies[0].Name), end)
 	}
 	return start + `Some programs ignore the proxy variables, and many exempt localhost, as Go programs do.
 For those, put weir in front of the server:

@@ -8,10 +8,12 @@
 package sock
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"strings"
+	"syscall"
 
 	"github.com/weir/weir/internal/buffer"
 )
@@ -41,6 +43,19 @@ func ParseFastPaths(list string) (FastPaths, error) {
 		set |= path
 	}
 	return set, nil
+}
+
+// IsShortage reports whether a dial failed for want of something on this host.
+func IsShortage(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.ENOBUFS || errno == syscall.ENOMEM || errno == syscall.EAGAIN
+}
+
+// Failed reports whether a connection that nobody reads has been reset. After that
+// it must be closed, for a read may show a clean end.
+func Failed(c *net.TCPConn) (failed bool) {
+	raw, _ := c.SyscallConn() // fails only for the zero conn
+	return raw.Control(func(fd uintptr) { failed = pendingError(fd) != nil }) != nil || failed
 }
 
 // A Network takes over sockets from package net.

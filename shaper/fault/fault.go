@@ -62,6 +62,12 @@ func (s *Settings) Alters() bool {
 	return s.Delay > 0 || s.Loss > 0 || s.Duplicate > 0 || s.Reorder > 0 || s.Corrupt > 0
 }
 
+// LongestDelay returns the delay with all of its jitter.
+func (s *Settings) LongestDelay() time.Duration { return s.Delay + min(s.Jitter, s.Delay) }
+
+// Hastens reports whether what was delayed under before may be due sooner under s.
+func (s *Settings) Hastens(before *Settings) bool { return s.LongestDelay() < before.LongestDelay() }
+
 // SegmentSize is the bytes of a stream that are lost together.
 const SegmentSize = 1460
 

@@ -1,0 +1,161 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/weir/weir/config"
+)
+
+// The bounds on an admin server. Its connections fit in the descriptors that the
+// proxies leave in reserve.
+const (
+	maxConnections = 32
+	maxHeader      = 16 << 10
+	readTime       = 5 * time.Second
+	writeTime      = 30 * time.Second
+	idleTime       = 10 * time.Second
+)
+
+// An endpoint is an HTTP server whose address a reload can change: prepare, and then
+// either abandon, or retire and commit.
+type endpoint struct {
+	key     string
+	handler http.Handler
+	log     *slog.Logger
+
+	address  string // empty while there is no server
+	listener net.Listener
+	server   *http.Server
+	serving  sync.WaitGroup
+
+	nextAddress  string
+	nextListener net.Listener
+}
+
+func (e *endpoint) prepare(address string) (err error) {
+	if e.nextAddress = address; address == e.address || address == "" {
+		return nil
+	}
+	e.nextListener, err = listen(address)
+	if errors.Is(err, syscall.EADDRINUSE) && e.listener != nil && portOf(address) == portOf(e.listener.Addr().String()) {
+		_ = e.listener.Close() // it is in the way
+		e.listener = nil
+		e.nextListener, err = listen(address)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", e.key, err)
+	}
+	return nil
+}
+
+func portOf(address string) string {
+	_, port, _ := net.SplitHostPort(address) // a path has none
+	return port
+}
+
+func (e *endpoint) abandon() {
+	if e.nextListener != nil {
+		_ = e.nextListener.Close() // it is open
+	}
+	e.nextAddress, e.nextListener = e.address, nil
+	if e.server == nil || e.listener != nil {
+		return
+	}
+	if l, err := listen(e.address); err == nil {
+		e.serve(l)
+	} else {
+		e.log.Error("cannot listen again", "key", e.key, "error", err)
+		e.address = "" // so that the next reload tries
+	}
+}
+
+// retire stops the server if its address is to change. The request that asked for
+// the reload still gets its answer.
+func (e *endpoint) retire() {
+	old := e.server
+	if old == nil || e.nextAddress == e.address {
+		return
+	}
+	if old.SetKeepAlivesEnabled(false); e.listener != nil {
+		_ = e.listener.Close() // it is open
+	}
+	e.server, e.listener = nil, nil
+	e.serving.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_, _ = old.Shutdown(ctx), old.Close() // the second ends what the first did not
+	})
+}
+
+func (e *endpoint) commit() {
+	l := e.nextListener
+	if e.address, e.nextListener = e.nextAddress, nil; l == nil {
+		return
+	}
+	e.server = &http.Server{
+		Handler: e.handler, ErrorLog: slog.NewLogLogger(e.log.Handler(), slog.LevelDebug), DisableGeneralOptionsHandler: true,
+		MaxHeaderBytes: maxHeader, ReadTimeout: readTime, WriteTimeout: writeTime, IdleTimeout: idleTime,
+	}
+	e.serve(l)
+	at := "http://" + l.Addr().String()
+	if _, isUnix := config.SocketPath(e.address); isUnix {
+		at = e.address
+	}
+	e.log.Info("serving", "key", e.key, "at", at)
+}
+
+func (e *endpoint) serve(l net.Listener) {
+	server, limited := e.server, netutil.LimitListener(l, maxConnections)
+	e.listener = limited
+	e.serving.Go(func() { _ = server.Serve(limited) }) // it ends with the listener
+}
+
+func (e *endpoint) close() {
+	e.nextAddress = ""
+	e.retire()
+	e.serving.Wait()
+}
+
+func listen(address string) (net.Listener, error) {
+	path, isUnix := config.SocketPath(address)
+	if !isUnix {
+		return net.Listen("tcp", address)
+	}
+	// A weir that was killed has left its socket behind.
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		if conn, err := net.Dial("unix", path); err == nil {
+			_ = conn.Close()
+		} else if errors.Is(err, syscall.ECONNREFUSED) {
+			_ = os.Remove(path) // or else listening fails
+		}
+	}
+	l, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+// isPrivate reports whether only this host can reach an address.
+func isPrivate(address string) bool {
+	if _, isUnix := config.SocketPath(address); isUnix {
+		return true
+	}
+	at, err := net.ResolveTCPAddr("tcp", address)
+	return err != nil || at.IP.IsLoopback() // what does not resolve will not be bound
+}

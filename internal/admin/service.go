@@ -1,0 +1,136 @@
+// Package admin lets people see and change a running weir: reloads, the API, the
+// metrics and the dashboard. It holds no shaping state.
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/config"
+	"github.com/weir/weir/proxy"
+)
+
+// Options are what the command decides.
+type Options struct {
+	proxy.Options
+	// Load reads the configuration anew. If it is nil, there is nothing to reload.
+	Load func() (config.Config, error)
+	// Token is from the environment. A configuration's own wins over it.
+	Token   config.Secret
+	Version string
+}
+
+// A Service is a running configuration, with its admin servers if it has any.
+type Service struct {
+	*proxy.Server
+	options Options
+	started time.Time
+
+	token   atomic.Pointer[config.Secret]
+	reloads atomic.Pointer[Reloads]
+
+	mu           sync.Mutex // makes reloads take turns
+	api, metrics endpoint
+	closed       bool
+}
+
+// Start runs cfg, or binds nothing. The caller must close the service.
+func Start(cfg config.Config, options Options) (*Service, error) {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	s := &Service{options: options, started: time.Now()}
+	s.reloads.Store(&Reloads{OK: true, Time: s.started})
+	metrics := s.metricsHandler()
+	s.api = endpoint{key: "admin.listen", handler: s.guard(s.routes(metrics)), log: options.Log}
+	s.metrics = endpoint{key: "admin.metrics_listen", handler: fromNoWebPage(s.monitoring(http.NewServeMux(), metrics)), log: options.Log}
+
+	err := s.apply(cfg, func() (err error) {
+		s.Server, err = proxy.Start(cfg, options.Options)
+		return err
+	})
+	return s, err
+}
+
+// apply binds the admin servers of cfg, has proxies put the rest in force, and only
+// then swaps them.
+func (s *Service) apply(cfg config.Config, proxies func() error) error {
+	token := cmp.Or(cfg.Admin.Token, s.options.Token)
+	if address := cfg.Admin.Listen; address != "" && token == "" && !isPrivate(address) {
+		return config.Errors{{Key: s.api.key, Problem: fmt.Sprintf(
+			"%q lets other hosts in, so it needs a token: give admin.token_file or WEIR_TOKEN, or listen on loopback", address)}}
+	}
+	err := s.api.prepare(cfg.Admin.Listen)
+	if err == nil {
+		err = s.metrics.prepare(cfg.Admin.MetricsListen)
+	}
+	if err == nil {
+		err = proxies()
+	}
+	if err != nil {
+		s.metrics.abandon()
+		s.api.abandon()
+		return err
+	}
+	// The old server may need the old token, so it goes first.
+	s.api.retire()
+	s.token.Store(&token)
+	s.api.commit()
+	s.metrics.retire()
+	s.metrics.commit()
+	return nil
+}
+
+// Log returns the service's.
+func (s *Service) Log() *slog.Logger { return s.options.Log }
+
+// Reloads says how reloading has gone. Before the first, it is about the start.
+type Reloads struct {
+	OK        bool      `json:"ok"`
+	Time      time.Time `json:"time"`
+	Error     string    `json:"error,omitempty"`
+	Succeeded int64     `json:"succeeded"`
+	Failed    int64     `json:"failed"`
+}
+
+var errNoFile = errors.New("there is no configuration to reload")
+
+// Reload makes the file the truth again, or changes nothing. It logs the outcome.
+func (s *Service) Reload() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return proxy.ErrStopping
+	} else if s.options.Load == nil {
+		return errNoFile
+	}
+	cfg, err := s.options.Load()
+	if err == nil {
+		err = s.apply(cfg, func() error { return s.Apply(cfg) })
+	}
+
+	r := *s.reloads.Load()
+	if r.OK, r.Time, r.Error = err == nil, time.Now(), ""; r.OK {
+		r.Succeeded++
+		s.options.Log.Info("reloaded", "proxies", len(cfg.Proxies), "links", len(cfg.Links))
+	} else {
+		r.Failed, r.Error = r.Failed+1, err.Error()
+		s.options.Log.Error("not reloaded; nothing has changed", "error", r.Error)
+	}
+	s.reloads.Store(&r)
+	return err
+}
+
+// Close ends the proxies at once, and the admin servers.
+func (s *Service) Close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.Server.Close()
+	s.api.close()
+	s.metrics.close()
+}

@@ -1,0 +1,156 @@
+package listener
+
+import (
+	"net"
+	"net/netip"
+
+	"github.com/weir/weir/internal/sock"
+)
+
+// A Move gives a listener a port.
+type Move struct {
+	Listener *Listener
+	Address  string // host:port
+	// With both, they share the port. With neither, the listener is about to stop,
+	// and gives up its port only if another needs it.
+	TCP, UDP bool
+}
+
+// A BindError says which move failed.
+type BindError struct {
+	Move Move
+	Err  error
+}
+
+func (e *BindError) Error() string { return e.Err.Error() }
+func (e *BindError) Unwrap() error { return e.Err }
+
+// A move is under way. It holds its port's lock.
+type move struct {
+	Move
+	port  *port
+	to    place
+	stays bool // at its address
+	// next has the port's own sockets where they stay.
+	next sockets
+}
+
+// Bind makes all of the moves, each of another listener, or none; the error is
+// then a [*BindError]. Open connections are not touched, and a socket that stays is
+// never closed. Flows end with their socket. New sockets accept from the next
+// [Listener.Update] on. Calls must not overlap.
+func (h *Host) Bind(moves ...Move) error {
+	all := make([]move, len(moves))
+	for i, m := range moves {
+		all[i] = move{Move: m, port: &m.Listener.port}
+		all[i].port.mu.Lock()
+	}
+	err := h.openAll(all)
+	for i := range all {
+		m := &all[i]
+		lostFlows := false
+		if err != nil {
+			m.abandon()
+		} else if m.TCP || m.UDP {
+			lostFlows = m.commit()
+		}
+		if m.port.mu.Unlock(); err != nil {
+			m.Listener.tendPort() // it may have made way
+		} else if lostFlows {
+			_, flows := m.Listener.open()
+			for _, f := range flows {
+				f.end()
+			}
+		}
+	}
+	return err
+}
+
+// openAll first opens what needs no other listener's port, so that most failures
+// come before anything was closed.
+func (h *Host) openAll(all []move) error {
+	leaving := make(map[uint16][]*move)
+	for i := range all {
+		m := &all[i]
+		if err := m.plan(); err != nil {
+			return &BindError{m.Move, err}
+		}
+		if m.leavesTCP() || m.leavesUDP() {
+			leaving[m.port.at.Port()] = append(leaving[m.port.at.Port()], m)
+		}
+	}
+	var blocked []*move
+	for i := range all {
+		m := &all[i]
+		if m.stays && m.TCP == m.port.wantTCP && m.UDP == m.port.wantUDP {
+			continue // as it is, even if an outage has it closed
+		}
+		if err := m.open(h.network); err != nil && leaving[m.to.at.Port()] == nil {
+			return &BindError{m.Move, err}
+		} else if err != nil {
+			blocked = append(blocked, m)
+		}
+	}
+	for _, m := range blocked {
+		for _, other := range leaving[m.to.at.Port()] {
+			other.port.close(m.TCP && other.leavesTCP(), m.UDP && other.leavesUDP())
+		}
+		if err := m.open(h.network); err != nil {
+			return &BindError{m.Move, err}
+		}
+	}
+	return nil
+}
+
+func (m *move) plan() error {
+	p := m.port
+	m.to = place{asked: m.Address, at: p.at, wantTCP: m.TCP, wantUDP: m.UDP}
+	if (m.TCP || m.UDP) && m.Address != p.asked {
+		address, err := net.ResolveTCPAddr("tcp", m.Address)
+		if err != nil {
+			return err
+		}
+		m.to.at = netip.AddrPortFrom(address.AddrPort().Addr().Unmap(), uint16(address.Port))
+	}
+	// An address without a host is bound as the wildcard that the system has.
+	wildcard := !m.to.at.Addr().IsValid() && p.at.Addr() == netip.IPv6Unspecified()
+	if m.stays = (m.to.at == p.at || wildcard && m.to.at.Port() == p.at.Port()) && p.at.IsValid(); !m.stays {
+		return nil
+	}
+	if m.to.at = p.at; m.TCP {
+		m.next.tcp, m.next.tcpServed = p.tcp, p.tcpServed
+	}
+	if m.UDP {
+		m.next.udp, m.next.udpServed = p.udp, p.udpServed
+	}
+	return nil
+}
+
+func (m *move) leavesTCP() bool { return m.port.tcp != nil && m.port.tcp != m.next.tcp }
+func (m *move) leavesUDP() bool { return m.port.udp != nil && m.port.udp != m.next.udp }
+
+func (m *move) open(network sock.Network) (err error) {
+	// A port that is free for TCP may be taken for UDP. If any will do, try others.
+	const tries = 16
+	asked := m.to.at
+	for range tries {
+		if err = m.next.open(network, &m.to); err == nil || asked.Port() != 0 {
+			break
+		}
+		m.next.close(true, true)
+		m.to.at = asked
+	}
+	return err
+}
+
+func (m *move) abandon() { m.next.close(m.next.tcp != m.port.tcp, m.next.udp != m.port.udp) }
+
+// commit reports whether the flows have lost their way in.
+func (m *move) commit() bool {
+	p := m.port
+	p.close(m.leavesTCP(), m.leavesUDP())
+	if p.sockets, p.place = m.next, m.to; !m.stays {
+		p.binding.Store(sock.NewBinding(p.at))
+	}
+	return !m.stays || !m.UDP
+}

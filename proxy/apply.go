@@ -1,0 +1,143 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/config"
+	"github.com/weir/weir/listener"
+)
+
+// ErrStopping refuses a change to a server that is shutting down, or closed.
+var ErrStopping = errors.New("weir is stopping")
+
+// Apply makes cfg the server's configuration and drops all overrides, or changes
+// nothing. Proxies and links go by name. Open connections keep flowing under the
+// new settings, and a proxy that is gone drains. It waits for no peer.
+//
+// If cfg is not valid, the error is of type [config.Errors].
+func (s *Server) Apply(cfg config.Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	dropped := s.overrides
+	if err := s.apply(cfg.Clone(), nil); err != nil {
+		return err
+	}
+	s.logOverrides("override dropped", dropped)
+	return nil
+}
+
+// apply is the one way to change anything: it binds what is new, swaps, and
+// retires what is gone. Only the first of these can fail.
+func (s *Server) apply(base config.Config, overrides config.Overrides) error {
+	if s.stopping {
+		return ErrStopping
+	}
+	cfg := base.With(overrides)
+	proxies, err := s.bind(&cfg)
+	if err != nil {
+		return err
+	}
+
+	s.memory.SetLimit(cmp.Or(cfg.Memory, config.DefaultMemory))
+	zone, links := cmp.Or(cfg.Zone, time.Local), make(map[string]*link, len(cfg.Links))
+	// A limit may move between a link and its proxies, so links lift theirs last.
+	var lifting []*config.Link
+	for i := range cfg.Links {
+		c := &cfg.Links[i]
+		l := s.links[c.Name]
+		if l == nil {
+			l = s.newLink(c)
+		}
+		if links[c.Name] = l; l.lifts(c) {
+			lifting = append(lifting, c)
+		} else {
+			l.update(c, zone)
+		}
+	}
+	for i := range cfg.Proxies {
+		c := &cfg.Proxies[i]
+		proxies[c.Name].update(c, links[c.Link], zone, &base.Proxies[i])
+	}
+	for _, c := range lifting {
+		links[c.Name].update(c, zone)
+	}
+
+	for name, p := range s.proxies {
+		if proxies[name] == nil {
+			s.retire(p, cfg.DrainTime())
+		}
+	}
+	for name, l := range s.links {
+		if links[name] == nil {
+			l.stop() // its limits stay for those that drain
+		}
+	}
+	s.config, s.overrides, s.proxies, s.links = base, overrides, proxies, links
+	s.expireLater()
+	return nil
+}
+
+// bind returns the proxies of cfg, each with its port.
+func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
+	proxies, names := make(map[string]*proxy, len(cfg.Proxies)), make(map[*listener.Listener]string)
+	var moves []listener.Move
+	for i := range cfg.Proxies {
+		c := &cfg.Proxies[i]
+		p := s.proxies[c.Name]
+		if p == nil {
+			p = s.newProxy(c.Name)
+		}
+		if proxies[c.Name] = p; p.config == nil || p.config.Listen != c.Listen || p.config.Protocol != c.Protocol {
+			moves = append(moves, listener.Move{Listener: p.listener, Address: c.ListenAddress(), TCP: c.Protocol.HasTCP(), UDP: c.Protocol.HasUDP()})
+			names[p.listener] = c.Name
+		}
+	}
+	for name, p := range s.proxies {
+		if proxies[name] == nil {
+			moves = append(moves, listener.Move{Listener: p.listener})
+		}
+	}
+	for p := range s.draining {
+		moves = append(moves, listener.Move{Listener: p.listener})
+	}
+
+	failure, failed := errors.AsType[*listener.BindError](s.host.Bind(moves...))
+	if !failed {
+		return proxies, nil
+	}
+	for _, p := range proxies {
+		if p.config == nil {
+			p.listener.Close()
+		}
+	}
+	return nil, fmt.Errorf("proxy %q: %w", names[failure.Move.Listener], failure.Err)
+}
+
+// retire closes a proxy's port, and the rest of it once it has drained.
+func (s *Server) retire(p *proxy, drain time.Duration) {
+	if drain == 0 {
+		p.close()
+		return
+	}
+	p.listener.Stop()
+	p.log.Info("removed, and draining", "drain", drain.String())
+	s.draining[p] = struct{}{}
+	s.drains.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), drain)
+		defer cancel()
+		if p.listener.Shutdown(ctx) != nil {
+			p.log.Warn("the connections that were still open have been reset")
+		}
+		p.close()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.draining, p)
+	})
+}

@@ -1,0 +1,152 @@
+// Package proxy runs shaped TCP and UDP proxies inside a Go program.
+//
+//	server, err := proxy.Start(config.Config{Proxies: []config.Proxy{{
+//		Name:     "db",
+//		Listen:   "127.0.0.1:0",
+//		Upstream: "127.0.0.1:5432",
+//		Down:     config.Shaping{Rate: 1 * shaper.Mbit, Delay: 50 * time.Millisecond},
+//	}}}, proxy.Options{})
+//	if err != nil {
+//		t.Fatal(err)
+//	}
+//	defer server.Close()
+//	conn, err := net.Dial("tcp", server.Addr("db"))
+//
+// [Server.Set] and [Server.Apply] change it while traffic flows.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/config"
+	"github.com/weir/weir/listener"
+	"github.com/weir/weir/queue"
+	"github.com/weir/weir/shaper"
+)
+
+// Options are what a program decides, as opposed to its configuration.
+type Options struct {
+	// Log gets a line for each proxy at the start and the end, one for each change,
+	// and warnings at a bounded pace. Nil discards them.
+	Log *slog.Logger
+	// Disable turns fast paths off, for a kernel or driver with a fault in one.
+	Disable listener.FastPaths
+}
+
+// A Server is a running configuration. It is safe for concurrent use.
+type Server struct {
+	host      *listener.Host
+	memory    *queue.Memory
+	scheduler *shaper.Scheduler
+	log       *slog.Logger
+	drains    sync.WaitGroup
+	ended     sync.Once
+
+	// mu makes changes take turns. No data path takes it.
+	mu        sync.Mutex
+	config    config.Config // without the overrides
+	overrides config.Overrides
+	expiry    *time.Timer // of the overrides
+	proxies   map[string]*proxy
+	links     map[string]*link
+	draining  map[*proxy]struct{}
+	stopping  bool
+}
+
+// Start binds every proxy of cfg and begins relaying, or binds none. If cfg is
+// not valid, the error is of type [config.Errors]. The caller must end the
+// server with [Server.Shutdown] or [Server.Close].
+func Start(cfg config.Config, options Options) (*Server, error) {
+	memory := queue.NewMemory(config.DefaultMemory)
+	host, err := listener.NewHost(memory, options.Disable)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
+		host: host, memory: memory, scheduler: shaper.NewScheduler(memory),
+		log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), draining: make(map[*proxy]struct{}),
+	}
+	if err := s.Apply(cfg); err != nil {
+		host.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Addr returns the host:port that a proxy is bound to, with the real port if 0
+// was asked for. It is empty if there is no proxy of that name.
+func (s *Server) Addr(name string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p := s.proxies[name]; p != nil {
+		return p.listener.Addr().String()
+	}
+	return ""
+}
+
+// Config returns what was last applied, without overrides.
+func (s *Server) Config() config.Config {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.config.Clone()
+}
+
+// Stopping reports whether the server is shutting down, or closed.
+func (s *Server) Stopping() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stopping
+}
+
+// stop refuses further changes, and returns the proxies, and those that drain.
+func (s *Server) stop() (running, draining []*proxy) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping = true; s.expiry != nil {
+		s.expiry.Stop()
+	}
+	for i := range s.config.Proxies {
+		running = append(running, s.proxies[s.config.Proxies[i].Name])
+	}
+	return running, slices.Collect(maps.Keys(s.draining))
+}
+
+// Shutdown stops accepting, waits until the open connections have ended or ctx
+// is done, and closes the server. It returns ctx's error if it cut any off.
+func (s *Server) Shutdown(ctx context.Context) error {
+	var drains errgroup.Group
+	running, draining := s.stop()
+	for _, p := range append(running, draining...) {
+		drains.Go(func() error { return p.listener.Shutdown(ctx) })
+	}
+	err := drains.Wait()
+	s.Close()
+	return err
+}
+
+// Close resets the open connections, and frees all that the server holds. It
+// waits for no peer, and may be called more than once.
+func (s *Server) Close() {
+	s.ended.Do(func() {
+		running, draining := s.stop()
+		for _, p := range draining {
+			p.listener.Close()
+		}
+		s.drains.Wait()
+		for _, p := range running {
+			p.close()
+		}
+		for _, l := range s.links {
+			l.stop()
+		}
+		s.host.Close()
+	})
+}
