@@ -42,6 +42,7 @@ linters:
           deny:
             - { pkg: github.com/weir/weir/internal/demo, desc: it is above proxy }
             - { pkg: github.com/weir/weir/internal/admin, desc: it is above proxy }
+            - { pkg: github.com/weir/weir/internal/toxiproxy, desc: it is above proxy }
             - { pkg: os/signal, desc: signals are the command's }
             - { pkg: syscall, desc: system calls belong in internal/sock }
         config:

@@ -31,7 +31,8 @@ func parseListen(text string) (string, error) {
 	return text, err
 }
 
-func parseUpstream(text string) (string, error) {
+// ParseUpstream reads host:port, or "forward".
+func ParseUpstream(text string) (string, error) {
 	if isWord(text, listener.Forward) {
 		return listener.Forward, nil
 	}
@@ -57,7 +58,7 @@ func parseUpstreams(v value) (func(*Proxy), error) {
 	ring := make([]string, len(all))
 	for i, text := range all {
 		var err error
-		if ring[i], err = parseUpstream(text); err != nil {
+		if ring[i], err = ParseUpstream(text); err != nil {
 			return nil, fmt.Errorf("%s %w", quote(text), err)
 		}
 	}

@@ -68,7 +68,7 @@ func ReadToken(name string) (Secret, error) {
 		return "", fmt.Errorf("cannot be opened as %q: %w", name, errors.Unwrap(err))
 	}
 	defer file.Close()
-	text, err := io.ReadAll(decode(io.LimitReader(file, 4*maxToken)))
+	text, err := io.ReadAll(Decode(io.LimitReader(file, 4*maxToken)))
 	if err != nil {
 		return "", fmt.Errorf("cannot be read: %w", err)
 	}

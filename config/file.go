@@ -41,7 +41,7 @@ func parse(dir string, document []byte) (Config, Errors) {
 	if len(document) > MaxFileSize {
 		return Config{}, Errors{{Problem: "the file is larger than the limit of " + FormatSize(MaxFileSize)}}
 	}
-	document, _ = io.ReadAll(decode(bytes.NewReader(document))) // it replaces, and never fails
+	document, _ = io.ReadAll(Decode(bytes.NewReader(document))) // it replaces, and never fails
 
 	entries, badSyntax := scan(document)
 	b := newBuilder(dir)
@@ -60,7 +60,7 @@ func parse(dir string, document []byte) (Config, Errors) {
 	return config, nil
 }
 
-// decode returns UTF-8. Windows tools write a byte-order mark, and some UTF-16.
-func decode(r io.Reader) io.Reader {
+// Decode returns a text file as UTF-8. Windows tools write a byte-order mark, and some UTF-16.
+func Decode(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -78,7 +79,7 @@ func (c *Config) linkProblems() (all []problem) {
 		l.holder().check(&all)
 		for _, d := range directions {
 			s := l.Shaping(d)
-			ch.check(*s != Shaping{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue}, "takes only rate, trace, burst and queue", string(d))
+			ch.check(!reflect.DeepEqual(*s, Shaping{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue}), "takes only rate, trace, burst and queue", string(d))
 			ranked := func(p *Proxy) bool { return p.Weight > 1 || p.Shaping(p.OnLink(d)).Guarantee > 0 }
 			ch.check(s.Queue.Unit != shaper.DefaultUnit && s.Queue.N == 0 && slices.ContainsFunc(members[l.Name], ranked),
 				`lets nothing wait, so weights and guarantees would have nothing to put in order: give it a little, like "10ms"`, string(d), "queue")

@@ -14,7 +14,8 @@ import (
 )
 
 // A Rule is conditions plus shaping keys. It applies while all of its conditions
-// hold. Rules come from a file, from flags, or from [Proxy.AddRule].
+// hold. Rules come from a file, from flags, from [Proxy.AddRule], or are
+// written as a value with a Chance.
 type Rule struct {
 	Name string
 
@@ -40,6 +41,13 @@ type change struct {
 	direction Direction
 	key, text string
 	apply     func(*Shaping)
+}
+
+// Change adds to the rule what no key can say, such as a delay on top of the earlier
+// rules' delay. It is listed as what. Where the rule picks out some connections, f
+// must leave the limits of clients and of the whole proxy alone.
+func (r *Rule) Change(d Direction, what string, f func(*Shaping)) {
+	r.changes = append(slices.Clip(r.changes), change{d, "change", what, f})
 }
 
 // Apply sets the rule's keys for a direction in s.

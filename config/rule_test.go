@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -26,11 +27,11 @@ func TestAKeyBesideAProfileOverridesThatOneFigure(t *testing.T) {
 	}
 	const ms = time.Millisecond
 	up, down := Shaping{ClientRate: 768 * shaper.Kbit, ConnectDelay: 300 * ms}, Shaping{Delay: 150 * ms, ConnectDelay: 300 * ms}
-	if p := c.Proxies[0]; p.Up != up || p.Down != down {
+	if p := c.Proxies[0]; !reflect.DeepEqual(p.Up, up) || !reflect.DeepEqual(p.Down, down) {
 		t.Errorf("got %+v and %+v", p.Up, p.Down)
 	}
 	p := Proxy{Protocol: UDP}
-	if err := p.SetProfile("lte"); err != nil || p.Up != (Shaping{Rate: 12 * shaper.Mbit, Delay: 35 * ms}) {
+	if err := p.SetProfile("lte"); err != nil || !reflect.DeepEqual(p.Up, Shaping{Rate: 12 * shaper.Mbit, Delay: 35 * ms}) {
 		t.Errorf("got %+v and %v", p.Up, err)
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir/weir/shaper"
@@ -29,6 +30,12 @@ type Shaping struct {
 	CutCleanly bool
 	CloseDelay time.Duration
 	Slice      int64
+
+	// These have no key, and are for programs.
+	MoreCuts    []fault.Cut
+	SliceSpread int
+	SlicePause  time.Duration
+	AlwaysClose bool
 }
 
 // Limits returns what a shaper does of s.
@@ -42,12 +49,17 @@ func (s *Shaping) Limits(sharing shaper.Sharing) shaper.Settings {
 
 // Faults returns the rest of s, given the opposite direction.
 func (s *Shaping) Faults(opposite *Shaping) fault.Settings {
+	cuts := s.MoreCuts
+	if s.CutAfter != (shaper.Amount{}) { // by its name, another figure starts a new count
+		cuts = append(slices.Clip(cuts), fault.Cut{Name: "cut_after " + formatCut(s.CutAfter), After: s.CutAfter, Cleanly: s.CutCleanly})
+	}
 	return fault.Settings{
 		State: s.State, Delay: s.Delay, Jitter: s.Jitter, RoundTrip: s.Delay + opposite.Delay,
 		Loss: s.Loss, LossBurst: s.LossBurst,
 		Duplicate: s.Duplicate, Reorder: s.Reorder, Corrupt: s.Corrupt, ReorderDelay: s.ReorderDelay,
 		ConnectDelay: s.ConnectDelay, CloseDelay: s.CloseDelay,
-		CutAfter: s.CutAfter, CutCleanly: s.CutCleanly, Slice: int(min(s.Slice, maxCount)),
+		Cuts: cuts, AlwaysClose: s.AlwaysClose,
+		Slicing: fault.Slicing{Slice: int(min(s.Slice, maxCount)), SliceSpread: s.SliceSpread, SlicePause: s.SlicePause},
 	}
 }
 

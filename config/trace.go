@@ -23,7 +23,7 @@ var errLargeTrace = fmt.Errorf("is larger than the limit of %s", FormatSize(MaxT
 // the start, at which 1500 bytes may pass.
 func ReadTrace(r io.Reader) (*shaper.Trace, error) {
 	limited := &io.LimitedReader{R: r, N: MaxTraceSize + 1}
-	lines := bufio.NewScanner(decode(limited))
+	lines := bufio.NewScanner(Decode(limited))
 	var chances []uint32
 	number := 1
 	for ; lines.Scan(); number++ {

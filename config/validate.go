@@ -98,7 +98,7 @@ func (p *Proxy) problems() (all []problem) {
 	c.check(slices.Contains(p.Ring, listener.Forward), `"forward" cannot be one of several`, "upstream")
 	listed := make(map[string]bool)
 	for _, upstream := range p.Upstreams() {
-		address("upstream", upstream, `"app.internal:80"`, parseUpstream)
+		address("upstream", upstream, `"app.internal:80"`, ParseUpstream)
 		c.check(listed[upstream], quote(upstream)+" is listed twice: keep one", "upstream")
 		listed[upstream] = true
 	}
@@ -166,7 +166,7 @@ func (s *Shaping) check(c checker, p *Proxy) {
 	c.inRange(outside(s.Reorder, 1), "reorder")
 	c.inRange(outside(s.Corrupt, 1), "corrupt")
 	c.inRange(s.CutAfter.N < 0 || s.CutAfter.Unit == shaper.PacketUnit, "cut_after")
-	c.inRange(s.Slice < 0, "slice")
+	c.inRange(s.Slice < 0 || s.SliceSpread < 0 || s.SliceSpread > maxCount/2 || outside(s.SlicePause, Never/8), "slice")
 	least := float64(s.Loss / (1 - s.Loss))
 	c.check(s.LossBurst != 0 && s.Loss < 1 && s.LossBurst < max(1, least-1e-9),
 		fmt.Sprintf("is too short to lose %s: runs must be %.3g long or more", formatShare(s.Loss), max(1, least)), "loss_burst")
@@ -208,7 +208,7 @@ func (r *Rule) check(c checker, p *Proxy) {
 		}
 		s.check(c, p)
 		c.check(sets("delay") && s.Jitter > s.Delay, "is more than the rule's delay: set a delay at least as long", "jitter")
-		c.absent(s.Jitter > 0 && p.Shaping(d).Delay == 0 && !slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.sets("delay") || r.sets("profile") }),
+		c.absent(s.Jitter > 0 && s.Delay == 0 && p.Shaping(d).Delay == 0 && !slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.sets("delay") || r.sets("profile") }),
 			"has no delay to vary: set one at least as long", "jitter")
 		c.check(some && sets("rate"), whole+"use client_rate or connection_rate", "rate")
 		c.check(some && sets("guarantee"), whole+"use a proxy of its own", "guarantee")

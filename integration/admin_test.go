@@ -44,7 +44,7 @@ func (p path) manage(t *testing.T, token, text string) managed {
 // serving returns where an admin server was last said to be.
 func (w weir) serving(t *testing.T, key string) string {
 	t.Helper()
-	line := regexp.MustCompile(`(?s).*msg=serving key=` + key + ` at=(?:http://)?(\S+)\n`)
+	line := regexp.MustCompile(`(?s).*msg=serving key=` + key + ` at=(?:http://)?(\S+)\s`)
 	must(t, w.Await(func() bool { return line.MatchString(w.Output()) }))
 	return line.FindStringSubmatch(w.Output())[1]
 }

@@ -55,9 +55,11 @@ func onEachPath(t *testing.T, test func(*testing.T, path)) {
 	}
 }
 
+const isLinux = runtime.GOOS == "linux"
+
 func needsLinux(t *testing.T) {
 	t.Helper()
-	if runtime.GOOS != "linux" {
+	if !isLinux {
 		t.Skip("this needs /proc, or all of 127.0.0.0/8")
 	}
 }
@@ -108,16 +110,23 @@ func (p path) arguments(t *testing.T, upstream string, lines ...string) []string
 
 func launch(t *testing.T, program string, args ...string) weir {
 	t.Helper()
+	p := spawn(t, program, args...)
+	must(t, p.Await(func() bool { return listening.MatchString(p.Output()) }))
+	return weir{p, listening.FindStringSubmatch(p.Output())[1]}
+}
+
+// spawn runs a program for the length of the test.
+func spawn(t *testing.T, program string, args ...string) *process.Process {
+	t.Helper()
 	p, err := process.Start(program, args...)
 	must(t, err)
 	t.Cleanup(func() {
 		p.Kill()
 		if out := p.Output(); t.Failed() || strings.Contains(out, "DATA RACE") || strings.Contains(out, "panic") {
-			t.Errorf("weir said:\n%s", out)
+			t.Errorf("%s said:\n%s", filepath.Base(program), out)
 		}
 	})
-	must(t, p.Await(func() bool { return listening.MatchString(p.Output()) }))
-	return weir{p, listening.FindStringSubmatch(p.Output())[1]}
+	return p
 }
 
 // stop ends weir as an operator does, and returns all that it logged.

@@ -77,6 +77,9 @@ func (l *Listener) welcome(client *net.TCPConn, o origin) {
 func (l *Listener) connect(client *net.TCPConn, o origin, g guest) {
 	link, err := l.reachUpstream(client, o, g)
 	if err != nil {
+		if g.terms.alwaysCloses() {
+			_ = client.SetLinger(-1)
+		}
 		_ = client.Close()
 	} else if err = l.startRelay(client, link, o.from, g); err == nil {
 		return

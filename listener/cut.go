@@ -1,6 +1,8 @@
 package listener
 
 import (
+	"cmp"
+
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/shaper/fault"
 )
@@ -17,9 +19,12 @@ func (r *relay) refresh() {
 func (r *relay) follow() {
 	id, terms := r.listener.config().Policy.Terms(r.caller)
 	// A stream with a hole in it must not resume.
-	holed := func(d *direction, c *Course) bool { return d.eaten && c.Faults.State == fault.Open }
+	holed := func(d *direction, c *Course) bool {
+		return d.eaten && c.Faults.State < fault.Blackhole || d.triggers.lapse(c.Faults.Cuts)
+	}
 	if terms.resets() || holed(&r.up, &terms.Up) || holed(&r.down, &terms.Down) {
 		r.listener.counters.cut.Add(1)
+		r.terms = cmp.Or(terms, r.terms)
 		r.close(outage)
 		return
 	}
@@ -31,26 +36,29 @@ func (r *relay) follow() {
 	}
 }
 
-// cutIfDue begins to end the connection, if d has had all that cut_after allows.
+// cutIfDue begins to end the connection, if d has had all that a cut allows.
 // Whatever d has passed on still arrives.
 func (r *relay) cutIfDue(d *direction, now instant) bool {
-	if r.cut != "" || d.cutAt > now && (d.taken < d.cutOffset || d.line.size > 0) {
+	cut := d.struck(now)
+	if cut == nil {
 		return false
 	}
 	r.listener.counters.cut.Add(1)
 	end := broken
-	if r.cut = cutByReset; d.course.Faults.CutCleanly && r.up.whole() && r.down.whole() {
+	if r.cut = cutByReset; cut.Cleanly && (r.alwaysCloses() || r.up.whole() && r.down.whole()) {
 		end, r.cut = complete, cutByClose
 	}
 	for _, each := range [...]*direction{&r.up, &r.down} {
 		each.release()
-		each.end, each.endAt, each.cutAt = end, now, notSet
+		each.end, each.endAt, each.triggers = end, now, nil
 		if each.state == flowing && end == broken && each != d {
 			each.finish(broken)
 		}
 	}
 	return true
 }
+
+func (r *relay) alwaysCloses() bool { return r.terms != nil && r.terms.alwaysCloses() }
 
 // whole reports whether nothing has been lost from the direction's stream.
 func (d *direction) whole() bool { return !d.eaten && d.src.Fault() != sock.Aborted && !d.plain.Cut() }

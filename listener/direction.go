@@ -2,7 +2,6 @@ package listener
 
 import (
 	"cmp"
-	"math"
 	"time"
 
 	"github.com/weir/weir/internal/buffer"
@@ -65,23 +64,13 @@ type direction struct {
 	end   state
 	endAt instant
 
-	// Where and when cut_after ends the connection.
-	cutOffset int64
-	cutAt     instant
+	triggers triggers
+	pauseEnd instant // of the pause after a slice, or zero
 }
 
-// follow puts new terms in force. A cut counts from when it is first asked for.
+// follow puts new terms in force.
 func (d *direction) follow(id shaper.Client, course *Course, waker shaper.Waker) {
-	if cut := course.Faults.CutAfter; d.course == nil || cut != d.course.Faults.CutAfter {
-		d.cutOffset, d.cutAt = math.MaxInt64, notSet
-		switch cut.Unit {
-		case shaper.ByteUnit:
-			d.cutOffset = d.taken + cut.N
-		case shaper.TimeUnit:
-			d.cutAt = clock() + time.Duration(cut.N)
-		default:
-		}
-	}
+	d.triggers = d.triggers.with(course.Faults.Cuts, d.taken)
 	if d.course != nil {
 		d.hasten(&d.course.Faults, &course.Faults)
 	}
@@ -101,6 +90,7 @@ func (d *direction) hasten(before, now *fault.Settings) {
 	if now.Hastens(before) {
 		d.line.chunks.Hasten(int64(latest))
 	}
+	d.pauseEnd = min(d.pauseEnd, clock()+now.SlicePause)
 	if d.endAt != notSet {
 		d.endAt = min(d.endAt, latest+now.CloseDelay)
 	}
@@ -119,6 +109,9 @@ func (d *direction) pump() (active bool) {
 			break
 		}
 		d.blocked = !d.dst.Writable()
+		if d.pauseEnd != 0 && d.pauseEnd <= clock() {
+			d.pauseEnd = 0
+		}
 		n, tried := d.deliver()
 		if !tried {
 			n, tried = d.take()
@@ -132,12 +125,14 @@ func (d *direction) pump() (active bool) {
 	return active || d.waiting || d.next() != notSet
 }
 
-// next returns when the line or the end is due, unless the destination's
+// next returns when a pause, the line or the end is due, unless the destination's
 // readiness is what they wait for.
 func (d *direction) next() instant {
 	switch {
 	case d.blocked || d.state != flowing:
 		return notSet
+	case d.pauseEnd != 0:
+		return d.pauseEnd
 	case d.line.size > 0:
 		return d.line.due()
 	default:
@@ -147,24 +142,47 @@ func (d *direction) next() instant {
 
 // deliver writes from the line, if anything there is due.
 func (d *direction) deliver() (n int, tried bool) {
-	if d.blocked || d.line.size == 0 || d.line.due() > clock() {
+	if d.held() || d.line.size == 0 || d.line.due() > clock() {
 		return 0, false
 	}
 	first := d.line.first()
 	n = d.dst.Write(first[:d.slice(len(first))])
 	d.line.Discard(n)
-	d.counters.delivered(d.course, n)
+	d.wrote(n)
 	return n, true
 }
 
-func (d *direction) slice(n int) int { return min(n, cmp.Or(d.course.Faults.Slice, n)) }
+// held reports whether nothing may be written now.
+func (d *direction) held() bool { return d.blocked || d.pauseEnd != 0 }
+
+// slice returns how many of n bytes go in the next write.
+func (d *direction) slice(n int) int {
+	s := d.course.Faults.Slicing
+	if s.SliceSpread > 0 {
+		return min(n, d.throw().Slice(s))
+	}
+	return min(n, cmp.Or(s.Slice, n))
+}
+
+func (d *direction) wrote(n int) {
+	if d.counters.delivered(d.course, n); n > 0 && d.course.Faults.SlicePause > 0 {
+		d.pauseEnd = clock() + d.course.Faults.SlicePause
+	}
+}
+
+func (d *direction) throw() *fault.Dice {
+	if d.dice == nil {
+		d.dice = fault.NewDice(d.seed)
+	}
+	return d.dice
+}
 
 // take moves paid bytes out of the source. While they have nowhere to go, the
 // direction holds no tokens and no place in the queue.
 func (d *direction) take() (n int, tried bool) {
 	delayed := d.line.size > 0 || d.course.Faults.Delay > 0 || d.course.Faults.Loss > 0
-	stuck := d.blocked && (!delayed || d.line.due() < clock()-maxOverdue)
-	if stuck || d.end != flowing || d.taken >= d.cutOffset {
+	stuck := d.held() && (!delayed || d.line.due() < clock()-maxOverdue)
+	if stuck || d.end != flowing || d.taken >= d.triggers.firstOffset() {
 		d.rest()
 		return 0, false
 	}
@@ -187,10 +205,10 @@ func (d *direction) take() (n int, tried bool) {
 		}
 	case d.ahead.size > 0:
 		n = sock.Copy(d.dst, src, d.slice(n))
-		d.counters.delivered(d.course, n)
+		d.wrote(n)
 	default:
 		n = d.src.Forward(d.dst, d.slice(n))
-		d.counters.delivered(d.course, n)
+		d.wrote(n)
 	}
 	d.credit -= n
 	d.taken += int64(n)
@@ -213,10 +231,7 @@ func (d *direction) eat(src sock.Source, n int) int {
 // delay puts bytes in the line. A lost segment comes a round trip late, and the
 // line keeps all that follows behind it.
 func (d *direction) delay(src sock.Source, n int) (taken int, room bool) {
-	if d.dice == nil {
-		d.dice = fault.NewDice(d.seed)
-	}
-	n, lost := d.dice.Piece(&d.course.Faults, d.taken, min(n, buffer.Max))
+	n, lost := d.throw().Piece(&d.course.Faults, d.taken, min(n, buffer.Max))
 	due := clock() + d.dice.Delay(&d.course.Faults)
 	if lost {
 		due += d.course.Faults.Recovery()
@@ -231,7 +246,7 @@ func (d *direction) pay() bool {
 		return true
 	}
 	pending, ended := d.src.Pending()
-	ready := int(min(int64(d.ahead.size+pending), d.cutOffset-d.taken))
+	ready := int(min(int64(d.ahead.size+pending), d.triggers.firstOffset()-d.taken))
 	if ready == 0 {
 		if ended && (d.src.Fault() == sock.Aborted || d.plain.Cut()) {
 			d.end = broken
@@ -262,12 +277,12 @@ func (d *direction) conclude() {
 	if d.state != flowing || d.end == flowing {
 		return
 	}
-	if d.endAt == notSet && d.course.Faults.State == fault.Open {
+	if d.endAt == notSet && (d.course.Faults.State == fault.Open || d.course.Faults.AlwaysClose) && !d.triggers.holdTheEnd() {
 		if d.endAt = clock() + d.course.Faults.Delay; d.end == complete {
 			d.endAt += d.course.Faults.CloseDelay
 		}
 	}
-	if d.line.size == 0 && !d.blocked && d.endAt <= clock() {
+	if d.line.size == 0 && !d.held() && d.endAt <= clock() {
 		if d.end == complete {
 			d.dst.CloseWrite()
 		}

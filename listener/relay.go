@@ -27,7 +27,7 @@ type relay struct {
 	id       shaper.Client
 	terms    *Terms
 	watch    watch
-	cut      ending // once cut_after has struck
+	cut      ending // once a cut has struck
 	closed   bool
 }
 
@@ -102,7 +102,7 @@ func (r *relay) step() {
 		why, again := r.review(now, upActive || downActive)
 		if why != "" {
 			r.close(why)
-		} else if again = min(again, r.up.next(), r.down.next(), r.up.cutAt, r.down.cutAt); again != notSet {
+		} else if again = min(again, r.up.next(), r.down.next(), r.up.triggers.firstTime(), r.down.triggers.firstTime()); again != notSet {
 			r.up.src.Alarm().Within(again - clock())
 		}
 	}
@@ -117,7 +117,8 @@ func (r *relay) abort() {
 	}
 }
 
-// An ending is why a relay closed. All but the first two are resets.
+// An ending is why a relay closed. All but the first two are resets, unless the
+// terms always close.
 type ending string
 
 const (
@@ -143,7 +144,7 @@ func (r *relay) close(why ending) {
 
 	for _, d := range [...]*direction{&r.up, &r.down} {
 		d.release()
-		d.src.Close(why == finished || why == cutByClose)
+		d.src.Close(why == finished || why == cutByClose || (why == outage || why == stopped) && r.alwaysCloses())
 	}
 	l.debug("connection closed", r.from, why)
 	l.active.Done()

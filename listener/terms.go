@@ -45,6 +45,8 @@ type Course struct {
 	Counters []*atomic.Int64
 }
 
+func (t *Terms) alwaysCloses() bool { return t.Up.Faults.AlwaysClose || t.Down.Faults.AlwaysClose }
+
 // resets reports whether the terms, or the lack of any, end a connection.
 func (t *Terms) resets() bool {
 	return t == nil || max(t.Up.Faults.State, t.Down.Faults.State) >= fault.Reset

@@ -112,10 +112,10 @@ func TestAPassingOverrideEndsByItselfAndAReloadDropsTheRest(t *testing.T) {
 	must(t, server.Set("test", config.Patch{"rate": "1mbit"}, 0))
 	began := time.Now()
 	must(t, server.Set("test", config.Patch{"rate": "2mbit", "state": "stall"}, 300*time.Millisecond))
-	if echoes(t, dial(t, "tcp", server.Addr("test"))); time.Since(began) < 300*time.Millisecond || inForce() != (config.Shaping{Rate: shaper.Mbit}) {
+	if echoes(t, dial(t, "tcp", server.Addr("test"))); time.Since(began) < 300*time.Millisecond || inForce().Rate != shaper.Mbit {
 		t.Errorf("after %v, %+v is in force", time.Since(began), inForce())
 	}
-	if must(t, server.Apply(server.Config())); inForce() != (config.Shaping{}) {
+	if must(t, server.Apply(server.Config())); inForce().Rate != 0 {
 		t.Errorf("%+v is in force", inForce())
 	}
 	if server.Close(); !errors.Is(server.Set("test", config.Patch{"rate": "1mbit"}, 0), proxy.ErrStopping) {

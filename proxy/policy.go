@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/cidr"
 	"github.com/weir/weir/listener"
@@ -104,10 +106,11 @@ func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
 	return client, &o.terms
 }
 
-// drawn reports whether a caller has a rule's chance, the same each time.
+// drawn reports whether a caller has a rule's chance, the same each time. For a rule
+// with a name, that holds while others come and go.
 func (p *policy) drawn(rule int, c listener.Caller) bool {
 	chance := p.config.Rules[rule].Chance
-	return chance >= 1 || fault.Share(rand.New(rand.NewPCG(c.Seed, uint64(rule))).Float64()) < chance
+	return chance >= 1 || fault.Share(rand.New(rand.NewPCG(c.Seed, xxhash.Sum64String(config.Label(p.config.Rules, rule)))).Float64()) < chance
 }
 
 // Refusing reports whether the port should be closed.

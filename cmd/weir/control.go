@@ -29,7 +29,7 @@ func controlCommand(command *cli.Command, action func(*cli.Context, console.Clie
 			return err
 		}
 		if !c.IsSet("token-file") {
-			client.Token, err = tokenFromEnvironment()
+			client.Token, err = tokenFrom("WEIR_TOKEN")
 		} else if client.Token, err = config.ReadToken(c.Path("token-file")); err != nil {
 			err = usagef("--token-file: %w", err)
 		}

@@ -41,7 +41,7 @@ Examples:
 			if !c.Args().Present() {
 				return usagef("give the command to run, after --; see %s --help", c.Command.HelpName)
 			}
-			service, err := startService(c, func() (config.Config, error) {
+			service, err := loadService(c, func() (config.Config, error) {
 				return readConfig(c, map[string]string{"listen": "0", "upstream": listener.Forward})
 			})
 			if err != nil {

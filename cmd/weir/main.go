@@ -27,7 +27,7 @@ func (e usageError) Unwrap() error { return e.error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
-	err := newApp().Run(os.Args)
+	err := newApp().Run(asToxiproxy(os.Args))
 	if err == nil {
 		return
 	}
@@ -61,7 +61,7 @@ func newApp() *cli.App {
 		Version: version(),
 		Commands: []*cli.Command{
 			runCommand(), execCommand(), checkCommand(), statusCommand(), setCommand(), unsetCommand(), reloadCommand(),
-			demoCommand(), profilesCommand(), completionCommand(),
+			toxiproxyCommand(), demoCommand(), profilesCommand(), completionCommand(),
 		},
 		DisableSliceFlagSeparator: true, // a rule may have commas
 		EnableBashCompletion:      true,

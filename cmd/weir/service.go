@@ -21,33 +21,37 @@ func adminAddress(c *cli.Context) (string, error) {
 	return address, nil
 }
 
-func tokenFromEnvironment() (config.Secret, error) {
-	text := os.Getenv("WEIR_TOKEN")
+// tokenFrom returns the token in an environment variable, if there is one.
+func tokenFrom(variable string) (config.Secret, error) {
+	text := os.Getenv(variable)
 	token, err := config.ParseToken(text)
 	if err != nil && text != "" {
-		return "", usagef("WEIR_TOKEN %w", err)
+		return "", usagef("%s %w", variable, err)
 	}
 	return token, nil
 }
 
-// startService runs what load returns, which it calls again for each reload.
-func startService(c *cli.Context, load func() (config.Config, error)) (*admin.Service, error) {
-	options := admin.Options{Version: c.App.Version, Load: func() (config.Config, error) {
-		cfg, err := load()
-		if err == nil && c.IsSet("admin") {
-			cfg.Admin.Listen, err = adminAddress(c)
-		}
-		return cfg, err
-	}}
-	cfg, err := options.Load()
+// loadService runs what load returns, and calls it again for each reload.
+func loadService(c *cli.Context, load func() (config.Config, error)) (*admin.Service, error) {
+	cfg, err := load()
 	if err != nil {
 		return nil, err
 	}
+	return startService(c, cfg, load)
+}
+
+func startService(c *cli.Context, cfg config.Config, reload func() (config.Config, error)) (_ *admin.Service, err error) {
+	options := admin.Options{Version: c.App.Version, Load: reload}
 	if options.Options, err = loadOptions(c); err != nil {
 		return nil, err
 	}
-	if options.Token, err = tokenFromEnvironment(); err != nil {
+	if options.Token, err = tokenFrom("WEIR_TOKEN"); err != nil {
 		return nil, err
+	}
+	if c.IsSet("admin") {
+		if options.Listen, err = adminAddress(c); err != nil {
+			return nil, err
+		}
 	}
 	return admin.Start(cfg, options)
 }

@@ -14,45 +14,40 @@ import (
 	"time"
 
 	"github.com/weir/weir/config"
+	"github.com/weir/weir/internal/web"
 	"github.com/weir/weir/proxy"
 )
 
 const maxBody = 64 << 10
 
-// methods serve one path. Any other method gets an error in JSON.
-type methods map[string]http.HandlerFunc
-
-func (m methods) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if handle := m[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)]; handle != nil {
-		handle(w, r)
-		return
-	}
-	allowed := strings.Join(slices.Sorted(maps.Keys(m)), ", ")
-	w.Header().Set("Allow", allowed)
-	writeError(w, http.StatusMethodNotAllowed, errors.New("the method must be "+allowed))
+// only serves a path that has one method.
+func only(method string, handle http.HandlerFunc) http.Handler {
+	return web.Methods{method: handle}.Or(func(w http.ResponseWriter, _ *http.Request) {
+		writeError(w, http.StatusMethodNotAllowed, errors.New("the method must be "+method))
+	})
 }
 
 func (s *Service) routes(metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/{$}", methods{"GET": func(w http.ResponseWriter, _ *http.Request) { writeDashboard(w, http.StatusOK) }})
-	mux.Handle("/api/v1/status", methods{"GET": s.getStatus})
-	mux.Handle("/api/v1/reload", methods{"POST": s.postReload})
+	mux.Handle("/{$}", only("GET", func(w http.ResponseWriter, _ *http.Request) { writeDashboard(w, http.StatusOK) }))
+	mux.Handle("/api/v1/status", only("GET", s.getStatus))
+	mux.Handle("/api/v1/reload", only("POST", s.postReload))
 	for kind, path := range map[string]string{"proxy.": "proxies", "link.": "links"} {
-		mux.Handle("/api/v1/"+path+"/{name...}", methods{"PATCH": func(w http.ResponseWriter, r *http.Request) { s.patch(w, r, kind+r.PathValue("name")) }})
+		mux.Handle("/api/v1/"+path+"/{name...}", only("PATCH", func(w http.ResponseWriter, r *http.Request) { s.patch(w, r, kind+r.PathValue("name")) }))
 	}
 	return s.monitoring(mux, metrics)
 }
 
 // monitoring adds the routes that both servers have.
 func (s *Service) monitoring(mux *http.ServeMux, metrics http.Handler) http.Handler {
-	mux.Handle("/metrics", methods{"GET": metrics.ServeHTTP})
-	mux.Handle("/healthz", methods{"GET": func(w http.ResponseWriter, _ *http.Request) {
+	mux.Handle("/metrics", only("GET", metrics.ServeHTTP))
+	mux.Handle("/healthz", only("GET", func(w http.ResponseWriter, _ *http.Request) {
 		if s.Stopping() {
 			writeError(w, http.StatusServiceUnavailable, proxy.ErrStopping)
 		} else {
 			fmt.Fprintln(w, "ok")
 		}
-	}})
+	}))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		writeError(w, http.StatusNotFound, errors.New("there is no such route"))
 	})

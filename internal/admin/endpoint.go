@@ -16,15 +16,13 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/weir/weir/config"
+	"github.com/weir/weir/internal/web"
 )
 
 // The bounds on an admin server. Its connections fit in the descriptors that the
 // proxies leave in reserve.
 const (
 	maxConnections = 32
-	maxHeader      = 16 << 10
-	readTime       = 5 * time.Second
-	writeTime      = 30 * time.Second
 	idleTime       = 10 * time.Second
 )
 
@@ -104,10 +102,7 @@ func (e *endpoint) commit() {
 	if e.address, e.nextListener = e.nextAddress, nil; l == nil {
 		return
 	}
-	e.server = &http.Server{
-		Handler: e.handler, ErrorLog: slog.NewLogLogger(e.log.Handler(), slog.LevelDebug), DisableGeneralOptionsHandler: true,
-		MaxHeaderBytes: maxHeader, ReadTimeout: readTime, WriteTimeout: writeTime, IdleTimeout: idleTime,
-	}
+	e.server = web.NewServer(e.handler, idleTime, e.log)
 	e.serve(l)
 	at := "http://" + l.Addr().String()
 	if _, isUnix := config.SocketPath(e.address); isUnix {

@@ -2,13 +2,9 @@ package admin
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"net/http"
-	"strings"
 
-	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/web"
 )
 
@@ -29,7 +25,7 @@ func (s *Service) guard(next http.Handler) http.Handler {
 		switch {
 		case foreign != nil:
 			writeError(w, http.StatusForbidden, foreign)
-		case token == "" || bears(r, token):
+		case token == "" || web.Bears(r, string(token)):
 			next.ServeHTTP(w, r)
 		case page:
 			w.Header().Set("WWW-Authenticate", "Bearer")
@@ -39,12 +35,6 @@ func (s *Service) guard(next http.Handler) http.Handler {
 			writeError(w, http.StatusUnauthorized, errors.New("the token is missing or wrong"))
 		}
 	})
-}
-
-func bears(r *http.Request, token config.Secret) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(given))), sha256.Sum256([]byte(token)) // which hides the length
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
 // fromNoWebPage guards a server that has no token.

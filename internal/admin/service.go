@@ -21,6 +21,8 @@ type Options struct {
 	proxy.Options
 	// Load reads the configuration anew. If it is nil, there is nothing to reload.
 	Load func() (config.Config, error)
+	// Listen, if set, wins over the configuration's.
+	Listen string
 	// Token is from the environment. A configuration's own wins over it.
 	Token   config.Secret
 	Version string
@@ -44,11 +46,13 @@ type Service struct {
 func Start(cfg config.Config, options Options) (*Service, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	s := &Service{options: options, started: time.Now()}
-	s.reloads.Store(&Reloads{OK: true, Time: s.started})
+	s.reloads.Store(&Reloads{Possible: options.Load != nil, OK: true, Time: s.started})
 	metrics := s.metricsHandler()
 	s.api = endpoint{key: "admin.listen", handler: s.guard(s.routes(metrics)), log: options.Log}
 	s.metrics = endpoint{key: "admin.metrics_listen", handler: fromNoWebPage(s.monitoring(http.NewServeMux(), metrics)), log: options.Log}
 
+	s.mu.Lock() // a reload may be asked for as soon as the API is served
+	defer s.mu.Unlock()
 	err := s.apply(cfg, func() (err error) {
 		s.Server, err = proxy.Start(cfg, options.Options)
 		return err
@@ -59,6 +63,7 @@ func Start(cfg config.Config, options Options) (*Service, error) {
 // apply binds the admin servers of cfg, has proxies put the rest in force, and only
 // then swaps them.
 func (s *Service) apply(cfg config.Config, proxies func() error) error {
+	cfg.Admin.Listen = cmp.Or(s.options.Listen, cfg.Admin.Listen)
 	token := cmp.Or(cfg.Admin.Token, s.options.Token)
 	if address := cfg.Admin.Listen; address != "" && token == "" && !isPrivate(address) {
 		return config.Errors{{Key: s.api.key, Problem: fmt.Sprintf(
@@ -90,6 +95,7 @@ func (s *Service) Log() *slog.Logger { return s.options.Log }
 
 // Reloads says how reloading has gone. Before the first, it is about the start.
 type Reloads struct {
+	Possible  bool      `json:"possible"`
 	OK        bool      `json:"ok"`
 	Time      time.Time `json:"time"`
 	Error     string    `json:"error,omitempty"`

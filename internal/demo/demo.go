@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -36,7 +37,7 @@ type Demo struct {
 // Run takes about five seconds, or until ctx is done.
 func (d Demo) Run(ctx context.Context) error {
 	p := d.Config.Proxies[0]
-	if p.Up == (config.Shaping{}) && p.Down == (config.Shaping{}) {
+	if reflect.ValueOf([...]config.Shaping{p.Up, p.Down}).IsZero() {
 		p.Up.Rate, p.Down.Rate = 2*shaper.Mbit, 10*shaper.Mbit
 	}
 	var phases []phase

@@ -1,14 +1,36 @@
-// Package web keeps web pages away from an HTTP server that is not meant for them.
+// Package web makes HTTP servers that are not meant for web pages, and keeps those away.
 package web
 
 import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
+	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
+	"time"
 )
+
+type loopbackKey struct{}
+
+// NewServer returns a server with bounds on what a request may take. It keeps a
+// connection that is idle for so long.
+func NewServer(handler http.Handler, idle time.Duration, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug), DisableGeneralOptionsHandler: true,
+		MaxHeaderBytes: 16 << 10, ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: idle,
+		BaseContext: func(l net.Listener) context.Context {
+			at, isTCP := l.Addr().(*net.TCPAddr)
+			return context.WithValue(context.Background(), loopbackKey{}, isTCP && at.IP.IsLoopback())
+		},
+	}
+}
 
 // CheckOrigin refuses a request that a page of another origin made, by its Origin
 // and fetch-metadata headers. Unlike package http, it refuses a GET too.
@@ -21,10 +43,10 @@ func CheckOrigin(r *http.Request) error {
 	return nil
 }
 
-// CheckHost refuses a request that came to a loopback address under a foreign name,
+// CheckHost refuses a request that came to a server on loopback under a foreign name,
 // as one does whose DNS name was rebound.
 func CheckHost(r *http.Request) error {
-	if local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); !isTCP || !local.IP.IsLoopback() {
+	if onLoopback, _ := r.Context().Value(loopbackKey{}).(bool); !onLoopback {
 		return nil
 	}
 	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")
@@ -32,4 +54,26 @@ func CheckHost(r *http.Request) error {
 		return nil
 	}
 	return errors.New("the Host header is foreign: use localhost or a loopback address")
+}
+
+// Bears reports whether a request has a Bearer token, in time that tells nothing of it.
+func Bears(r *http.Request, token string) bool {
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	got, want := sha256.Sum256([]byte(strings.TrimSpace(given))), sha256.Sum256([]byte(token))
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+// Methods serve one path, by the name of the method. GET serves HEAD too.
+type Methods map[string]http.HandlerFunc
+
+// Or returns a handler that leaves any other method to refuse, with Allow set.
+func (m Methods) Or(refuse http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if handle := m[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)]; handle != nil {
+			handle(w, r)
+			return
+		}
+		w.Header().Set("Allow", strings.Join(slices.Sorted(maps.Keys(m)), ", "))
+		refuse(w, r)
+	}
 }

@@ -52,9 +52,33 @@ type Settings struct {
 
 	// For streams.
 	ConnectDelay, CloseDelay time.Duration
-	CutAfter                 shaper.Amount // a size or a time; the zero value is never
-	CutCleanly               bool          // with a close, instead of a reset
-	Slice                    int           // the most bytes in one write, if not zero
+	Cuts                     []Cut
+	Slicing
+	// AlwaysClose makes a close of each ending that weir brings about, but for a Cut
+	// that asks for a reset, and passes a close on in any State. A stream that is not
+	// whole may then look complete.
+	AlwaysClose bool
+}
+
+// A Cut ends a connection. It counts from when its name first applies to that.
+type Cut struct {
+	Name string
+	// After is a size or a time, and the zero value is never. If it changes, a time
+	// starts again, and a size goes on counting.
+	After shaper.Amount
+	// FromData starts the time at the direction's next data or its end, and holds
+	// that end back.
+	FromData bool
+	Cleanly  bool // with a close, instead of a reset
+	// Final ends the connection also when the cut no longer applies.
+	Final bool
+}
+
+// Slicing is how a stream is cut into writes. The zero value leaves that to chance.
+type Slicing struct {
+	// Slice is the most bytes in one write, plus or minus a uniform SliceSpread.
+	Slice, SliceSpread int
+	SlicePause         time.Duration // after each
 }
 
 // Alters reports whether data is delayed, or may be lost or changed.
@@ -87,7 +111,7 @@ func (s *Settings) StreamRate() shaper.Rate {
 // Dice make the decisions for one direction of one flow. Each fault has a
 // generator of its own, so that setting one does not move the others.
 type Dice struct {
-	jitter, loss, duplicate, reorder, corrupt rand.PCG
+	jitter, loss, duplicate, reorder, corrupt, slice rand.PCG
 
 	losing bool // the last draw was a loss
 
@@ -98,7 +122,7 @@ type Dice struct {
 // NewDice returns the dice of a seed.
 func NewDice(seed uint64) *Dice {
 	d, seeds := new(Dice), rand.NewPCG(seed, seed)
-	for _, g := range [...]*rand.PCG{&d.jitter, &d.loss, &d.duplicate, &d.reorder, &d.corrupt} {
+	for _, g := range [...]*rand.PCG{&d.jitter, &d.loss, &d.duplicate, &d.reorder, &d.corrupt, &d.slice} {
 		g.Seed(seeds.Uint64(), seeds.Uint64())
 	}
 	return d
@@ -114,6 +138,11 @@ func (d *Dice) Delay(s *Settings) time.Duration {
 		return s.Delay
 	}
 	return s.Delay + time.Duration(float64(min(s.Jitter, s.Delay))*(2*uniform(&d.jitter)-1))
+}
+
+// Slice returns the most bytes in a stream's next write.
+func (d *Dice) Slice(s Slicing) int {
+	return max(1, s.Slice-s.SliceSpread+int(uniform(&d.slice)*float64(2*s.SliceSpread+1)))
 }
 
 // lose draws from Gilbert's model: a good state and a losing one, with the odds

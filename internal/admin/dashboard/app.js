@@ -222,6 +222,7 @@ function show(status) {
   const uptime = minutes < 1 ? "under a minute" : minutes < 120 ? plural(minutes, "minute") : plural(Math.floor(minutes / 60), "hour");
   setText(byId("about"), `Version ${status.version} · up ${uptime} · holding ${scaled(status.memory, "B")}`);
   setText(byId("omitted"), status.omitted ? `${whole.format(status.omitted)} more are not shown. Filter by name to see them.` : subjects.length ? "" : "There are no proxies.");
+  byId("reload").hidden = !status.reload.possible;
   byId("match").hidden = subjects.length + status.omitted <= 6;
   if (status.stopping) showContact("Stopping", "warn", "");
   else showContact("Live", "good", status.reload.ok ? "" : `The last reload failed, and changed nothing:\n${status.reload.error}`);
@@ -237,7 +238,7 @@ function showContact(word, tone, trouble) {
 
 function showLogin(needed) {
   const login = byId("login");
-  byId("cards").hidden = byId("reload").hidden = needed;
+  byId("cards").hidden = needed;
   if (needed && sessionStorage.getItem("token")) setText(login.querySelector(".problem"), "That token is wrong.");
   if (login.hidden === needed) {
     login.hidden = !needed;

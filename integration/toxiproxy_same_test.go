@@ -1,0 +1,122 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/internal/probe"
+)
+
+// conversation is a method, a path and a body on each line. $A and $B are free
+// addresses, and $TAKEN is not.
+const conversation = `GET /proxies
+GET /nothing
+GET /metrics
+PUT /proxies {}
+GET /reset
+GET /proxies/
+GET /proxies/a
+DELETE /proxies/a
+PATCH /proxies/a {}
+GET /proxies/a/toxics
+POST /proxies/a/toxics {"type": "noop"}
+POST /proxies
+POST /proxies {"name": 
+POST /proxies {"name": 5}
+POST /proxies {"upstream": "127.0.0.1:1"}
+POST /proxies {"name": "a"}
+POST /proxies {"name": "a", "listen": "$TAKEN", "upstream": "127.0.0.1:1"}
+POST /proxies {"name": "a", "listen": "1234", "upstream": "127.0.0.1:1"}
+POST /proxies {"name": "a", "listen": "127.0.0.1:99999", "upstream": "127.0.0.1:1"}
+POST /proxies {"NAME": "a", "listen": "$A", "Upstream": "127.0.0.1:1", "colour": "red", "toxics": [{"type": "noop"}]} and more
+POST /proxies {"name": "a", "listen": "$B", "upstream": "127.0.0.1:1"}
+POST /proxies {"name": "b", "listen": "$A", "upstream": "127.0.0.1:1"}
+POST /proxies {"name": "<b c>", "listen": "nonsense", "upstream": "nowhere", "enabled": false}
+GET /proxies/%3Cb%20c%3E
+POST /proxies/%3Cb%20c%3E {"enabled": true}
+PATCH /proxies/%3Cb%20c%3E {"listen": "$B", "enabled": true}
+DELETE /proxies/%3Cb%20c%3E
+GET /proxies/a/toxics
+POST /proxies/a/toxics
+POST /proxies/a/toxics {}
+POST /proxies/a/toxics {"type": "Latency"}
+POST /proxies/a/toxics {"type": "nothing", "stream": "sideways"}
+POST /proxies/a/toxics {"type": "noop", "stream": ""}
+POST /proxies/a/toxics {"type": "latency", "attributes": {"latency": "5"}}
+POST /proxies/a/toxics {"type": "latency", "attributes": {"latency": 1.5}}
+POST /proxies/a/toxics {"type": "latency", "attributes": {"LATENCY": 100, "colour": 1}}
+POST /proxies/a/toxics {"type": "latency"}
+POST /proxies/a/toxics {"type": "latency", "stream": "UpStream", "toxicity": 0.3, "attributes": null}
+POST /proxies/a/toxics {"type": "bandwidth", "name": "narrow", "stream": "upstream", "toxicity": 0}
+POST /proxies/a/toxics {"type": "slow_close", "attributes": {"delay": 5}}
+POST /proxies/a/toxics {"type": "timeout"}
+POST /proxies/a/toxics {"type": "reset_peer", "attributes": {"timeout": 9223372036854775807}}
+POST /proxies/a/toxics {"type": "slicer", "attributes": {"average_size": 10, "delay": 3}}
+POST /proxies/a/toxics {"type": "limit_data", "attributes": {"bytes": 7}}
+POST /proxies/a/toxics {"type": "noop", "attributes": {"a": 1}}
+GET /proxies/a/toxics/narrow
+GET /proxies/a/toxics/none
+PATCH /proxies/a/toxics/none {}
+DELETE /proxies/a/toxics/none
+PATCH /proxies/a/toxics/narrow
+PATCH /proxies/a/toxics/latency_downstream {"attributes": {"jitter": 5}, "name": "other", "stream": "upstream"}
+POST /proxies/a/toxics/latency_downstream {"toxicity": 0.25}
+DELETE /proxies/a/toxics/timeout_downstream
+GET /proxies
+PATCH /proxies/a {"enabled": "no"}
+PATCH /proxies/a {"name": "ignored", "upstream": "127.0.0.1:2"}
+POST /proxies/a {"listen": "$B"}
+POST /proxies/a {"enabled": false}
+POST /reset
+GET /proxies
+POST /populate {}
+POST /populate []
+POST /populate [{"name": "x", "upstream": "127.0.0.1:1"}, {"upstream": "127.0.0.1:1"}]
+POST /populate [{"name": "x"}]
+POST /proxies/a/toxics {"type": "noop"}
+POST /populate [{"name": "a", "listen": "$B", "upstream": "127.0.0.1:3"}, {"name": "off", "upstream": "127.0.0.1:1", "enabled": false}]
+POST /populate [{"name": "c", "listen": "$A", "upstream": "127.0.0.1:1"}, {"name": "d", "listen": "$A", "upstream": "127.0.0.1:1"}]
+GET /proxies`
+
+// decoderDetail names Go's own types, which differ.
+var decoderDetail = regexp.MustCompile(`(json: cannot unmarshal \w+) [^"]*`)
+
+// answers returns what an API says to the conversation, with keys in one order.
+func answers(t *testing.T, api managed, addresses *strings.Replacer) (all []string) {
+	t.Helper()
+	for line := range strings.Lines(addresses.Replace(conversation)) {
+		parts := append(strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 3), "")
+		status, answer := api.call(t, parts[0], parts[1], parts[2])
+		var value any
+		if json.Unmarshal([]byte(strings.ReplaceAll(answer, `"Logger":{},`, "")), &value) == nil {
+			text, _ := json.Marshal(value)
+			answer = decoderDetail.ReplaceAllString(strings.ReplaceAll(string(text), `\"`, "'"), "$1")
+		}
+		all = append(all, fmt.Sprintf("%s\n\t%d %s", strings.TrimSpace(line), status, answer))
+	}
+	return all
+}
+
+func TestToxiproxyItselfGivesTheSameAnswers(t *testing.T) {
+	needsLinux(t)
+	t.Parallel()
+	original := managed{admin: reserveAddress(t)}
+	host, port, _ := net.SplitHostPort(original.admin)
+	original.Process = spawn(t, needsProgram(t, "toxiproxy-server"), "-host", host, "-port", port)
+	must(t, original.Await(func() bool {
+		conn, err := probe.DialTCP(original.admin, "")
+		return err == nil && conn.Close() == nil
+	}))
+	addresses := strings.NewReplacer("$A", reserveAddress(t), "$B", reserveAddress(t), "$TAKEN", serve(t, probe.Handlers{}))
+	want := answers(t, original, addresses)
+	original.Kill()
+	for i, got := range answers(t, path("").standIn(t).managed, addresses) {
+		if got != want[i] {
+			t.Errorf("weir: %s\nToxiproxy: %s", got, want[i])
+		}
+	}
+}
