@@ -14,6 +14,12 @@ const MaxProxies = 10_000
 // examples are the tables of holders, by their kind.
 var examples = map[string]string{"proxy": "[proxy.web]", "link": "[link.wan]"}
 
+// topGroups are the other tables at the top, and how to write each.
+var topGroups = map[string]string{
+	"admin":   `is a table: write [admin], and below it listen = "` + DefaultAdmin + `"`,
+	"cluster": "is a table here: write [cluster] with redis and instances, and put cluster = true in a proxy or a link",
+}
+
 // A builder turns entries into a configuration, and collects what is wrong.
 type builder struct {
 	config Config
@@ -66,9 +72,10 @@ func (b *builder) add(e entry) {
 	kind := e.path[0]
 	fix := fmt.Sprintf("give each %s a table with its name, like %s", kind, examples[kind])
 	switch {
-	case e.path.String() == "admin" && e.form == table:
-	case e.path.String() == "admin":
-		b.refuse(e, `is a table: write [admin], and below it listen = "`+DefaultAdmin+`"`)
+	case len(e.path) == 1 && topGroups[kind] != "":
+		if e.form != table {
+			b.refuse(e, topGroups[kind])
+		}
 	case examples[kind] == "":
 		set(b, topKeys, &b.config, e, e.path)
 	case len(e.path) <= 2 && e.form == tableList:
@@ -117,7 +124,7 @@ func (b *builder) addToHolder(h holder, e entry) {
 	case h.proxy == nil && e.rule > 0:
 		set(b, linkRuleKeys, &(*h.rules)[e.rule-1], e, name)
 	case h.proxy == nil:
-		set(b, linkKeys, nil, e, name) // which refuses it
+		set(b, linkOwnKeys, &b.config.Links[b.index[h.path.String()]], e, name)
 	case name.String() == "profile" && e.form == scalar:
 		b.layers[0] = append(b.layers[0], e)
 	case e.rule > 0:
@@ -243,6 +250,7 @@ func (b *builder) finish() (Config, Errors) {
 	for _, e := range b.errs {
 		refused[e.Key] = true
 	}
+	b.readRedisVariable()
 	broken, problems := len(b.errs) > 0, b.config.problems()
 	if len(b.config.Proxies) == 0 {
 		problems = []problem{{byAbsence: true, text: "there is no proxy: add a table like [proxy.web] with listen and upstream"}}
@@ -283,9 +291,9 @@ func (b *builder) line(p path) int {
 		}
 	}
 	if len(p) == 2 {
-		return b.lines[mention(p)]
+		return cmp.Or(b.lines[mention(p)], b.lines[p.String()], b.lines[p[:1].String()])
 	}
-	return 0
+	return b.lines[p.String()]
 }
 
 func (b *builder) sort() {

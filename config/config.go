@@ -45,6 +45,7 @@ type Config struct {
 	Proxies []Proxy
 	Links   []Link
 	Admin   Admin
+	Cluster Cluster
 }
 
 // NoDrain resets open connections at once.
@@ -112,6 +113,8 @@ type Proxy struct {
 	Link        string
 	Weight      int
 	LinkReverse bool
+	// Cluster has Rate, ClientRate and Admit hold across all instances.
+	Cluster bool
 
 	// Deny wins over Allow. Without Allow, everyone is allowed.
 	Allow, Deny []netip.Prefix

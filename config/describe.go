@@ -21,6 +21,7 @@ func (c *Config) Describe() string {
 			}
 			fmt.Fprintf(&text, row, d+" is shared by", strings.Join(sharing, ", "))
 		}
+		describe(&text, "", linkOwnKeys, l)
 		l.holder().describe(&text)
 	}
 	for i := range c.Proxies {

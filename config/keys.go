@@ -53,7 +53,7 @@ var (
 	overflows      = choices[shaper.Overflow]{{"drop", shaper.Drop}, {"drop-oldest", shaper.DropOldest}, {"reset", shaper.Reset}}
 )
 
-var topKeys = slices.Concat(processKeys, adminKeys)
+var topKeys = slices.Concat(processKeys, adminKeys, clusterKeys)
 
 var processKeys = []key[Config]{
 	{
@@ -75,7 +75,7 @@ var processKeys = []key[Config]{
 
 var proxyKeys = slices.Concat(portKeys, admitKeys, memberKeys)
 
-// memberKeys are about a link, which only a file can have.
+// memberKeys are about a link or a cluster, which only a file can have.
 var memberKeys = []key[Proxy]{
 	{"link", "", field(func(p *Proxy) *string { return &p.Link }, parseName), func(p *Proxy) string { return unless(p.Link == "", path{p.Link}.String()) }},
 	{
@@ -86,6 +86,7 @@ var memberKeys = []key[Proxy]{
 		"link_reverse", "", field(func(p *Proxy) *bool { return &p.LinkReverse }, booleans.parse),
 		func(p *Proxy) string { return unless(!p.LinkReverse, "true") },
 	},
+	clusterKey(func(p *Proxy) *bool { return &p.Cluster }),
 }
 
 var portKeys = []key[Proxy]{

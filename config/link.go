@@ -21,6 +21,8 @@ type Link struct {
 	Up, Down Shaping
 	// Rules have conditions on time only.
 	Rules []Rule
+	// Cluster has Rate hold across all instances.
+	Cluster bool
 }
 
 func (l *Link) holder() holder { return holder{path{"link", l.Name}, &l.Up, &l.Down, &l.Rules, nil} }

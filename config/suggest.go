@@ -32,9 +32,9 @@ func fixFor(e entry, name path) string {
 		return "it belongs at the top of the file, above the first table"
 	case e.path[0] == "admin" && word == "admin.token":
 		return "a token does not belong in this file: give token_file, or set WEIR_TOKEN"
-	case e.path[0] == "admin" && !slices.Contains(top, name[len(name)-1]):
-		return "the keys here are " + strings.Join(names(adminKeys), ", ")
-	case e.path[0] == "admin":
+	case topGroups[e.path[0]] != "" && !slices.Contains(top, name[len(name)-1]):
+		return "the keys here are " + strings.Join(slices.DeleteFunc(top, func(key string) bool { return !strings.HasPrefix(key, e.path[0]) }), ", ")
+	case topGroups[e.path[0]] != "":
 		return "it belongs at the top of the file, above the first table"
 	case e.path[0] == "link" && depth > 0:
 		return fixInLink(e, name)
@@ -80,6 +80,8 @@ func fixInLink(e entry, name path) string {
 	known := names(linkKeys)
 	if e.rule > 0 {
 		known = append(known, names(linkRuleKeys)...)
+	} else if len(e.path) == 3 {
+		known = append(known, names(linkOwnKeys)...)
 	}
 	if word := name.String(); find(proxyKeys, name) != nil || find(shapingKeys, name) != nil {
 		return "it belongs in the table of a proxy on the link. A link takes " + strings.Join(known, ", ")

@@ -158,6 +158,8 @@ func syntaxError(document []byte, line int, message string) *Error {
 		problem += ": save the file with LF or CRLF line ends"
 	case strings.HasPrefix(name, "```"):
 		problem += ": remove this Markdown fence"
+	case assigned && (name == "redis" || strings.Contains(name, "token") || strings.Contains(value, "@")):
+		problem = "not valid TOML: put the value in straight quotes" // which may be a secret
 	case assigned && value != "" && !strings.ContainsAny(value[:1], `"'[{`):
 		problem += ": text needs quotes, " + quote(value)
 	case !assigned && !strings.HasPrefix(name, "["):

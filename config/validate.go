@@ -48,7 +48,7 @@ func (c *Config) problems() (all []problem) {
 		named[p.Name] = true
 		all = append(all, p.problems()...)
 	}
-	return slices.Concat(all, c.linkProblems(), c.portProblems(TCP), c.portProblems(UDP))
+	return slices.Concat(all, c.linkProblems(), c.clusterProblems(), c.portProblems(TCP), c.portProblems(UDP))
 }
 
 // A checker collects the problems of the keys under one table.

@@ -75,6 +75,11 @@ func (l *Listener) welcome(client *net.TCPConn, o origin) {
 
 // connect starts the relay for a client that has a seat.
 func (l *Listener) connect(client *net.TCPConn, o origin, g guest) {
+	if !l.confirm(&g) {
+		_ = client.Close()
+		l.vacate(g.seat)
+		return
+	}
 	link, err := l.reachUpstream(client, o, g)
 	if err != nil {
 		if g.terms.alwaysCloses() {

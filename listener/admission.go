@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"context"
 	"net/netip"
 	"time"
 
@@ -12,6 +13,12 @@ import (
 // It is called under a lock, and must not wait.
 type Admitter interface {
 	Admit(shaper.Client) (wait time.Duration, ok bool)
+}
+
+// A Confirmer is an Admitter with a second word, which may take a moment. A caller
+// keeps its seat meanwhile.
+type Confirmer interface {
+	Confirm(context.Context, shaper.Client) bool
 }
 
 // floodMemory is how long a host takes itself for flooded after it has turned an
@@ -69,12 +76,31 @@ func (l *Listener) admit(addr netip.Addr, udp bool) (g guest, why Refusal, ok bo
 	default:
 		why, ok = l.takeSeat(&g)
 	}
-	if ok {
-		l.counters.opened.Add(1)
-	} else {
+	if !ok {
 		l.refuse(why)
+	} else if !g.unconfirmed() {
+		l.counters.opened.Add(1)
 	}
 	return g, why, ok
+}
+
+func (g *guest) unconfirmed() bool {
+	_, asks := g.config.Admit.(Confirmer)
+	return asks
+}
+
+// confirm waits for the second word on a guest, if there is one, and counts it.
+func (l *Listener) confirm(g *guest) bool {
+	confirmer, asks := g.config.Admit.(Confirmer)
+	switch {
+	case !asks:
+	case confirmer.Confirm(l.closed, g.seat.tenant.id):
+		l.counters.opened.Add(1)
+	default:
+		l.refuse(NotAdmitted)
+		return false
+	}
+	return true
 }
 
 func (l *Listener) refuse(why Refusal) {

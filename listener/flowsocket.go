@@ -16,24 +16,44 @@ const (
 	maxQuestion  = 4096
 )
 
-// dial gives the flow a socket to u, after wait. It returns without waiting.
-func (f *flow) dial(u *upstream, wait time.Duration) {
+// begin gives a new flow its socket, once its turn has come. It returns without waiting.
+func (f *flow) begin(g guest) {
 	l := f.listener
-	if u.literal.IsValid() && wait == 0 {
-		f.connect(u)
+	u, _ := g.config.upstreams.pickUDP(g.seat.tenant.id)
+	if g.wait == 0 && !g.unconfirmed() {
+		f.dial(u)
 		return
 	}
-	// Datagrams wait for their flow's turn before the buckets, or they would all go at once.
-	f.up.Hold(wait > 0)
-	f.dialing.Add(1)
-	l.active.Go(func() {
-		defer f.dialing.Add(-1)
-		defer f.up.Hold(false)
+	f.up.Hold(true) // before the buckets, or its datagrams would all go at once
+	f.inBackground(func() {
+		if !l.confirm(&g) {
+			f.end()
+			return
+		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(g.wait):
 			f.connect(u)
+			f.up.Hold(false)
 		case <-l.closed.Done():
 		}
+	})
+}
+
+// dial gives the flow a socket to u. It never waits for a name.
+func (f *flow) dial(u *upstream) {
+	if u.literal.IsValid() {
+		f.connect(u)
+	} else {
+		f.inBackground(func() { f.connect(u) })
+	}
+}
+
+// inBackground runs work, during which the flow is not idle.
+func (f *flow) inBackground(work func()) {
+	f.dialing.Add(1)
+	f.listener.active.Go(func() {
+		defer f.dialing.Add(-1)
+		work()
 	})
 }
 
@@ -54,7 +74,7 @@ func (f *flow) connect(u *upstream) {
 		return
 	}
 	if next := f.moveOn(u, err); next != nil && socket == nil && int(f.failures.Add(1)) < len(l.config().upstreams.all) {
-		f.dial(next, 0)
+		f.dial(next)
 	} else {
 		l.failedToConnect(err)
 		f.end()
@@ -221,5 +241,5 @@ func (f *flow) redial(old sock.Packets, to *upstream) {
 	f.listener.active.Add(1) // the flow may end before it has dialed
 	defer f.listener.active.Done()
 	f.mu.Unlock()
-	f.dial(to, 0)
+	f.dial(to)
 }

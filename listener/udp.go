@@ -75,8 +75,7 @@ func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
 	if l.closed.Err() != nil { // too late for cutOff to have seen it
 		f.end()
 	} else {
-		u, _ := l.config().upstreams.pickUDP(g.seat.tenant.id)
-		f.dial(u, g.wait)
+		f.begin(g)
 	}
 	return f
 }

@@ -10,14 +10,22 @@ import (
 )
 
 // newAdmitter returns nil for no limit.
-func newAdmitter(a config.Admission) listener.Admitter {
+func newAdmitter(a config.Admission, in seat) listener.Admitter {
 	switch {
 	case a == config.Admission{}:
 		return nil
+	case in.member != nil:
+		return clusteredAdmitter{in.member.NewAdmitter(in.name+"admit", a.Settings()), a.PerProxy}
 	case a.PerProxy:
 		return everyone{admit.New[struct{}](a.Settings())}
 	default:
 		return admit.New[shaper.Client](a.Settings())
+	}
+}
+
+func closeAdmitter(a listener.Admitter) {
+	if clustered, ok := a.(clusteredAdmitter); ok {
+		clustered.Close()
 	}
 }
 

@@ -40,8 +40,13 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 		return ErrStopping
 	}
 	cfg := base.With(overrides)
+	member, err := s.join(cfg.Cluster)
+	if err != nil {
+		return err
+	}
 	proxies, err := s.bind(&cfg)
 	if err != nil {
+		s.leave(member, s.member)
 		return err
 	}
 
@@ -58,15 +63,15 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 		if links[c.Name] = l; l.lifts(c) {
 			lifting = append(lifting, c)
 		} else {
-			l.update(c, zone)
+			l.update(c, newSeat(member, c.Cluster, "link", c.Name), zone)
 		}
 	}
 	for i := range cfg.Proxies {
 		c := &cfg.Proxies[i]
-		proxies[c.Name].update(c, links[c.Link], zone, &base.Proxies[i])
+		proxies[c.Name].update(c, place{links[c.Link], newSeat(member, c.Cluster, "proxy", c.Name)}, zone, &base.Proxies[i])
 	}
 	for _, c := range lifting {
-		links[c.Name].update(c, zone)
+		links[c.Name].update(c, newSeat(member, c.Cluster, "link", c.Name), zone)
 	}
 
 	for name, p := range s.proxies {
@@ -76,10 +81,12 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 	}
 	for name, l := range s.links {
 		if links[name] == nil {
-			l.stop() // its limits stay for those that drain
+			l.stop()
+			time.AfterFunc(cfg.DrainTime()+time.Second, l.lift) // its limits stay for those that drain
 		}
 	}
-	s.config, s.overrides, s.proxies, s.links = base, overrides, proxies, links
+	s.leave(s.member, member)
+	s.config, s.overrides, s.proxies, s.links, s.member = base, overrides, proxies, links, member
 	s.expireLater()
 	return nil
 }

@@ -17,7 +17,9 @@ type link struct {
 	began    atomic.Pointer[time.Time]
 	schedule atomic.Pointer[schedule]
 
-	config *config.Link // guarded by the server's lock; nil before the first update
+	// Guarded by the server's lock.
+	config *config.Link // nil before the first update
+	seat   seat
 }
 
 // newLink returns a link that the caller must update, and stop.
@@ -28,10 +30,10 @@ func (s *Server) newLink(c *config.Link) *link {
 }
 
 // update puts c in force, which it keeps.
-func (l *link) update(c *config.Link, zone *time.Location) {
+func (l *link) update(c *config.Link, in seat, zone *time.Location) {
 	old := l.schedule.Load()
 	if old != nil {
-		if old.zone.String() == zone.String() && reflect.DeepEqual(l.config, c) {
+		if l.seat == in && old.zone.String() == zone.String() && reflect.DeepEqual(l.config, c) {
 			return
 		}
 		old.stop()
@@ -39,10 +41,12 @@ func (l *link) update(c *config.Link, zone *time.Location) {
 	s := &schedule{timing: timing{zone, l.log, &l.began}, rules: c.Rules}
 	s.changed = func(due []bool) {
 		up, down := s.resolve(c.Up, c.Down, s.forAll(due))
-		l.up.Set(up.LinkLimits())
-		l.down.Set(down.LinkLimits())
+		for d, limits := range map[config.Direction]shaper.LinkSettings{config.Up: up.LinkLimits(), config.Down: down.LinkLimits()} {
+			limits.Pooled = in.pooled(d)
+			l.direction(d).Set(limits)
+		}
 	}
-	l.config = c
+	l.config, l.seat = c, in
 	l.schedule.Store(s)
 	s.start(old != nil)
 }
@@ -56,6 +60,12 @@ func (l *link) lifts(c *config.Link) bool {
 }
 
 func (l *link) stop() { l.schedule.Load().stop() }
+
+// lift takes the limits of a link that is gone away, and so out of its cluster.
+func (l *link) lift() {
+	l.up.Set(shaper.LinkSettings{})
+	l.down.Set(shaper.LinkSettings{})
+}
 
 func (l *link) direction(d config.Direction) *shaper.Link {
 	if d == config.Up {

@@ -25,9 +25,9 @@ const maxCached = 1 << 14
 
 // A policy evaluates a proxy's lists and rules. It implements [listener.Policy].
 type policy struct {
-	schedule    schedule
-	config      *config.Proxy
-	link        *link // or nil
+	schedule schedule
+	config   *config.Proxy
+	place
 	bytes       ruleBytes
 	allow, deny cidr.Table[struct{}]
 	from        cidr.Table[int] // rules, by index
@@ -39,6 +39,12 @@ type policy struct {
 	outcomes map[string]*outcome // by protocol and matching rules
 }
 
+// A place is what a proxy shares its limits through.
+type place struct {
+	link *link // or nil
+	seat seat
+}
+
 // An outcome is what one set of matching rules comes to.
 type outcome struct {
 	terms listener.Terms
@@ -47,8 +53,8 @@ type outcome struct {
 
 // newPolicy returns a policy, whose schedule the caller must start and stop.
 // changed puts new limits for the whole proxy in force, and has every caller ask again.
-func newPolicy(c *config.Proxy, on *link, bytes ruleBytes, t timing, changed func(up, down shaper.Settings)) *policy {
-	p := &policy{config: c, link: on, bytes: bytes}
+func newPolicy(c *config.Proxy, at place, bytes ruleBytes, t timing, changed func(up, down shaper.Settings)) *policy {
+	p := &policy{config: c, place: at, bytes: bytes}
 	p.schedule = schedule{rules: c.Rules, timing: t, changed: func(due []bool) { changed(p.follow(due)) }}
 	p.allow.Add(struct{}{}, c.Allow...)
 	p.deny.Add(struct{}{}, c.Deny...)
@@ -77,7 +83,7 @@ func (p *policy) follow(due []bool) (_, _ shaper.Settings) {
 
 func (p *policy) limits(d config.Direction, s *config.Shaping) shaper.Settings {
 	limits := s.Limits(p.config.Sharing)
-	if p.link != nil {
+	if limits.Pooled = p.seat.pooled(d); p.link != nil {
 		limits.Link, limits.Weight = p.link.direction(p.config.OnLink(d)), p.config.Weight
 	}
 	return limits
@@ -137,8 +143,8 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 		r := &p.config.Rules[i]
 		return r.Chance < 1 && !r.Together && !r.LimitsClients(p.config.ProfilePer)
 	}))
-	o.terms.Up.Class = o.terms.Up.Class.WithClientsOf(shaper.NewClass(up.Limits(p.config.Sharing)))
-	o.terms.Down.Class = o.terms.Down.Class.WithClientsOf(shaper.NewClass(down.Limits(p.config.Sharing)))
+	o.terms.Up.Class = o.terms.Up.Class.WithClientsOf(shaper.NewClass(p.limits(config.Up, &up)))
+	o.terms.Down.Class = o.terms.Down.Class.WithClientsOf(shaper.NewClass(p.limits(config.Down, &down)))
 	for _, i := range rules {
 		// Where a rule gives only some of a client's connections other limits,
 		// those need buckets of their own.

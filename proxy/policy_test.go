@@ -27,7 +27,7 @@ func startPolicy(t testing.TB, c config.Proxy, changed func(up, down shaper.Sett
 		}
 	}
 	zone, _ := time.LoadLocation("America/New_York")
-	p := newPolicy(&c, nil, nil, timing{zone, slog.New(slog.DiscardHandler), new(atomic.Pointer[time.Time])}, changed)
+	p := newPolicy(&c, place{}, nil, timing{zone, slog.New(slog.DiscardHandler), new(atomic.Pointer[time.Time])}, changed)
 	p.schedule.start(false)
 	t.Cleanup(p.schedule.stop)
 	return p

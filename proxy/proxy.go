@@ -38,16 +38,17 @@ func (s *Server) newProxy(name string) *proxy {
 }
 
 // update puts c in force, which it keeps.
-func (p *proxy) update(c *config.Proxy, on *link, zone *time.Location, base *config.Proxy) {
+func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *config.Proxy) {
 	old, oldBase := p.policy, p.base
-	if p.base = base; old != nil && old.link == on && old.schedule.zone.String() == zone.String() && reflect.DeepEqual(p.config, c) {
+	if p.base = base; old != nil && old.place == at && old.schedule.zone.String() == zone.String() && reflect.DeepEqual(p.config, c) {
 		return
 	}
 	if old != nil {
 		old.schedule.stop()
 	}
-	if old == nil || p.config.Admit != c.Admit {
-		p.admitter = newAdmitter(c.Admit)
+	if old == nil || p.config.Admit != c.Admit || old.seat != at.seat {
+		closeAdmitter(p.admitter)
+		p.admitter = newAdmitter(c.Admit, at.seat)
 	}
 	p.config, p.seed, p.ruleBytes = c, *cmp.Or(c.Seed, &p.seed), p.ruleBytes.of(c.Rules)
 
@@ -62,7 +63,7 @@ func (p *proxy) update(c *config.Proxy, on *link, zone *time.Location, base *con
 		MaxConnections:      c.MaxConnections,
 		UDPReplies:          c.UDPReplies,
 	}
-	p.policy = newPolicy(c, on, p.ruleBytes, timing{zone, p.log, &p.began}, func(up, down shaper.Settings) {
+	p.policy = newPolicy(c, at, p.ruleBytes, timing{zone, p.log, &p.began}, func(up, down shaper.Settings) {
 		// A limit may move between the proxy and its callers' terms, so the proxy
 		// lifts its own only after they have theirs.
 		p.up.Set(keepLimits(up, p.up.Settings()))
@@ -83,7 +84,7 @@ func (p *proxy) update(c *config.Proxy, on *link, zone *time.Location, base *con
 // keepLimits returns next, with the limits on the whole that it lacks from before.
 func keepLimits(next, before shaper.Settings) shaper.Settings {
 	if next.Rate == 0 && next.Trace == nil {
-		next.Rate, next.Trace = before.Rate, before.Trace
+		next.Rate, next.Trace, next.Pooled = before.Rate, before.Trace, before.Pooled
 	}
 	next.PacketRate, next.Link = cmp.Or(next.PacketRate, before.PacketRate), cmp.Or(next.Link, before.Link)
 	return next
@@ -92,7 +93,8 @@ func keepLimits(next, before shaper.Settings) shaper.Settings {
 func (p *proxy) close() {
 	p.policy.schedule.stop()
 	p.listener.Close()
-	p.up.Set(shaper.Settings{}) // which leaves its link
+	closeAdmitter(p.admitter)
+	p.up.Set(shaper.Settings{}) // which leaves its link and its cluster
 	p.down.Set(shaper.Settings{})
 	p.logEnd()
 }

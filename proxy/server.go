@@ -27,6 +27,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/config"
+	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/listener"
 	"github.com/weir/weir/queue"
 	"github.com/weir/weir/shaper"
@@ -57,6 +58,7 @@ type Server struct {
 	expiry    *time.Timer // of the overrides
 	proxies   map[string]*proxy
 	links     map[string]*link
+	member    *cluster.Member // or nil
 	draining  map[*proxy]struct{}
 	stopping  bool
 }
@@ -75,7 +77,7 @@ func Start(cfg config.Config, options Options) (*Server, error) {
 		log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), draining: make(map[*proxy]struct{}),
 	}
 	if err := s.Apply(cfg); err != nil {
-		host.Close()
+		s.Close()
 		return nil, err
 	}
 	return s, nil
@@ -147,6 +149,8 @@ func (s *Server) Close() {
 		for _, l := range s.links {
 			l.stop()
 		}
-		s.host.Close()
+		if s.host.Close(); s.member != nil {
+			s.member.Close()
+		}
 	})
 }

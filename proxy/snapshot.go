@@ -17,6 +17,7 @@ type Snapshot struct {
 	Memory, MemoryLimit int64
 	// Draining are the connections and flows of proxies that were removed.
 	Draining int
+	Cluster  *ClusterStatus // or nil
 }
 
 // A Status is one proxy's counters, and what is needed to judge or repeat a run.
@@ -74,7 +75,7 @@ func (s *Server) Snapshot() Snapshot {
 	defer s.mu.Unlock()
 	snapshot := Snapshot{
 		Proxies: make(map[string]Status, len(s.proxies)), Links: make(map[string]LinkStatus, len(s.links)),
-		Memory: s.memory.Used(), MemoryLimit: cmp.Or(s.config.Memory, config.DefaultMemory),
+		Memory: s.memory.Used(), MemoryLimit: cmp.Or(s.config.Memory, config.DefaultMemory), Cluster: s.clusterStatus(),
 	}
 	members := make(map[string][]string)
 	for i := range s.config.Proxies {

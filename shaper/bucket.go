@@ -1,13 +1,14 @@
 package shaper
 
 import (
+	"cmp"
 	"math"
 	"time"
 
 	"golang.org/x/time/rate"
 )
 
-// maxRepaid is the most lateness that a bucket makes up for.
+// maxRepaid is the most lateness that any bucket makes up for.
 const maxRepaid = 100 * time.Millisecond
 
 // A bucket is a token bucket that repays lateness, but never idleness.
@@ -22,11 +23,13 @@ type bucket struct {
 	limiter rate.Limiter
 	rate    float64 // tokens a second
 	burst   int
-	owed    int // the most that it repays
-	room    int // the limiter's own burst
+	repays  time.Duration // the most lateness that it makes up for, if less than maxRepaid
+	owed    int           // the same in tokens
+	room    int           // the limiter's own burst
 	// trace, if set, says when tokens come, and rate is just their mean.
 	trace *playback
 
+	spilled time.Time // when it last had tokens to spare
 	awaited bool
 	// busyUntil is when the tokens of the last wait have had their time on the
 	// wire. Until then, those who waited are writing, and are not idle.
@@ -38,7 +41,7 @@ type bucket struct {
 func (b *bucket) set(now time.Time, perSecond float64, burst, keep int) {
 	fresh := b.rate == 0
 	b.rate, b.burst = perSecond, burst
-	b.owed = during(maxRepaid, perSecond) + 1
+	b.owed = during(cmp.Or(b.repays, maxRepaid), perSecond) + 1
 	limit := rate.Limit(perSecond)
 	if b.trace != nil {
 		b.owed, limit = max(b.owed, b.trace.peak)+MaxDatagram, rate.Limit(time.Second)
@@ -61,7 +64,7 @@ func (b *bucket) level(now time.Time, keep int) float64 {
 	tokens := b.tokensAt(now)
 	if tokens > float64(keep) && !b.busy(now) {
 		b.trim(now, keep)
-		tokens = float64(keep)
+		tokens, b.spilled = float64(keep), now
 	}
 	return tokens + rounding
 }
@@ -114,6 +117,7 @@ func (b *bucket) resume(now time.Time, n int) {
 // repay lets a bucket that was not awaited keep, beyond its burst or keep, what
 // accrued while a timer was late.
 func (b *bucket) repay(now time.Time, keep int, lateness time.Duration) {
+	lateness = min(lateness, cmp.Or(b.repays, maxRepaid))
 	b.level(now, max(keep, b.burst)+during(lateness, b.rate))
 	if until := now.Add(lateness); until.After(b.busyUntil) {
 		b.busyUntil = until

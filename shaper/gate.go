@@ -29,7 +29,8 @@ type gate struct {
 	// lanes are those that it meters: all for bytes, one for datagrams.
 	lanes   queue.Lanes
 	opening minheap.Slot[*gate]
-	target  int // the tokens that it is shut for
+	target  int    // the tokens that it is shut for
+	lease   *Lease // if its limit is pooled, and in use
 }
 
 func (g *gate) shut() bool { return g.opening.InHeap() }

@@ -12,6 +12,7 @@ type LinkSettings struct {
 	Rate         Rate
 	Trace        *Trace
 	Burst, Queue Amount
+	Pooled       Pooled
 }
 
 // Limit returns what s puts in force.
@@ -50,7 +51,7 @@ func (l *Link) Set(settings LinkSettings) {
 	if limit.Rate > 0 { // a guarantee reserves as much of the queue as of the rate
 		rules.ReserveScale = min(float64(limit.Queue.Bytes), float64(limit.Queue.Packets)*quantum) / float64(limit.Rate)
 	}
-	l.set(now, &level{Limit: limit, rules: rules})
+	l.set(now, &level{Limit: limit, Pooled: settings.Pooled, whole: true, rules: rules})
 	l.serve(now)
 	l.trim()
 }

@@ -24,6 +24,7 @@ type item struct {
 type node struct {
 	sched  *Scheduler
 	parent *node
+	level  *level
 	queue  queue.Queue[*node, item]
 	// Either gate is nil where there is no such limit.
 	bytes, packets *gate
@@ -51,14 +52,22 @@ func (n *node) hang(parent *node, lane queue.Lane) {
 
 // set puts a limit in force. The caller serves the tree afterwards.
 func (n *node) set(now time.Time, l *level) {
+	if n.bytes != nil && (n.level.Pooled != l.Pooled || l.Rate == 0) {
+		n.bytes.lease = nil
+	}
+	n.level = l
+	part, rules := n.part(), l.rules
 	if n.bytes != nil && !n.bytes.trace.plays(l.Trace) {
 		n.setGate(now, &n.bytes, queue.AllLanes, 0, 0, nil)
 	}
-	n.setGate(now, &n.bytes, queue.AllLanes, float64(l.Rate), l.Burst, l.Trace)
+	n.setGate(now, &n.bytes, queue.AllLanes, float64(part.Rate), part.Burst, l.Trace)
 	n.setGate(now, &n.packets, queue.Datagrams.Only(), float64(l.PacketRate), l.PacketBurst, nil)
-	n.paused = l.paused
+	if l.whole && n.bytes != nil {
+		n.bytes.enlist(now, Client{})
+	}
+	n.paused, rules.Bound = l.paused, part.Queue
 	n.repause()
-	n.queue.SetRules(l.rules)
+	n.queue.SetRules(rules)
 }
 
 func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond float64, burst int, trace *Trace) {
@@ -86,6 +95,9 @@ func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond
 	keep := 0
 	if g.busy(now) {
 		keep = during(shortestSlice, perSecond)
+	}
+	if g.repays = maxRepaid; n.level.Pool != nil {
+		g.repays = leasedRepaid
 	}
 	g.set(now, perSecond, burst, keep)
 }

@@ -15,6 +15,7 @@ func (l *leaf) pass(now time.Time, size int) (paid int, ok bool) {
 	lane := l.queue.Lane()
 	paid, ok = size, !l.paused && !l.held
 	l.shaper.member.arrive(now)
+	l.enlist(now)
 	// The loop has no early end, because looking at a bucket that leaves
 	// idleness is what trims it.
 	for g := range l.gates() {
@@ -43,7 +44,9 @@ func (l *leaf) charge(now time.Time, size int) {
 	cost, metered := size, false
 	var byteRate, packetRate float64
 	for g := range l.gates() {
-		g.charge(now, g.price(size))
+		if g.charge(now, g.price(size)); g.lease != nil {
+			g.lease.bytes += int64(size)
+		}
 		if metered = true; g.lanes == queue.AllLanes {
 			byteRate = g.rate
 		} else {
@@ -127,6 +130,7 @@ func (n *node) serve(now time.Time) {
 func (l *leaf) takeTurn(now time.Time) {
 	lane, size := l.queue.Lane(), l.queue.Oldest().size
 	paid := size
+	l.enlist(now)
 	for g := range l.gates() {
 		tokens := g.tokens(now)
 		if tokens < float64(g.least(now, lane, size)) {

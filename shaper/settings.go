@@ -103,6 +103,9 @@ type Settings struct {
 	Guarantee Rate
 	Weight    int // by default 1
 
+	// Pooled shares Rate and ClientRate with other processes. It rules out a Trace.
+	Pooled Pooled
+
 	// Paused lets nothing pass. Streams wait, and datagrams queue.
 	Paused bool
 }

@@ -50,6 +50,8 @@ type Shaper struct {
 // A level is what the nodes at one depth of the tree have in common.
 type level struct {
 	Limit
+	Pooled
+	whole  bool // it is a shaper's or a link's own
 	rules  queue.Rules
 	paused bool
 }
@@ -173,6 +175,7 @@ func NewClass(s Settings) *Class {
 		return level{Limit: l, rules: rules}
 	}
 	c := &Class{total: next(limits.Total), client: next(limits.Client), connection: next(limits.Connection)}
+	c.total.Pooled, c.total.whole, c.client.Pooled = s.Pooled, true, s.Pooled
 	c.connection.paused = s.Paused
 	c.total.rules.Weight, c.total.rules.Reserve = s.Weight, float64(s.Guarantee)
 	c.resets, c.limited = s.Overflow == Reset, !math.IsInf(narrowest, 1)

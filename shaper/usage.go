@@ -28,6 +28,9 @@ type Usage struct {
 	Rate     Rate
 	MeanWait time.Duration
 
+	// Share is the rate that it runs at, if its limit is pooled.
+	Share Rate
+
 	// What waits now.
 	QueuedDatagrams, QueuedBytes, WaitingStreams int
 	// Overflowed are the datagrams that were dropped from a full queue.
@@ -61,6 +64,9 @@ func (t *tally) read(n *node, now time.Time) Usage {
 	u.Bytes = max(u.Bytes, t.bytes) // a counter never goes back
 	u.Rate, u.MeanWait = Rate(t.recent.sum(elapsed)), time.Duration(t.waited.sum(elapsed)/max(1, t.waits.sum(elapsed)))
 	u.QueuedDatagrams, u.QueuedBytes, u.WaitingStreams = load.Packets, load.Bytes, n.queue.Len()-load.Packets
+	if u.Share = 0; n.bytes != nil && n.bytes.lease != nil {
+		u.Share = Rate(n.bytes.rate)
+	}
 	return *u
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/weir/weir/config"
+	"github.com/weir/weir/internal/cluster"
 )
 
 // Exit statuses.
@@ -27,6 +28,7 @@ func (e usageError) Unwrap() error { return e.error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
+	cluster.SilenceLibrary()
 	err := newApp().Run(asToxiproxy(os.Args))
 	if err == nil {
 		return

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/shaper"
 )
@@ -25,6 +26,13 @@ var trials = []trial{
 	{liveChanges, []row{
 		{"A change through the API beside 1000 stuck connections, p95", "%.1f ms", atMost(10, " ms")},
 		{"…and until an open connection follows it, worst", "%.1f ms", atMost(50, " ms")},
+	}},
+	{clustered(0, onProxy, onLink), clusterRows("a proxy's or a link's limit", atMost(105, "%"), atMost(1, " s"))},
+	{clustered(0, onClient), clusterRows("one client's limit", none, atMost(1, " s"))},
+	{clustered(25*time.Millisecond, onProxy), clusterRows("a proxy's limit, with Redis 50 ms away", atMost(105, "%"), atMost(1, " s"))},
+	{redisLoad, []row{
+		{"Redis's CPU for a cluster with 10,000 clients at their limit", "%.0f%%", none},
+		{"…and with as many that use little of it", "%.0f%%", none},
 	}},
 	{hiddenUpload, []row{{"Upload hidden in buffers at 1 Mbit/s", "%.2f MB", belowBest(0.33)}}},
 	{excessDelay, []row{{"Delay of 10 ms each way: excess round trip, median", "%.2f ms", belowBest(0.5)}}},
@@ -49,6 +57,18 @@ var trials = []trial{
 	{udpSingles, []row{{"UDP, 1200 B sent singly at 100,000/s: CPU for each", "%.2f µs", belowBest(0.5)}}},
 	{udpTrains, []row{{"UDP sent in trains, as QUIC does: delivered a second", "%.0f", aboveBest(8)}}},
 }
+
+func clusterRows(what string, highest, settling target) []row {
+	return []row{
+		{"A cluster of three on " + what + ": worst error of the sum", "%.2f%%", atMost(2, "%")},
+		{"…its highest second", "%.1f%%", highest},
+		{"…its longest settling after a shift", "%.2f s", settling},
+		{"…and the return of a dead instance's share", "%.2f s", atMost(2, " s")},
+	}
+}
+
+// none is the target of a figure that is just reported.
+var none = target{text: "–", met: func(float64, []float64) bool { return true }}
 
 // A target is what weir's figure should be.
 type target struct {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,6 +50,20 @@ func Start(program string, args ...string) (*Process, error) {
 		_ = p.cmd.Wait() // its state says how it went
 		close(p.exited)
 	}()
+	return p, nil
+}
+
+// StartRedis runs a redis-server that saves nothing, and waits until it listens.
+func StartRedis(address string, args ...string) (*Process, error) {
+	host, port, _ := net.SplitHostPort(address)
+	p, err := Start("redis-server", append([]string{"--bind", host, "--port", port, "--save", ""}, args...)...)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Await(func() bool { return strings.Contains(p.Output(), "Ready to accept connections") }); err != nil {
+		p.Kill()
+		return nil, err
+	}
 	return p, nil
 }
 

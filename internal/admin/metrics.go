@@ -77,6 +77,13 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	all.gauge("memory_bytes", "Queued and delayed data.", float64(now.Memory))
 	all.gauge("memory_limit_bytes", "The bound on that.", float64(now.MemoryLimit))
 	all.gauge("draining_connections", "Connections and flows of proxies that were removed.", float64(now.Draining))
+	if c := now.Cluster; c != nil {
+		all.flag("cluster_connected", "Whether Redis answers.", c.Connected)
+		all.gauge("cluster_instances", "The instances that this one last knew.", float64(c.Instances))
+		all.gauge("cluster_buckets", "Shared buckets in use.", float64(c.Buckets))
+		all.gauge("cluster_disagreements", "Limits that another instance has set lower.", float64(len(c.Lower)))
+		all.counter("cluster_failures_total", "Calls to Redis that failed.", c.Failures)
+	}
 
 	for name, p := range now.Proxies {
 		collectProxy(all.with("proxy", name), p)
@@ -152,7 +159,9 @@ func collectShaped(s scope, shaped proxy.Shaped) {
 		s.gauge("queued_bytes", "Bytes of the datagrams in the queue.", float64(usage.QueuedBytes))
 		s.gauge("queued_datagrams", "Datagrams in the queue.", float64(usage.QueuedDatagrams))
 		s.gauge("waiting_connections", "TCP connections that wait for tokens.", float64(usage.WaitingStreams))
-		collectWaits(s, usage.Waits)
+		if collectWaits(s, usage.Waits); usage.Share > 0 {
+			s.gauge("share_bytes_per_second", "This instance's part of a clustered rate.", float64(usage.Share))
+		}
 		collectLimits(s, shaped.InForce.Of(d))
 		for _, r := range shaped.Rules {
 			collectLimits(s.with("rule", r.Name).under(s.prefix+"rule_"), r.InForce.Of(d))

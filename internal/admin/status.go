@@ -28,9 +28,23 @@ type Status struct {
 	MemoryLimit int64 `json:"memory_limit"`
 	Draining    int   `json:"draining"`
 
+	Cluster *Cluster `json:"cluster,omitempty"`
+
 	Proxies []Proxy `json:"proxies"`
 	Links   []Link  `json:"links"`
 	Omitted int     `json:"omitted"` // by the request's match or limit
+}
+
+// A Cluster is a [proxy.ClusterStatus].
+type Cluster struct {
+	Name      string          `json:"name"`
+	Redis     config.RedisURL `json:"redis"`
+	Connected bool            `json:"connected"`
+	Error     string          `json:"error,omitempty"`
+	Instances int             `json:"instances"`
+	Buckets   int             `json:"buckets"`
+	Failures  int64           `json:"failures"`
+	Lower     []string        `json:"lower,omitempty"`
 }
 
 // A Target is what proxies, links and named rules have in common.
@@ -78,6 +92,7 @@ type Shaped struct {
 type Traffic struct {
 	Rate  shaper.Rate `json:"rate"` // in the last second
 	Bytes int64       `json:"bytes"`
+	Share shaper.Rate `json:"share,omitempty"` // of a clustered rate
 
 	QueueWait       float64 `json:"queue_wait"` // the mean, in the last second
 	QueuedBytes     int     `json:"queued_bytes"`
@@ -164,7 +179,7 @@ func (s *Service) status(limit int, wanted func(config.Target) bool) Status {
 	now := s.Snapshot()
 	status := Status{
 		Version: s.options.Version, Time: time.Now(), Started: s.started, Stopping: s.Stopping(), Reload: *s.reloads.Load(),
-		Memory: now.Memory, MemoryLimit: now.MemoryLimit, Draining: now.Draining, Proxies: []Proxy{}, Links: []Link{},
+		Memory: now.Memory, MemoryLimit: now.MemoryLimit, Draining: now.Draining, Cluster: (*Cluster)(now.Cluster), Proxies: []Proxy{}, Links: []Link{},
 	}
 	for _, name := range slices.Sorted(maps.Keys(now.Links)) {
 		if t := (config.Target{Link: true, Name: name}); len(status.Links) < limit && wanted(t) {
@@ -224,7 +239,7 @@ func newShaped(t config.Target, s proxy.Shaped) Shaped {
 
 func newTraffic(u shaper.Usage) Traffic {
 	return Traffic{
-		Rate: u.Rate, Bytes: u.Bytes, Dropped: u.Overflowed, QueueWait: u.MeanWait.Seconds(),
+		Rate: u.Rate, Share: u.Share, Bytes: u.Bytes, Dropped: u.Overflowed, QueueWait: u.MeanWait.Seconds(),
 		QueuedBytes: u.QueuedBytes, QueuedDatagrams: u.QueuedDatagrams, WaitingStreams: u.WaitingStreams,
 	}
 }

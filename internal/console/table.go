@@ -50,6 +50,8 @@ func trafficRows(s admin.Shaped, open string) [][]string {
 		switch {
 		case set.State != "open":
 			limit = set.State
+		case t.Share > 0:
+			limit = bits(t.Share) + " of " + bits(set.Rate)
 		case set.Rate > 0:
 			limit = bits(set.Rate)
 		case set.ClientRate > 0:
@@ -62,7 +64,7 @@ func trafficRows(s admin.Shaped, open string) [][]string {
 		} else if t.WaitingStreams > 0 {
 			queued = fmt.Sprint(t.WaitingStreams, " TCP")
 		}
-		return []string{name, open, direction, bits(t.Rate), limit, bar(t.Rate, set.Rate), wait(t.QueueWait), queued, humanize.Comma(t.Dropped)}
+		return []string{name, open, direction, bits(t.Rate), limit, bar(t.Rate, cmp.Or(t.Share, set.Rate)), wait(t.QueueWait), queued, humanize.Comma(t.Dropped)}
 	}
 	return [][]string{row(plain(s.Target.Target), open, "down", s.Down, s.Settings.Down), row("", "", "up", s.Up, s.Settings.Up)}
 }
@@ -103,6 +105,12 @@ func notes(s admin.Status) (notes []string) {
 		}
 	}
 	add(s.Stopping, "weir is stopping.")
+	if c := s.Cluster; c != nil {
+		name := "Cluster " + plain(c.Name) + ": "
+		add(c.Connected, fmt.Sprint(name, english.Plural(c.Instances, "instance", ""), ", on ", c.Redis))
+		add(!c.Connected, fmt.Sprintf("%sRedis does not answer, so each limit is divided by %d. %s", name, c.Instances, plain(c.Error)))
+		add(c.Lower != nil, name+"another instance's lower limit holds for "+plain(strings.Join(c.Lower, ", ")))
+	}
 	add(s.Draining > 0, "Removed proxies are draining: "+english.Plural(s.Draining, "connection", "")+".")
 	first, _, _ := strings.Cut(s.Reload.Error, "\n")
 	add(!s.Reload.OK, "The last reload failed, and changed nothing: "+plain(first))

@@ -79,12 +79,15 @@ func (m *Meter) Rate(from, to time.Time) float64 {
 func (m *Meter) Ripple(from, to time.Time, window time.Duration) float64 {
 	var n, sum, squares float64
 	for start := from; !start.Add(window).After(to); start = start.Add(window) {
-		bytes := float64(m.totalAt(start.Add(window)) - m.totalAt(start))
+		bytes := float64(m.Bytes(start, start.Add(window)))
 		n, sum, squares = n+1, sum+bytes, squares+bytes*bytes
 	}
 	mean := sum / n
 	return math.Sqrt(max(0, squares/n-mean*mean)) / mean
 }
+
+// Bytes returns those that came between two times.
+func (m *Meter) Bytes(from, to time.Time) int64 { return m.totalAt(to) - m.totalAt(from) }
 
 func (m *Meter) totalAt(t time.Time) int64 {
 	m.mu.Lock()

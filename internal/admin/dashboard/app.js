@@ -47,7 +47,8 @@ function pair(down, up = down) {
   return down === up ? down : `↓${unit === up.split(" ")[1] ? figure : down} ↑${up}`;
 }
 
-function limitOf(s) {
+function limitOf(s, share) {
+  if (share) return `of ${bits(share)}, this weir’s share of ${bits(s.rate)}`;
   if (s.rate) return `of ${bits(s.rate)}`;
   if (s.client_rate) return `of ${bits(s.client_rate)} a client`;
   return s.connection_rate ? `of ${bits(s.connection_rate)} each` : "";
@@ -112,7 +113,7 @@ class Card {
     for (const chart of this.charts) chart.draw(this.samples);
     for (const direction of ["down", "up"]) {
       setText(this.find(`figcaption .${direction} b`), bits(subject[direction].rate));
-      setText(this.find(`figcaption .${direction} .limit`), limitOf(subject.settings[direction]));
+      setText(this.find(`figcaption .${direction} .limit`), limitOf(subject.settings[direction], subject[direction].share));
     }
     setText(this.find(".wait b"), time(Math.max(now.down.wait, now.up.wait)));
     setText(this.find(".drops b"), perSecond(now.down.drops + now.up.drops));
@@ -129,7 +130,7 @@ class Card {
     for (const direction of ["down", "up"]) {
       const { rate, queue_wait: wait, dropped } = subject[direction];
       const drops = before ? (1000 * Math.max(0, dropped - before[direction].dropped)) / (at - before.at) : 0;
-      sample[direction] = { rate, wait, dropped, drops, limit: subject.settings[direction].rate };
+      sample[direction] = { rate, wait, dropped, drops, limit: subject[direction].share ?? subject.settings[direction].rate };
     }
     this.samples = [...this.samples.filter(s => s.at < at && at - s.at <= chartSpan), sample];
   }
@@ -225,7 +226,22 @@ function show(status) {
   byId("reload").hidden = !status.reload.possible;
   byId("match").hidden = subjects.length + status.omitted <= 6;
   if (status.stopping) showContact("Stopping", "warn", "");
-  else showContact("Live", "good", status.reload.ok ? "" : `The last reload failed, and changed nothing:\n${status.reload.error}`);
+  else showContact("Live", "good", troubles(status).join("\n"));
+
+  const { cluster } = status;
+  byId("cluster").hidden = !cluster;
+  if (cluster) {
+    setText(byId("cluster"), `Cluster ${cluster.name}: ${cluster.connected ? plural(cluster.instances, "instance") : "no Redis"}`);
+    byId("cluster").className = `badge ${cluster.connected ? "good" : "warn"}`;
+  }
+}
+
+function troubles({ reload, cluster }) {
+  return [
+    !reload.ok && `The last reload failed, and changed nothing:\n${reload.error}`,
+    cluster?.error && `Redis does not answer, so each limit is divided by ${cluster.instances}: ${cluster.error}`,
+    cluster?.lower && `Another instance’s lower limit holds for ${cluster.lower.join(", ")}.`,
+  ].filter(Boolean);
 }
 
 function showContact(word, tone, trouble) {

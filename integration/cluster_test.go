@@ -1,0 +1,268 @@
+package integration
+
+import (
+	"fmt"
+	"math"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/integration/process"
+	"github.com/weir/weir/internal/admin"
+	"github.com/weir/weir/internal/probe"
+	"github.com/weir/weir/shaper"
+)
+
+const (
+	clusterLimit = 3 * shaper.MB
+	password     = "hunter2"
+)
+
+// A cluster is a Redis and three weirs, each of which reaches it through a proxy of a
+// fourth. These tests wait for what must come, and the benchmark says how soon it does.
+type cluster struct {
+	redisAddress string
+	redis        *process.Process
+	between      managed
+	weirs        [3]managed
+	meters       [3]probe.Meter
+}
+
+// startCluster gives each weir a proxy with some keys.
+func startCluster(t *testing.T, upstream, keys string) *cluster {
+	t.Helper()
+	needsLinux(t)
+	needsProgram(t, "redis-server")
+	t.Parallel()
+	c := &cluster{redisAddress: reserveAddress(t)}
+	c.between = path("").manage(t, "", proxyTable("0", c.redisAddress)+proxyTable("1", c.redisAddress)+proxyTable("2", c.redisAddress)+adminTable)
+	for i := range c.weirs {
+		c.weirs[i] = path("").manage(t, "", fmt.Sprintf("%s%s[cluster]\ninstances = 4\nredis = 'redis://:%s@%s'",
+			proxyTable("test", upstream, keys), adminTable, password, c.between.proxy(t, fmt.Sprint(i)).address))
+	}
+	return c
+}
+
+func (c *cluster) startRedis(t *testing.T) {
+	t.Helper()
+	var err error
+	c.redis, err = process.StartRedis(c.redisAddress, "--requirepass", password)
+	must(t, err)
+	t.Cleanup(c.redis.Kill)
+}
+
+// await waits until something holds of an instance.
+func (c *cluster) await(t *testing.T, instance int, what string, holds func(admin.Status) bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(c.weirs[instance].status(t)); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until instance %d %s:\n%s", instance, what, c.weirs[instance].command(t, "status", 0))
+		}
+	}
+}
+
+func (c *cluster) awaitAll(t *testing.T) {
+	t.Helper()
+	for i := range c.weirs {
+		c.await(t, i, "knows of all", func(s admin.Status) bool { return s.Cluster.Connected && s.Cluster.Instances == 3 })
+	}
+}
+
+// awaitShares waits until the first instances have had so much of the limit.
+func (c *cluster) awaitShares(t *testing.T, parts ...float64) {
+	t.Helper()
+	for i, part := range parts {
+		c.await(t, i, fmt.Sprintf("has %.2f", part), func(s admin.Status) bool {
+			share := s.Proxies[0].Down.Share
+			if len(s.Links) > 0 {
+				share = s.Links[0].Down.Share
+			}
+			return math.Abs(float64(share/clusterLimit)-part) < 0.02
+		})
+	}
+}
+
+// download keeps an instance busy. The test fails if that breaks, unless stop was called.
+func (c *cluster) download(t *testing.T, instance int) (stop func()) {
+	t.Helper()
+	conn, ended := c.weirs[instance].dial(t), make(chan struct{})
+	must(t, conn.SetDeadline(time.Time{}))
+	var stopped atomic.Bool
+	go func() {
+		defer close(ended)
+		if err := c.meters[instance].Drain(conn); !stopped.Load() {
+			t.Errorf("the download from instance %d broke: %v", instance, err)
+		}
+	}()
+	stop = func() {
+		stopped.Store(true)
+		_ = conn.Close()
+		<-ended
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// wantWithinLimit fails if all that came since start is more than the limit allows.
+func (c *cluster) wantWithinLimit(t *testing.T, start time.Time) {
+	t.Helper()
+	wantNoFaster(t, start, c.meters[0].Total()+c.meters[1].Total()+c.meters[2].Total(), 1.05*float64(clusterLimit))
+}
+
+func serveFlood(t *testing.T) string {
+	t.Helper()
+	return serveTCP(t, func(c *net.TCPConn) { probe.Flood(c) })
+}
+
+func TestSharesFollowDemandAndOutliveAnInstance(t *testing.T) {
+	for name, keys := range map[string]string{
+		"a proxy": "cluster = true\ndown.rate = '3MB/s'",
+		"a link":  "link = 'wan'\n[link.wan]\ncluster = true\ndown.rate = '3MB/s'",
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t, serveFlood(t), keys)
+			c.startRedis(t)
+			c.awaitAll(t)
+			c.between.command(t, "set 1 delay=20ms", 0)
+			start := time.Now()
+			c.download(t, 0)
+			c.awaitShares(t, 1)
+			c.download(t, 1)
+			stop := c.download(t, 2)
+			c.awaitShares(t, 1.0/3, 1.0/3, 1.0/3)
+			stop()
+			c.weirs[2].Kill()
+			c.awaitShares(t, 0.5, 0.5)
+			c.await(t, 0, "knows of two", func(s admin.Status) bool { return s.Cluster.Instances == 2 })
+			c.wantWithinLimit(t, start)
+		})
+	}
+}
+
+func TestOneClientHasOneLimitOnAllInstances(t *testing.T) {
+	c := startCluster(t, serveFlood(t), "cluster = true\ndown.client_rate = '3MB/s'")
+	c.startRedis(t)
+	c.awaitAll(t)
+	start := time.Now()
+	c.download(t, 0)
+	c.await(t, 0, "gives it more than an even part", func(s admin.Status) bool { return s.Proxies[0].Down.Rate > clusterLimit/2 })
+	c.download(t, 1)
+	c.download(t, 2)
+	for i := range c.weirs {
+		c.await(t, i, "gives it a third", func(s admin.Status) bool { return math.Abs(float64(s.Proxies[0].Down.Rate/clusterLimit)-1.0/3) < 0.05 })
+	}
+	time.Sleep(2 * time.Second)
+	c.wantWithinLimit(t, start)
+}
+
+func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
+	c := startCluster(t, serveFlood(t), "cluster = true\ndown.rate = '3MB/s'")
+	m, start := c.weirs[0], time.Now()
+	c.download(t, 0)
+	m.awaitLog(t, "Redis does not answer")
+	c.awaitShares(t, 0.25, 0.25, 0.25)
+	wantNoFaster(t, start, c.meters[0].Total(), float64(clusterLimit)/4)
+
+	c.startRedis(t)
+	c.awaitAll(t)
+	client := redis.NewClient(&redis.Options{Addr: c.redisAddress, Password: password})
+	defer client.Close()
+	must(t, client.FlushAll(t.Context()).Err())
+	must(t, client.ScriptFlush(t.Context()).Err())
+	c.awaitAll(t)
+	c.awaitShares(t, 1)
+
+	c.redis.Kill()
+	c.await(t, 0, "says that Redis is gone", func(s admin.Status) bool { return !s.Cluster.Connected })
+	s := m.status(t)
+	c.awaitShares(t, 1/float64(s.Cluster.Instances))
+	shown := m.command(t, "status", 0, "Redis does not answer, so each limit is divided by") + m.succeed(t, "GET", "/metrics", "") + m.succeed(t, "GET", "/api/v1/status", "")
+	if !strings.Contains(shown, "weir_cluster_connected 0") || strings.Contains(shown+m.Output(), password) || strings.Contains(m.Output(), "redis: ") {
+		t.Errorf("it shows:\n%s", shown)
+	}
+	warnings := strings.Count(m.Output(), "Redis does not answer")
+	if time.Sleep(time.Second); strings.Count(m.Output(), "Redis does not answer") > warnings+1 {
+		t.Error("it keeps warning")
+	}
+
+	c.startRedis(t)
+	c.awaitShares(t, 1)
+	c.wantWithinLimit(t, start)
+}
+
+func TestAPartitionAndASlowRedisHaveABound(t *testing.T) {
+	c := startCluster(t, serveFlood(t), "cluster = true\ndown.rate = '3MB/s'")
+	c.startRedis(t)
+	c.awaitAll(t)
+	for i := range c.weirs {
+		c.download(t, i)
+	}
+	for _, fault := range []string{"state=stall", "delay=400ms"} {
+		c.between.command(t, "set 2 "+fault, 0)
+		c.await(t, 2, "is cut off", func(s admin.Status) bool {
+			return !s.Cluster.Connected && s.Proxies[0].Down.Share == clusterLimit/shaper.Rate(s.Cluster.Instances)
+		})
+		c.awaitShares(t, 0.5, 0.5)
+		c.between.command(t, "unset 2", 0)
+		c.awaitAll(t)
+		c.awaitShares(t, 1.0/3, 1.0/3, 1.0/3)
+	}
+}
+
+func TestTheLowestLimitHoldsAndIsNamed(t *testing.T) {
+	c := startCluster(t, serveFlood(t), "cluster = true\ndown.rate = '3MB/s'")
+	c.startRedis(t)
+	c.download(t, 0)
+	c.weirs[2].command(t, "set test down.rate=1MB/s", 0)
+	c.weirs[0].awaitLog(t, `msg="another instance has a lower limit, which holds" cluster=weir limit=proxy:test:down`)
+	c.awaitShares(t, 1.0/3)
+
+	// A reload takes that instance out of the cluster, and the others go on.
+	c.weirs[2].write(t, proxyTable("test", "127.0.0.1:1")+adminTable)
+	c.weirs[2].command(t, "reload", 0)
+	c.awaitShares(t, 1)
+	c.await(t, 0, "agrees", func(s admin.Status) bool { return s.Cluster.Lower == nil && s.Cluster.Instances == 2 })
+}
+
+func TestAdmissionIsCountedAcrossInstances(t *testing.T) {
+	c := startCluster(t, serve(t, probe.Echo), "cluster = true\nprotocol = 'both'\nadmit.limit = '8/h'")
+	tries := func(from string, n int) (admitted int) {
+		for i := range n {
+			conn, err := probe.DialTCP(c.weirs[i%3].address, from)
+			if err == nil {
+				manage(t, conn)
+				if got, _ := converse(conn, "?"); got == "?" {
+					admitted++
+				}
+			}
+		}
+		return admitted
+	}
+	if alone := tries("127.0.0.2", 15); alone != 3*8/4 {
+		t.Errorf("without Redis, %d were admitted", alone)
+	}
+
+	c.startRedis(t)
+	failures := func() (n int64) {
+		c.awaitAll(t)
+		for _, m := range c.weirs {
+			n += m.status(t).Cluster.Failures
+		}
+		return n
+	}
+	for client := 3; client < 20; client++ { // again if Redis was slow, for then each decides alone
+		from, before := fmt.Sprint("127.0.0.", client), failures()
+		echoes(t, c.weirs[0].dialUDPFrom(t, from), "a flow")
+		if admitted := tries(from, 15); failures() == before {
+			if admitted != 7 {
+				t.Errorf("after a flow, %d were admitted", admitted)
+			}
+			return
+		}
+	}
+	t.Error("Redis was never in time")
+}

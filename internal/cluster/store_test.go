@@ -1,0 +1,146 @@
+package cluster
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/weir/weir/integration/process"
+	"github.com/weir/weir/internal/probe"
+	"github.com/weir/weir/shaper"
+)
+
+// startRedis returns the address of a real one.
+func startRedis(t *testing.T, args ...string) string {
+	t.Helper()
+	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("WEIR_TEST_ALL") == "" {
+		t.Skip("redis-server is not on PATH")
+	}
+	for tries := 1; ; tries++ {
+		free, err := probe.Serve("127.0.0.1:0", probe.Handlers{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		free.Close()
+		if redis, err := process.StartRedis(free.Addr, args...); err == nil {
+			t.Cleanup(redis.Kill)
+			return free.Addr
+		} else if tries == 5 { // another socket may have taken the port
+			t.Fatal(err)
+		}
+	}
+}
+
+func newStores(t *testing.T, url string, n int) (stores []*store) {
+	t.Helper()
+	dial, err := newDialer(url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range n {
+		s := &store{dial: dial, prefix: keyPrefix("test"), id: fmt.Sprint(i)}
+		t.Cleanup(s.close)
+		stores = append(stores, s)
+	}
+	return stores
+}
+
+// mustAsk tries again after a hiccup of the machine.
+func mustAsk(t *testing.T, s *store, a ask) reply {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		if r := s.exchange(t.Context(), []ask{a}, true); r.err == nil {
+			return r
+		} else if time.Now().After(deadline) {
+			t.Fatal(r.err)
+		}
+	}
+}
+
+// maxMin fills all needs a little at a time, until the limit is used up.
+func maxMin(limit shaper.Rate, needs []shaper.Rate) []shaper.Rate {
+	shares := make([]shaper.Rate, len(needs))
+	for limit > 0 && !slices.Equal(shares, needs) {
+		for i := range needs {
+			if shares[i] < needs[i] && limit > 0 {
+				shares[i], limit = shares[i]+1, limit-1
+			}
+		}
+	}
+	return shares
+}
+
+func TestSharesNeverExceedTheLimitAndEndUpMaxMinFair(t *testing.T) {
+	stores, key := newStores(t, "redis://"+startRedis(t), 4), 0
+	rapid.Check(t, func(r *rapid.T) {
+		const limit = 1000
+		key++
+		needs, held, start := make([]shaper.Rate, len(stores)), make([]shaper.Rate, len(stores)), time.Now()
+		renew := func(i int, heard bool) {
+			g := mustAsk(t, stores[i], ask{key: fmt.Sprint(key), limit: limit, need: needs[i], held: held[i]}).grants[0]
+			if time.Since(start) > leaseTime {
+				r.Skip("the machine was so slow that leases may have run out")
+			} else if heard {
+				held[i] = g.share
+			}
+			if sum := held[0] + held[1] + held[2] + held[3]; sum > limit+0.01 {
+				r.Fatalf("they hold %v", held)
+			}
+		}
+		for range 20 {
+			i := rapid.IntRange(0, 3).Draw(r, "instance")
+			needs[i] = rapid.SampledFrom([]shaper.Rate{0, 50, 240, 400, limit, limit}).Draw(r, "need")
+			renew(i, rapid.IntRange(0, 4).Draw(r, "luck") > 0)
+		}
+		for i := range 4 * len(stores) {
+			renew(i%len(stores), true)
+		}
+		for i, want := range maxMin(limit, needs) {
+			if math.Abs(float64(held[i]-want)) > 1 {
+				r.Fatalf("for needs of %v they hold %v", needs, held)
+			}
+		}
+	})
+}
+
+func TestKeysHaveAVersionAndGoByThemselves(t *testing.T) {
+	s := newStores(t, "redis://"+startRedis(t), 1)[0]
+	mustAsk(t, s, ask{key: "proxy:a:up", limit: 1, need: 1})
+	if err := admitScript.Run(t.Context(), s.client, []string{s.prefix + "proxy:a:admit:"}, 500_000, 1).Err(); err != nil {
+		t.Fatal(err)
+	}
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		keys, err := s.client.Keys(t.Context(), "*").Result()
+		if err != nil || time.Now().After(deadline) || slices.ContainsFunc(keys, func(k string) bool { return !strings.HasPrefix(k, "weir:1:test:") }) {
+			t.Fatalf("there are %q: %v", keys, err)
+		} else if len(keys) == 0 {
+			return
+		}
+	}
+}
+
+func TestTheScriptsRunOnARedisCluster(t *testing.T) {
+	bus, err := probe.Serve("127.0.0.1:0", probe.Handlers{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	bus.Close()
+	address := startRedis(t, "--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1", "--dir", t.TempDir(), "--cluster-port", strings.Split(bus.Addr, ":")[1])
+	dial, _ := newDialer("redis://" + address)
+	node := dial()
+	defer node.Close()
+	if err := node.ClusterAddSlotsRange(t.Context(), 0, 16383).Err(); err != nil {
+		t.Fatal(err)
+	}
+	s := newStores(t, "redis://"+address+"?addr="+address, 1)[0]
+	if r := mustAsk(t, s, ask{key: "a", limit: 10, need: 4}); r.instances != 1 || r.grants[0] != (grant{4, 4, 10, 1}) {
+		t.Errorf("got %+v", r)
+	}
+}

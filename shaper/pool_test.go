@@ -1,0 +1,71 @@
+package shaper
+
+import (
+	"testing"
+	"time"
+)
+
+func newPooled(settings Settings) (*sim, *Pool) {
+	s := newSim(Settings{})
+	settings.Pooled = Pooled{s.root.sched.NewPool(Split{Ways: 4, Reserve: 0.05}), "a"}
+	s.Set(settings)
+	return s, settings.Pooled.Pool
+}
+
+func TestAPooledLimitRunsAtItsPartAndFollowsItsLease(t *testing.T) {
+	s, pool := newPooled(Settings{Rate: 8 * Mbit, Burst: Bytes(100_000)})
+	w, lease := s.writer(0).send(endless), pool.News()[0]
+	s.run(2 * time.Second)
+	near(t, "the burst", w.sent.between(0, 1), 25_000, 0.001)
+	near(t, "unleased", w.sent.rate(ms), 2*Mbit, 0.001)
+	if u := lease.Use(); !lease.Whole || u.Limit != 8*Mbit || u.Backlog < time.Second || u.Bytes < int64(w.sent.between(0, s.now)) {
+		t.Errorf("its use is %+v", u)
+	}
+
+	lease.Set(6*Mbit, 8*Mbit, false)
+	s.run(2 * time.Second)
+	near(t, "leased", w.sent.rate(2100*ms), 6*Mbit, 0.001)
+	for limit, want := range map[Rate]Rate{4 * Mbit: 3 * Mbit, 80 * Mbit: 6 * Mbit} {
+		s.Set(Settings{Rate: limit, Pooled: s.Settings().Pooled})
+		near(t, "under another limit", s.Usage().Share, want, 0)
+	}
+	if s.Set(Settings{Rate: 8 * Mbit}); lease.Use() != (Use{}) || s.Usage().Share != 0 {
+		t.Error("the lease outlives the pooling")
+	}
+}
+
+func TestANewClientStartsOnTheReserveAndSaysWhenItStarves(t *testing.T) {
+	s, pool := newPooled(Settings{ClientRate: 8 * Mbit})
+	w := s.writer(1)
+	if w.send(1000); len(w.sent) != 1 || len(pool.Starved()) != 0 {
+		t.Fatal("its first bytes waited")
+	}
+	lease := pool.News()[0]
+	w.send(endless)
+	s.run(2 * time.Second)
+	near(t, "the reserve", w.sent.rate(100*ms), 400*Kbit, 0.001)
+	if news := pool.News(); len(pool.Starved()) != 1 || len(news) != 1 || lease.Client != clientNumber(1) || !lease.Use().Starved {
+		t.Errorf("the news are %v", news)
+	}
+
+	lease.Set(8*Mbit, 8*Mbit, false)
+	lease.End()
+	s.run(2 * time.Second)
+	near(t, "after its lease", w.sent.rate(2100*ms), 400*Kbit, 0.001)
+	if news := pool.News(); len(news) == 0 || news[0] == lease {
+		t.Error("its traffic began no new lease")
+	}
+}
+
+func TestAPooledBucketRepaysLittleLateness(t *testing.T) {
+	s, _ := newPooled(Settings{Rate: 4 * MB})
+	w := s.writer(0).send(endless)
+	s.run(time.Second)
+	s.late = func() time.Duration { return 200 * ms }
+	s.run(10 * ms)
+	s.late = func() time.Duration { return 0 }
+	s.run(2 * time.Second)
+	if got := w.sent.between(1200*ms, 2200*ms); got > 1_030_000 {
+		t.Errorf("%d bytes in the second after a late timer", got)
+	}
+}
