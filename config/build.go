@@ -152,7 +152,8 @@ func (b *builder) shape(e entry) {
 		return
 	}
 	for _, c := range changes {
-		if c.apply(h.shaping(c.direction)); c.key == "profile" {
+		c.apply(h.shaping(c.direction))
+		if c.key == "profile" {
 			h.proxy.profile = c.text
 		}
 	}
@@ -186,7 +187,8 @@ func (b *builder) changes(e entry) (changes []change) {
 func (b *builder) holder(e entry) holder {
 	c, at, isLink := &b.config, e.path[:2].String(), e.path[0] == "link"
 	if _, known := b.index[at]; !known {
-		if b.lines[mention(e.path)] = e.line; isLink {
+		b.lines[mention(e.path)] = e.line
+		if isLink {
 			b.index[at], c.Links = len(c.Links), append(c.Links, Link{Name: e.path[1]})
 		} else {
 			b.index[at], c.Proxies = len(c.Proxies), append(c.Proxies, Proxy{Name: e.path[1]})
@@ -237,7 +239,8 @@ func parseEntry[T any](b *builder, keys []key[T], e entry, name path) func(*T) {
 
 func (b *builder) refuse(e entry, problem string) {
 	b.errs = append(b.errs, &Error{Line: e.line, Key: e.path.String(), Problem: problem})
-	if b.refused = nil; e.form == table || e.form == tableList {
+	b.refused = nil
+	if e.form == table || e.form == tableList {
 		b.refused = e.path
 	}
 }
@@ -269,7 +272,8 @@ func (b *builder) finish() (Config, Errors) {
 	if _, table := b.lines["admin"]; table && a.MetricsListen == "" || a.Token != "" {
 		a.Listen = cmp.Or(a.Listen, DefaultAdmin)
 	}
-	if b.sort(); b.errs != nil {
+	b.sort()
+	if b.errs != nil {
 		return Config{}, b.errs
 	}
 	return b.config, nil

@@ -61,7 +61,8 @@ func (c *Config) Clone() Config {
 	for i := range clone.Proxies {
 		p := &clone.Proxies[i]
 		p.Ring, p.Rules, p.AcceptProxyProtocol = slices.Clone(p.Ring), slices.Clone(p.Rules), slices.Clone(p.AcceptProxyProtocol)
-		if p.Allow, p.Deny = slices.Clone(p.Allow), slices.Clone(p.Deny); p.Seed != nil {
+		p.Allow, p.Deny = slices.Clone(p.Allow), slices.Clone(p.Deny)
+		if p.Seed != nil {
 			p.Seed = new(*p.Seed)
 		}
 	}

@@ -64,7 +64,8 @@ var bareKey = regexp.MustCompile(`^([\w-]+|rule\[\d+\])$`)
 func (p path) String() string {
 	parts := make([]string, len(p))
 	for i, part := range p {
-		if parts[i] = part; !bareKey.MatchString(part) {
+		parts[i] = part
+		if !bareKey.MatchString(part) {
 			parts[i] = strconv.Quote(part)
 		}
 	}

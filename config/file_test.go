@@ -82,7 +82,8 @@ func TestFlagsSayWhatAFileSays(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got.Proxies[0].Name = "a b"; !reflect.DeepEqual(got, everyField) {
+	got.Proxies[0].Name = "a b"
+	if !reflect.DeepEqual(got, everyField) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -112,6 +113,7 @@ func TestEachProblemNamesItsLineKeyAndFix(t *testing.T) {
 		web + `rate = 1000`:             `f:4: proxy.web.rate: "1000" has no unit`,
 		web + `protocol = "quic"`:       `f:4: proxy.web.protocol: "quic" is not "tcp", "udp" or "both"`,
 		web + `listen = 8081`:           `f:4: proxy.web.listen: is given twice: it is on line 2 too`,
+		web + "[admin]\nlisten = 8080":  `f:2: proxy.web.listen: tcp port 8080 is taken by admin.listen`,
 		web + web:                       `f:4: proxy.web: is given twice: it is on line 1 too`,
 
 		web + `rate = 10mbit`:                           `f:4: not valid TOML (strings must be quoted): text needs quotes, "10mbit"`,

@@ -135,15 +135,16 @@ func (c *Config) Patch(before Overrides, t Target, patch Patch, until time.Time)
 		})
 	}
 	for _, ch := range changes {
-		// What lasts for good comes back when a passing one ends.
+		// What lasts longer comes back when this one ends.
 		remove(func(o Override) bool {
-			return ch.replaces(o.change, c.holder(t).proxy) && (until.IsZero() || !o.Until.IsZero() && o.change.key == ch.key)
+			return ch.replaces(o.change, c.holder(t).proxy) && (until.IsZero() || !o.Until.IsZero() && !o.Until.After(until) && o.change.key == ch.key)
 		})
 		after = append(after, Override{t, until, ch})
 	}
 	if errs == nil && changes != nil {
-		with := c.With(after)
-		errs = with.patchProblems(t, patch)
+		// A removal is never refused, and what it leaves must not block other patches.
+		was, with := c.With(before), c.With(after)
+		errs = with.patchProblems(t, patch, was.problems)
 	}
 	return after, errs.orNil()
 }
@@ -205,14 +206,20 @@ func notOverridable(name path, allowed []string) string {
 	}
 }
 
-// patchProblems returns what is wrong with c, by the keys of the patch that made it.
-func (c *Config) patchProblems(t Target, patch Patch) (errs Errors) {
+// patchProblems returns what is newly wrong with c, by the keys of the patch that made it.
+func (c *Config) patchProblems(t Target, patch Patch, before func() []problem) (errs Errors) {
 	problems, h := c.problems(), c.holder(t)
+	if problems != nil {
+		old := before()
+		problems = slices.DeleteFunc(problems, func(p problem) bool {
+			return slices.ContainsFunc(old, func(o problem) bool { return o.text == p.text && slices.Equal(o.path, p.path) })
+		})
+	}
 	if t.Rule == "" {
 		for _, d := range directions {
 			s, rule := *h.shaping(d), &(*h.rules)[len(*h.rules)-1]
 			rule.Apply(d, &s)
-			checker{h.path, &problems}.check(rule.sets("jitter") && s.Jitter > s.Delay,
+			checker{h.path, &problems}.check(patch["jitter"]+patch[string(d)+".jitter"] != "" && s.Jitter > s.Delay,
 				fmt.Sprintf("is more than the %s delay of %s: set a delay at least as long", d, s.Delay), string(d), "jitter")
 		}
 	}

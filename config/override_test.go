@@ -34,7 +34,8 @@ func TestLaterOverridesWinAndPassingOnesGiveWay(t *testing.T) {
 		{patch: Patch{"up.rate": "", "loss": "1%"}, want: "down.rate=1mbit up.loss=1% down.loss=1%"},
 		{patch: Patch{"profile": "3g", "up-delay": "5ms"}, want: "up.loss=1% down.loss=1% profile=3g up.delay=5ms"},
 		{patch: Patch{"up.delay": "9s"}, until: soon, want: "up.loss=1% down.loss=1% profile=3g up.delay=9s"},
-		{patch: Patch{"profile": "", "down": ""}, want: "up.loss=1% up.delay=9s"},
+		{patch: Patch{"up.delay": "8s"}, until: soon.Add(-1), want: "up.loss=1% down.loss=1% profile=3g up.delay=8s"},
+		{patch: Patch{"profile": "", "down": ""}, want: "up.loss=1% up.delay=8s"},
 	} {
 		var err error
 		if all, err = c.Patch(all, web, step.patch, step.until); err != nil {
@@ -48,8 +49,19 @@ func TestLaterOverridesWinAndPassingOnesGiveWay(t *testing.T) {
 			t.Errorf("after %v there are %q, want %s", step.patch, got, step.want)
 		}
 	}
-	if len(all) != 3 || all[1].Value() != "5ms" {
+	if len(all) != 4 || all[1].Value() != "5ms" {
 		t.Errorf("the lasting delay is not kept beneath the passing one: %v", all)
+	}
+}
+
+func TestWhatARemovalLeavesBlocksNoOtherPatch(t *testing.T) {
+	c := overridable(t)
+	var all Overrides
+	for _, patch := range []Patch{{"delay": "100ms", "jitter": "50ms"}, {"delay": ""}, {"rate": "1mbit"}} {
+		var err error
+		if all, err = c.Patch(all, Target{Name: "web"}, patch, time.Time{}); err != nil {
+			t.Errorf("%v: %v", patch, err)
+		}
 	}
 }
 

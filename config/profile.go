@@ -80,7 +80,8 @@ func (p *Proxy) profileChanges(name string) (changes []change, err error) {
 			default:
 				s.Rate, s.Trace = rate, nil
 			}
-			if s.Delay = profile.RoundTrip / 2; tcp {
+			s.Delay = profile.RoundTrip / 2
+			if tcp {
 				s.ConnectDelay = profile.RoundTrip // for the handshake
 			}
 		}})

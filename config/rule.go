@@ -117,7 +117,8 @@ func (p *Proxy) AddRule(text string) error {
 // stores all of its rules.
 func (b *builder) addRule(h holder, rules *[]Rule, text string) error {
 	b.index[h.path.String()], *h.rules = 0, slices.Clip(*h.rules)
-	if b.addAll(ruleEntries(h.path, text)); b.errs == nil {
+	b.addAll(ruleEntries(h.path, text))
+	if b.errs == nil {
 		*rules = *h.rules
 	}
 	return b.errs.orNil()

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
@@ -61,7 +62,8 @@ func (m managed) call(t *testing.T, method, path, body string, headers ...string
 	must(t, err)
 	request.Header.Set("Authorization", "Bearer "+m.token)
 	for pair := range slices.Chunk(headers, 2) {
-		if request.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
+		request.Header.Set(pair[0], pair[1])
+		if pair[0] == "Host" {
 			request.Host = pair[1]
 		}
 	}
@@ -199,6 +201,8 @@ func TestABadRequestNamesItsKeyAndChangesNothing(t *testing.T) {
 		{"proxies/web", `{"rate": ""}`, 400, "rate"},
 		{"proxies/web", `{"up": {"rate": {"a": 1}}}`, 400, "up.rate"},
 		{"proxies/web?for=soon", `{"rate": "1mbit"}`, 400, "for"},
+		{"proxies/web?fro=5s", `{"rate": "1mbit"}`, 400, "for"},
+		{"proxies/web", `{"foo": {}}`, 400, "foo"},
 		{"proxies/web", `rate=1mbit`, 400, ""},
 		{"proxies/web", `null`, 400, ""},
 		{"proxies/web", ``, 400, ""},
@@ -215,6 +219,35 @@ func TestABadRequestNamesItsKeyAndChangesNothing(t *testing.T) {
 	if p := m.status(t).Proxies[0]; len(p.Overrides) != 0 {
 		t.Errorf("there is %v", p.Overrides)
 	}
+}
+
+func TestIdleConnectionsDoNotLockOthersOut(t *testing.T) {
+	t.Parallel()
+	m := path("").manage(t, "", onLink("127.0.0.1:1")+adminTable)
+	closed := make(chan bool, 32)
+	for range cap(closed) {
+		conn := weir{address: m.admin}.dial(t)
+		fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		start := time.Now()
+		go func() {
+			_, _ = io.Copy(io.Discard, conn)
+			closed <- time.Since(start) < 9*time.Second
+		}()
+	}
+	if !receive(t, closed) {
+		t.Error("none was closed before its idle time")
+	}
+}
+
+func TestAPortThatWasTakenDuringARefusalShows(t *testing.T) {
+	t.Parallel()
+	address := reserveAddress(t)
+	m := path("").manage(t, "", fmt.Sprintf("[proxy.web]\nlisten = %q\nupstream = '127.0.0.1:1'\n", address)+adminTable)
+	m.command(t, "set web state=refuse", 0)
+	intruder := serveAt(t, address, probe.Handlers{})
+	m.command(t, "unset web", 0, "web: its port was taken")
+	intruder.Close()
+	must(t, m.Await(func() bool { return m.status(t).Proxies[0].PortError == "" }))
 }
 
 func TestMetricsCountTrafficAndFollowTheConventions(t *testing.T) {

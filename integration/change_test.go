@@ -61,7 +61,8 @@ func TestAThousandChangesCostNoByteAndLiftNoLimit(t *testing.T) {
 
 		patches := []string{`{"delay": "3ms"}`, `{"delay": null}`, `{"connection_rate": "500kB/s"}`, `{"up": {"state": "stall"}}`, `{"up": null, "down": null}`}
 		for i := range changes {
-			if time.Sleep(2 * time.Millisecond); i%2 == 0 {
+			time.Sleep(2 * time.Millisecond)
+			if i%2 == 0 {
 				m.succeed(t, "PATCH", "/api/v1/proxies/test", patches[random.IntN(len(patches))])
 			} else {
 				m.write(t, shuffled(random, upstream))
@@ -151,7 +152,8 @@ func TestAReloadIsAllOrNothingAndLeavesOtherProxiesAlone(t *testing.T) {
 		echoes(t, conn, "untouched")
 		echoes(t, flow, "untouched")
 		m.command(t, "status", 1, "no weir answers")
-		if m.admin = moved; m.status(t).Proxies[1].Opened != 2 {
+		m.admin = moved
+		if m.status(t).Proxies[1].Opened != 2 {
 			t.Errorf("%+v", m.status(t))
 		}
 	})

@@ -185,7 +185,8 @@ func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
 		t.Errorf("it shows:\n%s", shown)
 	}
 	warnings := strings.Count(m.Output(), "Redis does not answer")
-	if time.Sleep(time.Second); strings.Count(m.Output(), "Redis does not answer") > warnings+1 {
+	time.Sleep(time.Second)
+	if strings.Count(m.Output(), "Redis does not answer") > warnings+1 {
 		t.Error("it keeps warning")
 	}
 

@@ -87,7 +87,8 @@ func (b *tab) await(expression string) {
 	check := chromedp.Evaluate[bool](`(($) => { try { return Boolean(` + expression + `) } catch { return false } })(s => document.querySelector(s))`)
 	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 		holds, err := chromedp.Run(b.ctx, check)
-		if must(b.t, err); holds {
+		must(b.t, err)
+		if holds {
 			return
 		} else if time.Now().After(deadline) {
 			text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.body.innerText`))

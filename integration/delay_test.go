@@ -74,7 +74,8 @@ func TestDatagramFaultsAreCountedAndFollowTheSeed(t *testing.T) {
 			corrupt := int64(0)
 			for range count(t, log, "up.datagrams") {
 				d := receive(t, got)
-				if fingerprint = append(fingerprint, d); !bytes.Equal(d[:4], d[4:]) {
+				fingerprint = append(fingerprint, d)
+				if !bytes.Equal(d[:4], d[4:]) {
 					corrupt++
 				}
 			}

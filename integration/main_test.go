@@ -55,11 +55,9 @@ func onEachPath(t *testing.T, test func(*testing.T, path)) {
 	}
 }
 
-const isLinux = runtime.GOOS == "linux"
-
 func needsLinux(t *testing.T) {
 	t.Helper()
-	if !isLinux {
+	if runtime.GOOS != "linux" {
 		t.Skip("this needs /proc, or all of 127.0.0.0/8")
 	}
 }

@@ -1,11 +1,14 @@
 package integration
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -25,6 +28,7 @@ type standIn struct {
 
 func (p path) standIn(t *testing.T, args ...string) standIn {
 	t.Helper()
+	needsLinux(t)
 	w := weir{Process: spawn(t, weirBinary, append([]string{"toxiproxy", "-host", "127.0.0.1", "-port=0", "--disable", string(p)}, args...)...)}
 	api := w.serving(t, "toxiproxy")
 	return standIn{managed{weir: w, admin: api}, toxiproxy.NewClient(api)}
@@ -34,18 +38,19 @@ func (p path) standIn(t *testing.T, args ...string) standIn {
 type poisoned struct {
 	weir
 	*toxiproxy.Proxy
+	api managed
 }
 
 func (s standIn) create(t *testing.T, name, upstream string) poisoned {
 	t.Helper()
 	p, err := s.CreateProxy(name, anyAddress, upstream)
 	must(t, err)
-	return poisoned{weir{s.Process, p.Listen}, p}
+	return poisoned{weir{s.Process, p.Listen}, p, s.managed}
 }
 
 // anyAddress is apart from that of outgoing sockets, so that a port which was closed
 // can be opened again.
-var anyAddress = map[bool]string{true: "127.0.0.8:0", false: "127.0.0.1:0"}[isLinux]
+const anyAddress = "127.0.0.8:0"
 
 type attributes = toxiproxy.Attributes
 
@@ -61,24 +66,35 @@ func (p poisoned) update(t *testing.T, name string, a attributes) {
 	must(t, err)
 }
 
+// awaitTaken waits until weir has taken n bytes from the upstream, in all.
+func (p poisoned) awaitTaken(t *testing.T, n int) {
+	t.Helper()
+	line := regexp.MustCompile(fmt.Sprintf(`received_bytes_total{direction="downstream".* %d\n`, n))
+	must(t, p.Await(func() bool { return line.MatchString(p.api.succeed(t, "GET", "/metrics", "")) }))
+}
+
 // onEachStandIn runs a test on each path, with a proxy in front of an upstream.
 func onEachStandIn(t *testing.T, upstream probe.Handlers, test func(*testing.T, poisoned)) {
 	t.Helper()
-	onEachPath(t, func(t *testing.T, p path) { test(t, p.standIn(t).create(t, "test", serve(t, upstream))) })
+	onEachPath(t, func(t *testing.T, p path) {
+		test(t, p.standIn(t, "-proxy-metrics").create(t, "test", serve(t, upstream)))
+	})
 }
 
 func TestToxiproxysClientManagesProxies(t *testing.T) {
 	onEachPath(t, func(t *testing.T, path path) {
 		s, echo := path.standIn(t, "-proxy-metrics", "--admin", "0"), serve(t, probe.Echo)
 		version, err := s.Version()
-		if must(t, err); !strings.Contains(string(version), `"2.12.0"`) {
+		must(t, err)
+		if !strings.Contains(string(version), `"2.12.0"`) {
 			t.Errorf("the version is %s", version)
 		}
 		p := s.create(t, "db", echo)
 		conn := p.dial(t)
 		echoes(t, conn, "12345")
 		populated, err := s.Populate([]toxiproxy.Proxy{{Name: "db", Listen: p.Listen, Upstream: echo, Enabled: true}, {Name: "off", Listen: anyAddress, Upstream: echo}})
-		if must(t, err); len(populated) != 2 || populated[1].Enabled {
+		must(t, err)
+		if len(populated) != 2 || populated[1].Enabled {
 			t.Errorf("it populated %+v", populated)
 		}
 		echoes(t, conn, "678")
@@ -102,7 +118,8 @@ func TestToxiproxysClientManagesProxies(t *testing.T) {
 
 		must(t, p.Delete())
 		all, err := s.Proxies()
-		if must(t, err); len(all) != 1 || !all["off"].Enabled {
+		must(t, err)
+		if len(all) != 1 || !all["off"].Enabled {
 			t.Errorf("there are %+v", all)
 		}
 		if _, err := s.Proxy("db"); err == nil || err.Error() != "HTTP 404: proxy not found" {
@@ -129,7 +146,8 @@ func TestLatenciesAddUpAndTheirRemovalLosesNothing(t *testing.T) {
 		must(t, p.RemoveToxic("a"))
 		readPattern(conn).wantWhole(t, 50_000)
 		toxics, err := p.Toxics()
-		if must(t, err); len(toxics) != 3 || toxics[1].Name != "latency_downstream" {
+		must(t, err)
+		if len(toxics) != 3 || toxics[1].Name != "latency_downstream" {
 			t.Errorf("there are %+v", toxics)
 		}
 	})
@@ -178,6 +196,13 @@ func TestTimeoutDiscardsAndThenCloses(t *testing.T) {
 		if got, err := converse(halfClosed, "eaten"); got != "" || err != nil {
 			t.Errorf("the upstream's close came as %q and %v", got, err)
 		}
+		for _, toxicity := range []float32{0, 1} {
+			_, err := p.UpdateToxic("t", toxicity, nil)
+			must(t, err)
+			if toxicity == 0 {
+				echoes(t, idle, "spared")
+			}
+		}
 		must(t, p.RemoveToxic("t"))
 		readPattern(idle).wantWhole(t, 0)
 
@@ -203,6 +228,45 @@ func TestResetPeerWaitsForDataOrTheEnd(t *testing.T) {
 			must(t, p.RemoveToxic("r"))
 			echoes(t, spared, "it had sent nothing")
 		}
+	})
+}
+
+func TestAResetThatIsUnderWayOutlastsAChange(t *testing.T) {
+	onEachStandIn(t, probe.Echo, func(t *testing.T, p poisoned) {
+		for i, change := range []func(){
+			func() { p.update(t, "r", attributes{"timeout": 1}) },
+			func() { must(t, p.RemoveToxic("r")) },
+		} {
+			_ = p.RemoveToxic("r") // at first there is none
+			p.add(t, "r", "reset_peer", "downstream", attributes{"timeout": 1 << 40})
+			conn := p.dial(t)
+			_, err := conn.Write([]byte("?"))
+			must(t, err)
+			p.awaitTaken(t, i+1)
+			change()
+			readPattern(conn).wantReset(t, 0)
+		}
+	})
+}
+
+func TestACutLetsTheOtherDirectionFinishAndWaitsForSlowClose(t *testing.T) {
+	onEachPath(t, func(t *testing.T, path path) {
+		uploaded := make(chan outcome, 1)
+		p := path.standIn(t).create(t, "test", serveTCP(t, func(c *net.TCPConn) {
+			var first [1]byte
+			_, _ = c.Read(first[:])
+			_ = sendPattern(c, 100)
+			uploaded <- readPattern(io.MultiReader(bytes.NewReader(first[:]), c))
+		}))
+		p.add(t, "", "bandwidth", "upstream", attributes{"rate": 1})
+		p.add(t, "", "limit_data", "downstream", attributes{"bytes": 5})
+		p.add(t, "", "slow_close", "downstream", attributes{"delay": 500})
+		start, conn := time.Now(), p.dial(t)
+		must(t, sendPattern(conn, 300))
+		receive(t, uploaded).wantWhole(t, 300)
+		wantAtLeast(t, start, 290*time.Millisecond)
+		readPattern(conn).wantWhole(t, 5)
+		wantAtLeast(t, start, 500*time.Millisecond)
 	})
 }
 

@@ -38,7 +38,8 @@ func (w weir) placement(t *testing.T) (upstreams []string) {
 		flow, reply := w.dialUDPFrom(t, from), make([]byte, 100)
 		send(t, flow, []byte("?"))
 		n, err := flow.Read(reply)
-		if must(t, err); string(reply[:n]) != string(name) {
+		must(t, err)
+		if string(reply[:n]) != string(name) {
 			return nil
 		}
 		upstreams = append(upstreams, string(name))

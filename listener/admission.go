@@ -68,7 +68,8 @@ func (l *Listener) admit(addr netip.Addr, udp bool) (g guest, why Refusal, ok bo
 	g.Seed = seeds.Uint64()
 	l.host.mu.Unlock()
 
-	switch g.id, g.terms = g.config.Policy.Terms(g.Caller); {
+	g.id, g.terms = g.config.Policy.Terms(g.Caller)
+	switch {
 	case g.terms == nil:
 		why = Denied
 	case g.terms.resets():
@@ -104,7 +105,8 @@ func (l *Listener) confirm(g *guest) bool {
 }
 
 func (l *Listener) refuse(why Refusal) {
-	if l.counters.refusals[why].Add(1); why != InOutage { // that was asked for
+	l.counters.refusals[why].Add(1)
+	if why != InOutage { // that was asked for
 		l.reporter.notice(nil)
 	}
 }
@@ -189,7 +191,8 @@ func (l *Listener) seat(g *guest) {
 	l.active.Add(1)
 	l.host.descriptors -= g.seat.descriptors
 	l.host.ports -= g.seat.ports
-	if l.room.seated++; g.terms == nil {
+	l.room.seated++
+	if g.terms == nil {
 		return
 	}
 	party := g.terms.party(g.id)
@@ -203,10 +206,12 @@ func (l *Listener) seat(g *guest) {
 func (l *Listener) leaveSeat(s seat) {
 	l.host.descriptors += s.descriptors
 	l.host.ports += s.ports
-	if l.room.seated--; s.tenant == nil {
+	l.room.seated--
+	if s.tenant == nil {
 		return
 	}
-	if s.tenant.seated--; s.tenant.seated == 0 {
+	s.tenant.seated--
+	if s.tenant.seated == 0 {
 		delete(l.tenants, s.tenant.id)
 	}
 }

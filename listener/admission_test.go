@@ -94,7 +94,8 @@ func TestAHeaderHasADeadline(t *testing.T) {
 
 func TestAFailedUpstreamRestsAndThenOneCallerTriesIt(t *testing.T) {
 	var u upstream
-	if u.tcp.Store(int64(clock() + upstreamRest)); u.tcp.try(time.Hour) {
+	u.tcp.Store(int64(clock() + upstreamRest))
+	if u.tcp.try(time.Hour) {
 		t.Error("it was tried at once")
 	}
 	u.tcp.Add(-int64(upstreamRest))

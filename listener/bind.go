@@ -54,7 +54,8 @@ func (h *Host) Bind(moves ...Move) error {
 		} else if m.TCP || m.UDP {
 			lostFlows = m.commit()
 		}
-		if m.port.mu.Unlock(); err != nil {
+		m.port.mu.Unlock()
+		if err != nil {
 			m.Listener.tendPort() // it may have made way
 		} else if lostFlows {
 			_, flows := m.Listener.open()
@@ -117,7 +118,8 @@ func (m *move) plan() error {
 	if m.stays = (m.to.at == p.at || wildcard && m.to.at.Port() == p.at.Port()) && p.at.IsValid(); !m.stays {
 		return nil
 	}
-	if m.to.at = p.at; m.TCP {
+	m.to.at = p.at
+	if m.TCP {
 		m.next.tcp, m.next.tcpServed = p.tcp, p.tcpServed
 	}
 	if m.UDP {
@@ -149,7 +151,8 @@ func (m *move) abandon() { m.next.close(m.next.tcp != m.port.tcp, m.next.udp != 
 func (m *move) commit() bool {
 	p := m.port
 	p.close(m.leavesTCP(), m.leavesUDP())
-	if p.sockets, p.place = m.next, m.to; !m.stays {
+	p.sockets, p.place = m.next, m.to
+	if !m.stays {
 		p.binding.Store(sock.NewBinding(p.at))
 	}
 	return !m.stays || !m.UDP

@@ -92,7 +92,8 @@ func (l *Listener) Update(config Config) {
 	}
 
 	l.host.mu.Lock()
-	if l.setup.Store(s); old == nil || old.Seed != config.Seed {
+	l.setup.Store(s)
+	if old == nil || old.Seed != config.Seed {
 		l.tcpSeeds.Seed(config.Seed, 1)
 		l.udpSeeds.Seed(config.Seed, 2)
 	}

@@ -3,7 +3,9 @@ package listener
 import (
 	"cmp"
 
+	"github.com/weir/weir/internal/buffer"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/fault"
 )
 
@@ -25,7 +27,11 @@ func (r *relay) follow() {
 	if terms.resets() || holed(&r.up, &terms.Up) || holed(&r.down, &terms.Down) {
 		r.listener.counters.cut.Add(1)
 		r.terms = cmp.Or(terms, r.terms)
-		r.close(outage)
+		if r.up.triggers.resetting() || r.down.triggers.resetting() {
+			r.close(cutByReset)
+		} else {
+			r.close(outage)
+		}
 		return
 	}
 	if r.cut == "" && (terms != r.terms || id != r.id) {
@@ -40,22 +46,59 @@ func (r *relay) follow() {
 // Whatever d has passed on still arrives.
 func (r *relay) cutIfDue(d *direction, now instant) bool {
 	cut := d.struck(now)
-	if cut == nil {
+	switch {
+	case cut == nil:
 		return false
+	case r.cut != "": // it is the other direction, and has had its last bytes
+		d.cutOff(complete, now)
+		return true
 	}
 	r.listener.counters.cut.Add(1)
-	end := broken
-	if r.cut = cutByReset; cut.Cleanly && (r.alwaysCloses() || r.up.whole() && r.down.whole()) {
-		end, r.cut = complete, cutByClose
+	other := &r.up
+	if d == other {
+		other = &r.down
 	}
-	for _, each := range [...]*direction{&r.up, &r.down} {
-		each.release()
-		each.end, each.endAt, each.triggers = end, now, nil
-		if each.state == flowing && end == broken && each != d {
-			each.finish(broken)
+	switch {
+	case cut.Cleanly && r.alwaysCloses():
+		r.cut = cutByClose
+		d.cutOff(complete, now)
+		other.windDown(now)
+	case cut.Cleanly && d.whole() && other.whole():
+		r.cut = cutByClose
+		d.cutOff(complete, now)
+		other.cutOff(complete, now)
+	default:
+		r.cut = cutByReset
+		d.cutOff(broken, now)
+		other.cutOff(broken, now)
+		if other.state == flowing {
+			other.finish(broken)
 		}
 	}
 	return true
+}
+
+// cutOff drops what a direction holds, and has it end.
+func (d *direction) cutOff(end state, now instant) {
+	d.release()
+	d.end, d.endAt, d.triggers = end, now, nil
+	if end == complete {
+		d.endAt += d.course.Faults.CloseDelay
+	}
+}
+
+// windDown has a direction close after its line, and one buffer of what has arrived.
+func (d *direction) windDown(now instant) {
+	if d.state != flowing || d.course.Faults.State != fault.Open {
+		d.cutOff(complete, now)
+		return
+	}
+	pending, _ := d.src.Pending()
+	last := fault.Cut{After: shaper.Bytes(int64(min(d.ahead.size+pending, buffer.Max)))}
+	if first := d.triggers.firstOffset(); first-d.taken < last.After.N {
+		last.After.N = first - d.taken
+	}
+	d.triggers = triggers{{Cut: last, from: d.taken}}
 }
 
 func (r *relay) alwaysCloses() bool { return r.terms != nil && r.terms.alwaysCloses() }

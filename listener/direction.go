@@ -165,7 +165,8 @@ func (d *direction) slice(n int) int {
 }
 
 func (d *direction) wrote(n int) {
-	if d.counters.delivered(d.course, n); n > 0 && d.course.Faults.SlicePause > 0 {
+	d.counters.delivered(d.course, n)
+	if n > 0 && d.course.Faults.SlicePause > 0 {
 		d.pauseEnd = clock() + d.course.Faults.SlicePause
 	}
 }
@@ -191,7 +192,8 @@ func (d *direction) take() (n int, tried bool) {
 	}
 
 	var src sock.Source = d.src
-	if n = d.credit; d.ahead.size > 0 {
+	n = d.credit
+	if d.ahead.size > 0 {
 		src, n = &d.ahead, min(n, d.ahead.size)
 	}
 	switch {
@@ -278,7 +280,8 @@ func (d *direction) conclude() {
 		return
 	}
 	if d.endAt == notSet && (d.course.Faults.State == fault.Open || d.course.Faults.AlwaysClose) && !d.triggers.holdTheEnd() {
-		if d.endAt = clock() + d.course.Faults.Delay; d.end == complete {
+		d.endAt = clock() + d.course.Faults.Delay
+		if d.end == complete {
 			d.endAt += d.course.Faults.CloseDelay
 		}
 	}

@@ -66,7 +66,8 @@ func (f *flow) listed() bool { return f.places[0] != nil }
 
 // use notes traffic, which may show that the flow is more than one exchange.
 func (f *flow) use(again bool) {
-	if f.touch(); !f.lasting && f.listed() && (again || f.used.Sub(f.began) >= longestExchange) {
+	f.touch()
+	if !f.lasting && f.listed() && (again || f.used.Sub(f.began) >= longestExchange) {
 		f.leave()
 		f.lasting = true
 		f.enter()

@@ -36,7 +36,8 @@ func onEachPath(t *testing.T, test func(*testing.T, *Host)) {
 			host, err := NewHost(queue.NewMemory(1<<30), disabled)
 			must(t, err)
 			t.Cleanup(func() {
-				if host.Close(); host.memory.Used() != 0 {
+				host.Close()
+				if host.memory.Used() != 0 {
 					t.Errorf("%d bytes are still reserved", host.memory.Used())
 				}
 			})
@@ -173,7 +174,8 @@ func TestAtTheCapTheLongestIdleFlowGivesWay(t *testing.T) {
 		ping(t, dial(t, "tcp", l))
 		<-sources
 		<-sources
-		if ping(t, kept); <-sources != source || l.Stats().Evicted != 1 {
+		ping(t, kept)
+		if <-sources != source || l.Stats().Evicted != 1 {
 			t.Errorf("the wrong flow gave way: %+v", l.Stats())
 		}
 
@@ -215,7 +217,8 @@ func TestAFlowEndsOnceEachDatagramHasItsReplies(t *testing.T) {
 		// As for a resolver's A and AAAA, both are asked before either is answered.
 		asked := 0
 		l := start(t, host, probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
-			if asked++; asked == 2 {
+			asked++
+			if asked == 2 {
 				for range 4 {
 					probe.Echo.UDP(socket, from, d)
 					time.Sleep(5 * time.Millisecond)

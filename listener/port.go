@@ -26,6 +26,7 @@ type port struct {
 	place
 	sockets
 	stopped bool
+	err     error // why it could not be opened again
 	retry   *time.Timer
 }
 
@@ -48,6 +49,14 @@ func (l *Listener) Addr() netip.AddrPort {
 	l.port.mu.Lock()
 	defer l.port.mu.Unlock()
 	return l.port.at
+}
+
+// PortError returns why the port is not open again after an outage, or nil. The
+// listener keeps trying.
+func (l *Listener) PortError() error {
+	l.port.mu.Lock()
+	defer l.port.mu.Unlock()
+	return l.port.err
 }
 
 // receives reports whether what is sent to an address comes back to the port.
@@ -90,13 +99,14 @@ func (l *Listener) tendPort() {
 	if p.retry != nil {
 		p.retry.Stop()
 	}
+	p.err = nil
 	switch config := l.config(); {
 	case config == nil || p.stopped:
 	case config.Policy.Refusing():
 		p.close(true, true)
 	default:
-		if err := l.serve(); err != nil {
-			l.reporter.notice(err)
+		if p.err = l.serve(); p.err != nil {
+			l.reporter.notice(p.err)
 			p.retry = time.AfterFunc(rebindPause, l.tendPort)
 		}
 	}

@@ -79,7 +79,8 @@ func (r *reporter) report() {
 func (r *reporter) stop() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stopped = true; r.timer != nil {
+	r.stopped = true
+	if r.timer != nil {
 		r.timer.Stop()
 	}
 }

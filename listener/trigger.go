@@ -40,10 +40,11 @@ func (ts triggers) with(cuts []fault.Cut, offset int64) (next triggers) {
 		if cut.FromData {
 			t.since = notSet
 		}
-		if i := slices.IndexFunc(ts, func(t trigger) bool { return t.Name == cut.Name }); i >= 0 && ts[i].After == cut.After {
-			t.from, t.since = ts[i].from, ts[i].since
-		} else if i >= 0 && !cut.FromData {
+		if i := slices.IndexFunc(ts, func(t trigger) bool { return t.Name == cut.Name }); i >= 0 {
 			t.from = ts[i].from
+			if ts[i].After == cut.After {
+				t.since = ts[i].since
+			}
 		}
 		next = append(next, t)
 	}
@@ -55,6 +56,11 @@ func (ts triggers) lapse(cuts []fault.Cut) bool {
 	return slices.ContainsFunc(ts, func(t trigger) bool {
 		return t.Final && !slices.ContainsFunc(cuts, func(c fault.Cut) bool { return c.Name == t.Name })
 	})
+}
+
+// resetting reports whether data has started one that resets.
+func (ts triggers) resetting() bool {
+	return slices.ContainsFunc(ts, func(t trigger) bool { return t.FromData && !t.Cleanly && t.since != notSet })
 }
 
 func (ts triggers) holdTheEnd() bool {

@@ -80,7 +80,8 @@ func newUpstreams(old *upstreams, addresses []string, timeout time.Duration, isO
 		}
 		us.all, us.byAddress[address] = append(us.all, u), u
 	}
-	if us.ring = old.ring; !slices.Equal(us.all, old.all) {
+	us.ring = old.ring
+	if !slices.Equal(us.all, old.all) {
 		us.ring = ring.New(addresses)
 	}
 	us.dialer = net.Dialer{Timeout: timeout, Control: func(_, resolved string, _ syscall.RawConn) error {

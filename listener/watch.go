@@ -59,7 +59,7 @@ func (r *relay) review(now instant, active bool) (why ending, again instant) {
 		}
 	}
 	wait := min(look, limit-(now-w.progress))
-	if client.Fault() == sock.Aborted {
+	if client.Fault() == sock.Aborted && !r.alwaysCloses() {
 		w.aborted = min(w.aborted, now)
 		wait = min(wait, r.listener.patience.clientAborted+2*r.up.course.Faults.RoundTrip-(now-w.aborted))
 	}

@@ -115,7 +115,8 @@ func (w *wire) follow(course *Course) {
 	defer w.mu.Unlock()
 	latest := clock() + course.Faults.LongestDelay()
 	w.inOrder.Hasten(int64(latest))
-	if w.reordered.Hasten(int64(latest)); w.sooner().Len() > 0 {
+	w.reordered.Hasten(int64(latest))
+	if w.sooner().Len() > 0 {
 		w.alarm.Within(latest - clock())
 	}
 }

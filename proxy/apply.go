@@ -25,18 +25,19 @@ func (s *Server) Apply(cfg config.Config) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	dropped := s.overrides
+	dropped, before := s.overrides, s.config.Links
 	if err := s.apply(cfg.Clone(), nil); err != nil {
 		return err
 	}
 	s.logOverrides("override dropped", dropped)
+	s.logChangedLinks(before)
 	return nil
 }
 
 // apply is the one way to change anything: it binds what is new, swaps, and
 // retires what is gone. Only the first of these can fail.
 func (s *Server) apply(base config.Config, overrides config.Overrides) error {
-	if s.stopping {
+	if s.Stopping() {
 		return ErrStopping
 	}
 	cfg := base.With(overrides)
@@ -60,7 +61,8 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 		if l == nil {
 			l = s.newLink(c)
 		}
-		if links[c.Name] = l; l.lifts(c) {
+		links[c.Name] = l
+		if l.lifts(c) {
 			lifting = append(lifting, c)
 		} else {
 			l.update(c, newSeat(member, c.Cluster, "link", c.Name), zone)
@@ -79,8 +81,9 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 			s.retire(p, cfg.DrainTime())
 		}
 	}
-	for name, l := range s.links {
-		if links[name] == nil {
+	for i := range s.config.Links {
+		if c, l := &s.config.Links[i], s.links[s.config.Links[i].Name]; links[c.Name] == nil {
+			l.update(c, l.seat, zone) // without its overrides
 			l.stop()
 			time.AfterFunc(cfg.DrainTime()+time.Second, l.lift) // its limits stay for those that drain
 		}
@@ -101,7 +104,8 @@ func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
 		if p == nil {
 			p = s.newProxy(c.Name)
 		}
-		if proxies[c.Name] = p; p.config == nil || p.config.Listen != c.Listen || p.config.Protocol != c.Protocol {
+		proxies[c.Name] = p
+		if p.config == nil || p.config.Listen != c.Listen || p.config.Protocol != c.Protocol {
 			moves = append(moves, listener.Move{Listener: p.listener, Address: c.ListenAddress(), TCP: c.Protocol.HasTCP(), UDP: c.Protocol.HasUDP()})
 			names[p.listener] = c.Name
 		}
@@ -134,6 +138,7 @@ func (s *Server) retire(p *proxy, drain time.Duration) {
 		return
 	}
 	p.listener.Stop()
+	p.update(p.base, p.policy.place, p.policy.schedule.zone, p.base) // nobody could remove an override now
 	p.log.Info("removed, and draining", "drain", drain.String())
 	s.draining[p] = struct{}{}
 	s.drains.Go(func() {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"reflect"
 	"testing"
 	"time"
 
@@ -74,6 +75,7 @@ func TestARemovedProxyDrainsAndIsThenReset(t *testing.T) {
 	address := server.Addr("test")
 	conn := dial(t, "tcp", address)
 	echoes(t, conn)
+	must(t, server.Set("test", config.Patch{"state": "stall"}, 0))
 	must(t, server.Apply(config.Config{Drain: 2 * time.Second}))
 	if late, err := net.Dial("tcp", address); err == nil {
 		t.Error("its port is still open")
@@ -112,13 +114,16 @@ func TestAPassingOverrideEndsByItselfAndAReloadDropsTheRest(t *testing.T) {
 	must(t, server.Set("test", config.Patch{"rate": "1mbit"}, 0))
 	began := time.Now()
 	must(t, server.Set("test", config.Patch{"rate": "2mbit", "state": "stall"}, 300*time.Millisecond))
-	if echoes(t, dial(t, "tcp", server.Addr("test"))); time.Since(began) < 300*time.Millisecond || inForce().Rate != shaper.Mbit {
+	echoes(t, dial(t, "tcp", server.Addr("test")))
+	if time.Since(began) < 300*time.Millisecond || !reflect.DeepEqual(inForce(), config.Shaping{Rate: shaper.Mbit}) {
 		t.Errorf("after %v, %+v is in force", time.Since(began), inForce())
 	}
-	if must(t, server.Apply(server.Config())); inForce().Rate != 0 {
+	must(t, server.Apply(server.Config()))
+	if !reflect.DeepEqual(inForce(), config.Shaping{}) {
 		t.Errorf("%+v is in force", inForce())
 	}
-	if server.Close(); !errors.Is(server.Set("test", config.Patch{"rate": "1mbit"}, 0), proxy.ErrStopping) {
+	server.Close()
+	if !errors.Is(server.Set("test", config.Patch{"rate": "1mbit"}, 0), proxy.ErrStopping) {
 		t.Error("a closed server took a change")
 	}
 }
@@ -136,7 +141,8 @@ func TestAChangeKeepsTheClockOfRulesAndMovesFlowsToTheNewUpstream(t *testing.T) 
 	cfg, counted := server.Config(), rule().Bytes.Up
 	cfg.Proxies[0].Upstream = serve(t, "127.0.0.1:0", probe.Echo)
 	must(t, server.Apply(cfg))
-	if echoes(t, flow); rule().Due || rule().Bytes.Up != counted || server.Snapshot().Proxies["test"].Opened != 1 {
+	echoes(t, flow)
+	if rule().Due || rule().Bytes.Up != counted || server.Snapshot().Proxies["test"].Opened != 1 {
 		t.Errorf("%+v", server.Snapshot())
 	}
 }

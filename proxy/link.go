@@ -25,7 +25,7 @@ type link struct {
 // newLink returns a link that the caller must update, and stop.
 func (s *Server) newLink(c *config.Link) *link {
 	l := &link{up: s.scheduler.NewLink(shaper.LinkSettings{}), down: s.scheduler.NewLink(shaper.LinkSettings{}), log: s.log.With("link", c.Name)}
-	l.log.Info("sharing", "up", config.FormatLimits(c.Up), "down", config.FormatLimits(c.Down), "rules", len(c.Rules))
+	l.logSettings("sharing", c)
 	return l
 }
 

@@ -32,6 +32,23 @@ func describeProxy(p *config.Proxy) string {
 	return (&config.Config{Proxies: []config.Proxy{*p}}).Describe()
 }
 
+func (s *Server) logChangedLinks(before []config.Link) {
+	describe := func(l config.Link) string { return (&config.Config{Links: []config.Link{l}}).Describe() }
+	was := make(map[string]string)
+	for _, l := range before {
+		was[l.Name] = describe(l)
+	}
+	for _, l := range s.config.Links {
+		if was[l.Name] != "" && was[l.Name] != describe(l) {
+			s.links[l.Name].logSettings("changed", &l)
+		}
+	}
+}
+
+func (l *link) logSettings(message string, c *config.Link) {
+	l.log.Info(message, "up", config.FormatLimits(c.Up), "down", config.FormatLimits(c.Down), "rules", len(c.Rules))
+}
+
 func (s *Server) logOverrides(message string, overrides config.Overrides) {
 	told := make(map[config.Target]bool)
 	for _, o := range overrides {

@@ -83,7 +83,8 @@ func (p *policy) follow(due []bool) (_, _ shaper.Settings) {
 
 func (p *policy) limits(d config.Direction, s *config.Shaping) shaper.Settings {
 	limits := s.Limits(p.config.Sharing)
-	if limits.Pooled = p.seat.pooled(d); p.link != nil {
+	limits.Pooled = p.seat.pooled(d)
+	if p.link != nil {
 		limits.Link, limits.Weight = p.link.direction(p.config.OnLink(d)), p.config.Weight
 	}
 	return limits
@@ -94,7 +95,8 @@ func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
 	if p.deny.Contains(c.Addr) || len(p.config.Allow) > 0 && !p.allow.Contains(c.Addr) {
 		return shaper.Client{}, nil
 	}
-	if p.schedule.begin(); p.link != nil {
+	p.schedule.begin()
+	if p.link != nil {
 		p.link.begin()
 	}
 	p.mu.Lock()

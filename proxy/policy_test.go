@@ -54,7 +54,8 @@ func TestLaterRulesWinAndTogetherMakesOneClient(t *testing.T) {
 	clients := make(map[shaper.Client]bool)
 	for addr, want := range map[string]time.Duration{"10.0.0.1": 1, "10.0.0.2": 1, "10.1.2.1": 3, "10.1.9.9": 4} {
 		client, terms := p.Terms(caller(addr))
-		if clients[client] = true; terms.Down.Faults.Delay != want {
+		clients[client] = true
+		if terms.Down.Faults.Delay != want {
 			t.Errorf("%s has a delay of %v, want %v", addr, terms.Down.Faults.Delay, want)
 		}
 	}
@@ -103,7 +104,8 @@ func TestARefusalFromTheStartEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := startPolicy(t, config.Proxy{}, ignore, "for=5s state=refuse")
 		before := p.Refusing()
-		if time.Sleep(6 * time.Second); !before || p.Refusing() {
+		time.Sleep(6 * time.Second)
+		if !before || p.Refusing() {
 			t.Errorf("refusing at first: %t; and later: %t", before, p.Refusing())
 		}
 	})

@@ -40,7 +40,8 @@ func (s *Server) newProxy(name string) *proxy {
 // update puts c in force, which it keeps.
 func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *config.Proxy) {
 	old, oldBase := p.policy, p.base
-	if p.base = base; old != nil && old.place == at && old.schedule.zone.String() == zone.String() && reflect.DeepEqual(p.config, c) {
+	p.base = base
+	if old != nil && old.place == at && old.schedule.zone.String() == zone.String() && reflect.DeepEqual(p.config, c) {
 		return
 	}
 	if old != nil {

@@ -42,7 +42,8 @@ type timing struct {
 // start puts the rules that are due in force. Unless the schedule follows another,
 // it tells of those with hours.
 func (s *schedule) start(follows bool) {
-	if s.review(); !follows {
+	s.review()
+	if !follows {
 		s.logChanges(time.Now(), nil, s.dueNow())
 	}
 }
@@ -68,7 +69,8 @@ func (s *schedule) review() {
 	if same {
 		return
 	}
-	if s.changed(due); before != nil {
+	s.changed(due)
+	if before != nil {
 		s.logChanges(now, before, due)
 	}
 }
@@ -81,7 +83,8 @@ func (s *schedule) begin() {
 	s.began.CompareAndSwap(nil, new(time.Now()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.plan(time.Now()); s.timer != nil {
+	s.plan(time.Now())
+	if s.timer != nil {
 		s.timer.Reset(0) // in case the hours have just changed too
 	}
 }
@@ -92,7 +95,8 @@ func (s *schedule) plan(now time.Time) []bool {
 	for i := range due {
 		r := &s.rules[i]
 		timely, stays := r.Due(max(0, now.Sub(*cmp.Or(began, &now))))
-		if due[i] = timely && r.Hours.Holds(now.In(s.zone)); began != nil {
+		due[i] = timely && r.Hours.Holds(now.In(s.zone))
+		if began != nil {
 			wait = min(wait, stays)
 		}
 		if r.Hours.String() != "" {
@@ -117,7 +121,8 @@ func (s *schedule) stop() {
 	defer s.changing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopped = true; s.timer != nil {
+	s.stopped = true
+	if s.timer != nil {
 		s.timer.Stop()
 	}
 }

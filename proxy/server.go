@@ -22,6 +22,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -50,6 +51,7 @@ type Server struct {
 	log       *slog.Logger
 	drains    sync.WaitGroup
 	ended     sync.Once
+	stopping  atomic.Bool // set under mu
 
 	// mu makes changes take turns. No data path takes it.
 	mu        sync.Mutex
@@ -60,7 +62,6 @@ type Server struct {
 	links     map[string]*link
 	member    *cluster.Member // or nil
 	draining  map[*proxy]struct{}
-	stopping  bool
 }
 
 // Start binds every proxy of cfg and begins relaying, or binds none. If cfg is
@@ -102,17 +103,14 @@ func (s *Server) Config() config.Config {
 }
 
 // Stopping reports whether the server is shutting down, or closed.
-func (s *Server) Stopping() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.stopping
-}
+func (s *Server) Stopping() bool { return s.stopping.Load() }
 
 // stop refuses further changes, and returns the proxies, and those that drain.
 func (s *Server) stop() (running, draining []*proxy) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopping = true; s.expiry != nil {
+	s.stopping.Store(true)
+	if s.expiry != nil {
 		s.expiry.Stop()
 	}
 	for i := range s.config.Proxies {
@@ -149,7 +147,8 @@ func (s *Server) Close() {
 		for _, l := range s.links {
 			l.stop()
 		}
-		if s.host.Close(); s.member != nil {
+		s.host.Close()
+		if s.member != nil {
 			s.member.Close()
 		}
 	})

@@ -26,6 +26,7 @@ type Status struct {
 	Shaped
 	Config    config.Proxy // as it was applied
 	Addr      string
+	PortError error // why it is not open again after state = "refuse"
 	Seed      uint64
 	Upstreams []listener.UpstreamStats
 	// Destinations are the first 20 that a forward proxy has connected to.
@@ -83,7 +84,10 @@ func (s *Server) Snapshot() Snapshot {
 		p := s.proxies[c.Name]
 		shaped := s.shaped(config.Target{Name: c.Name}, &p.policy.schedule, Pair[config.Shaping]{c.Up, c.Down}, p.ruleBytes)
 		shaped.Usage, shaped.Profile = Pair[shaper.Usage]{p.up.Usage(), p.down.Usage()}, cmp.Or(shaped.Profile, c.Profile())
-		snapshot.Proxies[c.Name] = Status{p.listener.Stats(), shaped, *c, p.listener.Addr().String(), p.seed, p.listener.Upstreams(), p.listener.Destinations()}
+		snapshot.Proxies[c.Name] = Status{
+			Stats: p.listener.Stats(), Shaped: shaped, Config: *c, Addr: p.listener.Addr().String(), PortError: p.listener.PortError(),
+			Seed: p.seed, Upstreams: p.listener.Upstreams(), Destinations: p.listener.Destinations(),
+		}
 		members[c.Link] = append(members[c.Link], c.Name)
 	}
 	for name, l := range s.links {

@@ -47,7 +47,8 @@ func (f *FIFO[T]) vacate(slot *T) T {
 	var zero T
 	item := *slot
 	*slot = zero
-	if f.size--; f.size == 0 && len(f.ring) > keptSlots {
+	f.size--
+	if f.size == 0 && len(f.ring) > keptSlots {
 		*f = FIFO[T]{}
 	}
 	return item

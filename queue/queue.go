@@ -86,7 +86,8 @@ func (q *Queue[O, T]) Move(parent *Queue[O, T]) {
 		old.holders.Remove(&q.holder)
 		old.account(q.load, q.count, q.leaves, -1)
 	}
-	if q.parent = parent; parent != nil {
+	q.parent = parent
+	if parent != nil {
 		q.served = parent.clock
 		q.refresh()
 		parent.account(q.load, q.count, q.leaves, +1)

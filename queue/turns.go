@@ -144,7 +144,8 @@ func (q *Queue[O, T]) placeInTurns() {
 // recount keeps the parent's sum of weights.
 func (q *Queue[O, T]) recount() {
 	q.parent.weights -= q.counted
-	if q.counted = 0; q.turn[Streams].InHeap() || q.turn[Datagrams].InHeap() {
+	q.counted = 0
+	if q.turn[Streams].InHeap() || q.turn[Datagrams].InHeap() {
 		q.counted = q.weight()
 	}
 	q.parent.weights += q.counted

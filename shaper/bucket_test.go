@@ -21,7 +21,8 @@ func TestLimiterBehavesAsAssumed(t *testing.T) {
 		{"beyond the tokens makes a debt", 80, -60},
 		{"a negative one refunds", -90, 30},
 	} {
-		if l.ReserveN(now, step.reserve); l.TokensAt(now) != float64(step.want) {
+		l.ReserveN(now, step.reserve)
+		if l.TokensAt(now) != float64(step.want) {
 			t.Errorf("a reservation %s: %g tokens, want %d", step.what, l.TokensAt(now), step.want)
 		}
 	}

@@ -109,7 +109,8 @@ func (s *Shaper) open(l *leaf, f flow, lane queue.Lane, id Client, class *Class)
 	defer sched.unlock(now)
 	l.flow, l.shaper, l.class, l.element = f, s, class, s.leaves.PushBack(l)
 	l.sched = sched
-	if s.forget(now); s.absent.Len() >= maxAbsent && s.clients[id] == nil && !s.door.Knock(door.Hash(id)) {
+	s.forget(now)
+	if s.absent.Len() >= maxAbsent && s.clients[id] == nil && !s.door.Knock(door.Hash(id)) {
 		l.stranger, id = &stranger{id, now}, strangers
 		s.stats.Strangers++
 	}
@@ -135,7 +136,8 @@ func (l *leaf) Assign(id Client, class *Class) {
 }
 
 func (l *leaf) assign(now time.Time, id Client, class *Class) {
-	if l.stranger = nil; l.closed() || l.client.id == id && l.class == class {
+	l.stranger = nil
+	if l.closed() || l.client.id == id && l.class == class {
 		return
 	}
 	if l.client.id != id {
@@ -200,7 +202,8 @@ func (l *leaf) detach(now time.Time) {
 // leave takes an empty leaf from its client.
 func (l *leaf) leave(now time.Time) {
 	s, c := l.shaper, l.client
-	if c.flows--; c.flows == 0 {
+	c.flows--
+	if c.flows == 0 {
 		c.absence, c.since = s.absent.PushBack(c), now
 	}
 	s.forget(now)

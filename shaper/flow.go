@@ -184,7 +184,8 @@ func (f *Flow) grant(int) {
 }
 
 func (f *Flow) shed() {
-	if f.discard(f.queue.Drop().Item, &f.shaper.stats.Overflowed); f.shaper.member.link != nil {
+	f.discard(f.queue.Drop().Item, &f.shaper.stats.Overflowed)
+	if f.shaper.member.link != nil {
 		f.shaper.member.link.tally.usage.Overflowed++
 	}
 }

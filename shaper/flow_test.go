@@ -42,7 +42,8 @@ func TestWhichDatagramsPass(t *testing.T) {
 		s := newSim(test.settings)
 		d := s.sender(0)
 		d.offer(6, 1000)
-		if s.run(time.Minute); !slices.Equal(d.received, test.want) {
+		s.run(time.Minute)
+		if !slices.Equal(d.received, test.want) {
 			t.Errorf("%s: %v passed, want %v", name, d.received, test.want)
 		}
 	}
@@ -72,7 +73,8 @@ func TestEmptyDatagramsTakeQueueSpace(t *testing.T) {
 	flow := s.OpenFlow(clientNumber(0), nil, &passed)
 	flow.Offer(make([]byte, 5000)) // on debt
 	dropped := flow.Offer(make([][]byte, 100)...)
-	if s.run(time.Minute); dropped != 90 || passed != 11 {
+	s.run(time.Minute)
+	if dropped != 90 || passed != 11 {
 		t.Errorf("%d were dropped and %d passed, want 90 and 11", dropped, passed)
 	}
 }
@@ -95,7 +97,8 @@ func TestALightFlowLosesNothingBesideAFlood(t *testing.T) {
 				s := newSim(settings).runLate(5)
 				s.sender(0).flood(20_000, size, 3*time.Second)
 				light := s.sender(client).flood(30, 1000, 3*time.Second)
-				if s.run(5 * time.Second); len(light.received) != len(light.offered) {
+				s.run(5 * time.Second)
+				if len(light.received) != len(light.offered) {
 					t.Errorf("%+v: beside datagrams of %d, %d of %d passed", settings, size, len(light.received), len(light.offered))
 				}
 			}
@@ -108,7 +111,8 @@ func TestALightFlowOfLargeDatagramsLosesNothingBesideAFlood(t *testing.T) {
 	flood := s.sender(0).flood(1000, 1200, 5*time.Second)
 	light := s.sender(0).flood(2, 8193, 5*time.Second)
 	s.sender(0).flood(100, 16_000, 5*time.Second) // these never fit, and displace nothing
-	if s.run(6 * time.Second); len(light.received) != len(light.offered) {
+	s.run(6 * time.Second)
+	if len(light.received) != len(light.offered) {
 		t.Errorf("%d of %d passed", len(light.received), len(light.offered))
 	}
 	near(t, "the flood", flood.sent.rate(time.Second), Mbit-2*8193, 0.05)
@@ -119,7 +123,8 @@ func TestAFloodCannotTakeAllOfTheMemory(t *testing.T) {
 	s.limitMemory(64_000)
 	s.sender(0).flood(1000, 1200, 5*time.Second)
 	light := s.sender(1).flood(10, 2000, 5*time.Second)
-	if s.run(6 * time.Second); len(light.received) != len(light.offered) || s.Stats().OutOfMemory == 0 {
+	s.run(6 * time.Second)
+	if len(light.received) != len(light.offered) || s.Stats().OutOfMemory == 0 {
 		t.Errorf("%d of %d passed, and the counters say %+v", len(light.received), len(light.offered), s.Stats())
 	}
 }
@@ -164,7 +169,8 @@ func TestAChangeKeepsTheDatagramsThatFit(t *testing.T) {
 	d.offer(101, 1000)
 	s.Set(Settings{Rate: KB, Queue: Packets(10)})
 	s.Set(Settings{})
-	if s.run(0); len(d.received) != 11 || !slices.IsSorted(d.received) {
+	s.run(0)
+	if len(d.received) != 11 || !slices.IsSorted(d.received) {
 		t.Errorf("%v passed, want the first 11", d.received)
 	}
 }

@@ -55,7 +55,8 @@ func (r *Reader) Read(p []byte) (int, error) {
 		copy(r.own.Bytes, rest)
 		rest = r.own.Bytes
 	}
-	if r.held = rest; len(rest) > 0 {
+	r.held = rest
+	if len(rest) > 0 {
 		return n, err
 	}
 	if r.own != nil {

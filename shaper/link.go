@@ -109,7 +109,8 @@ func (m *membership) set(now time.Time, link *Link, guarantee Rate) {
 // makes up for no more of its guarantee than a flow does of its turns.
 func (m *membership) arrive(now time.Time) {
 	if m.guarantee > 0 && m.link != nil {
-		if m.link.promote(now); m.root.queue.Len() == 0 {
+		m.link.promote(now)
+		if m.root.queue.Len() == 0 {
 			m.due = max(m.due, now.Sub(m.root.sched.epoch)-max(slack, m.owed))
 		}
 	}

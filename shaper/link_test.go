@@ -44,7 +44,10 @@ func TestGuaranteesComeFirstAndWeightsDivideTheRest(t *testing.T) {
 				}
 			})
 		}
-		length := map[bool]time.Duration{true: 30 * time.Second, false: 6 * time.Second}[rate == Mbit]
+		length := 6 * time.Second
+		if rate == Mbit {
+			length *= 5
+		}
 		s.run(time.Second + length)
 		for i, m := range members {
 			got, want := Rate(sent[i].between(time.Second, s.now))/Rate(length.Seconds()), m.Guarantee+rest*Rate(m.Weight)/Rate(weights)
@@ -166,7 +169,8 @@ func TestABurstyMemberKeepsItsShareOfTheQueue(t *testing.T) {
 		for range 2 {
 			s.onLink(link, Settings{}, func() { s.sender(0).flood(2000, 1000, 5*time.Second) })
 		}
-		if s.run(6 * time.Second); video.Stats().Overflowed > 0 {
+		s.run(6 * time.Second)
+		if video.Stats().Overflowed > 0 {
 			t.Errorf("under %+v, it had %+v", settings, video.Stats())
 		}
 	}

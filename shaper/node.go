@@ -96,7 +96,8 @@ func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond
 	if g.busy(now) {
 		keep = during(shortestSlice, perSecond)
 	}
-	if g.repays = maxRepaid; n.level.Pool != nil {
+	g.repays = maxRepaid
+	if n.level.Pool != nil {
 		g.repays = leasedRepaid
 	}
 	g.set(now, perSecond, burst, keep)

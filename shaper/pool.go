@@ -97,7 +97,8 @@ func (l *Lease) Use() (u Use) {
 		return u
 	}
 	g := l.gate
-	if g.tokens(now); g.busy(now) {
+	g.tokens(now)
+	if g.busy(now) {
 		u.Backlog = now.Sub(g.spilled)
 	}
 	u.Limit, u.Rate, u.Bytes, u.Starved, l.starved = g.node.level.Rate, Rate(g.rate), l.bytes, l.starved, false
@@ -109,7 +110,8 @@ func (l *Lease) Use() (u Use) {
 func (l *Lease) Set(rate, of Rate, watch bool) {
 	now := l.pool.sched.lock()
 	defer l.pool.sched.unlock(now)
-	if l.rate, l.of, l.watched = rate, of, watch; !l.ended() {
+	l.rate, l.of, l.watched = rate, of, watch
+	if !l.ended() {
 		l.gate.node.refit(now)
 	}
 }

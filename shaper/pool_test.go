@@ -29,7 +29,8 @@ func TestAPooledLimitRunsAtItsPartAndFollowsItsLease(t *testing.T) {
 		s.Set(Settings{Rate: limit, Pooled: s.Settings().Pooled})
 		near(t, "under another limit", s.Usage().Share, want, 0)
 	}
-	if s.Set(Settings{Rate: 8 * Mbit}); lease.Use() != (Use{}) || s.Usage().Share != 0 {
+	s.Set(Settings{Rate: 8 * Mbit})
+	if lease.Use() != (Use{}) || s.Usage().Share != 0 {
 		t.Error("the lease outlives the pooling")
 	}
 }
@@ -37,7 +38,8 @@ func TestAPooledLimitRunsAtItsPartAndFollowsItsLease(t *testing.T) {
 func TestANewClientStartsOnTheReserveAndSaysWhenItStarves(t *testing.T) {
 	s, pool := newPooled(Settings{ClientRate: 8 * Mbit})
 	w := s.writer(1)
-	if w.send(1000); len(w.sent) != 1 || len(pool.Starved()) != 0 {
+	w.send(1000)
+	if len(w.sent) != 1 || len(pool.Starved()) != 0 {
 		t.Fatal("its first bytes waited")
 	}
 	lease := pool.News()[0]

@@ -44,10 +44,12 @@ func (l *leaf) charge(now time.Time, size int) {
 	cost, metered := size, false
 	var byteRate, packetRate float64
 	for g := range l.gates() {
-		if g.charge(now, g.price(size)); g.lease != nil {
+		g.charge(now, g.price(size))
+		if g.lease != nil {
 			g.lease.bytes += int64(size)
 		}
-		if metered = true; g.lanes == queue.AllLanes {
+		metered = true
+		if g.lanes == queue.AllLanes {
 			byteRate = g.rate
 		} else {
 			packetRate = g.rate

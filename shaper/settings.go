@@ -144,7 +144,8 @@ func (s Settings) Levels() Levels {
 	total := s.limit(s.Rate, s.PacketRate)
 	if s.Trace != nil {
 		total = s.limit(s.Trace.Mean(), s.PacketRate)
-		if total.Trace = s.Trace; s.Burst.Unit == DefaultUnit {
+		total.Trace = s.Trace
+		if s.Burst.Unit == DefaultUnit {
 			total.Burst = 0 // an unused chance is lost
 		}
 	}

@@ -75,7 +75,8 @@ func (s *sim) after(d time.Duration, f func()) {
 
 // every calls f now and after each pause, for a length of time.
 func (s *sim) every(pause, length time.Duration, f func()) {
-	if f(); length > pause {
+	f()
+	if length > pause {
 		s.after(pause, func() { s.every(pause, length-pause, f) })
 	}
 }

@@ -93,7 +93,8 @@ func TestSmallMessagesAreChargedTheirSizeAndDoNotWait(t *testing.T) {
 	s := newSim(Settings{Rate: 31 * KB})
 	w := s.writer(0)
 	s.every(10*ms, 10*time.Second, func() {
-		if w.send(300); w.left > 0 {
+		w.send(300)
+		if w.left > 0 {
 			t.Fatalf("a message waits at %v", s.now)
 		}
 	})
@@ -113,7 +114,8 @@ func TestAQuietStreamPassesAFullLink(t *testing.T) {
 		s.run(time.Second)
 		quiet, waited := s.writer(client, &all), 0
 		s.every(10*ms, 10*time.Second, func() {
-			if quiet.send(300); quiet.left > 0 {
+			quiet.send(300)
+			if quiet.left > 0 {
 				waited++
 			}
 		})

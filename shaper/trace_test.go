@@ -72,12 +72,14 @@ func TestAFlowKeepsItsQueueThroughAPauseAndAMove(t *testing.T) {
 	w.stream.Assign(clientNumber(0), paused)
 	d.offer(100, 1000)
 	w.send(100_000)
-	if s.run(time.Second); len(d.sent)+len(w.sent) > 0 {
+	s.run(time.Second)
+	if len(d.sent)+len(w.sent) > 0 {
 		t.Fatal("something passed a pause")
 	}
 	d.flow.Assign(clientNumber(1), slow)
 	w.stream.Assign(clientNumber(1), slow)
-	if s.run(time.Minute); len(d.received) != 100 || !slices.IsSorted(d.received) || w.left > 0 {
+	s.run(time.Minute)
+	if len(d.received) != 100 || !slices.IsSorted(d.received) || w.left > 0 {
 		t.Fatalf("%d datagrams passed, and %d bytes are left", len(d.received), w.left)
 	}
 	near(t, "the time for both", max(d.sent[99].at, w.sent[len(w.sent)-1].at), 3*time.Second, 0.01)

@@ -51,7 +51,8 @@ func (t *tally) charge(elapsed time.Duration, size int) {
 
 func (t *tally) wait(elapsed, wait time.Duration) {
 	i := 0
-	if t.waits.add(elapsed, 1); wait > 0 {
+	t.waits.add(elapsed, 1)
+	if wait > 0 {
 		i, _ = slices.BinarySearch(WaitBounds[:], wait)
 		t.usage.Waits.Seconds += wait.Seconds()
 		t.waited.add(elapsed, int64(wait))
@@ -64,7 +65,8 @@ func (t *tally) read(n *node, now time.Time) Usage {
 	u.Bytes = max(u.Bytes, t.bytes) // a counter never goes back
 	u.Rate, u.MeanWait = Rate(t.recent.sum(elapsed)), time.Duration(t.waited.sum(elapsed)/max(1, t.waits.sum(elapsed)))
 	u.QueuedDatagrams, u.QueuedBytes, u.WaitingStreams = load.Packets, load.Bytes, n.queue.Len()-load.Packets
-	if u.Share = 0; n.bytes != nil && n.bytes.lease != nil {
+	u.Share = 0
+	if n.bytes != nil && n.bytes.lease != nil {
 		u.Share = Rate(n.bytes.rate)
 	}
 	return *u
@@ -98,7 +100,8 @@ func (s *lastSecond) sum(now time.Duration) float64 {
 func (l *leaf) countBytes(now time.Time, size int) {
 	elapsed := now.Sub(l.sched.epoch)
 	l.client.recent.add(elapsed, int64(size))
-	if l.shaper.tally.charge(elapsed, size); l.shaper.member.link != nil {
+	l.shaper.tally.charge(elapsed, size)
+	if l.shaper.member.link != nil {
 		l.shaper.member.link.tally.charge(elapsed, size)
 	}
 }
@@ -106,7 +109,8 @@ func (l *leaf) countBytes(now time.Time, size int) {
 // countWait notes that what came at since goes now.
 func (l *leaf) countWait(now time.Time, since time.Duration) {
 	elapsed := now.Sub(l.sched.epoch)
-	if l.shaper.tally.wait(elapsed, elapsed-min(since, elapsed)); l.shaper.member.link != nil {
+	l.shaper.tally.wait(elapsed, elapsed-min(since, elapsed))
+	if l.shaper.member.link != nil {
 		l.shaper.member.link.tally.wait(elapsed, elapsed-min(since, elapsed))
 	}
 }

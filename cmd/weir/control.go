@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -17,6 +18,9 @@ func controlCommand(command *cli.Command, action func(*cli.Context, console.Clie
 		&cli.StringFlag{Name: "admin", Value: config.DefaultAdmin, EnvVars: []string{"WEIR_ADMIN"}, Usage: "the `ADDRESS` of weir's admin server, or unix:PATH"},
 		&cli.PathFlag{Name: "token-file", Usage: "read the token from this `FILE`, instead of WEIR_TOKEN", TakesFile: true})
 	command.Action = func(c *cli.Context) error {
+		if slices.Contains(c.Args().Slice(), "--help") {
+			return cli.ShowSubcommandHelp(c)
+		}
 		args, err := takeLateFlags(c)
 		if err != nil {
 			return err

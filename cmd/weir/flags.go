@@ -68,7 +68,8 @@ func readConfig(c *cli.Context, defaults map[string]string) (config.Config, erro
 		}
 		if c.IsSet(f.Name) {
 			given = append(given, "--"+f.Name)
-			if values[f.Name] = []string{c.String(f.Name)}; f.Repeats {
+			values[f.Name] = []string{c.String(f.Name)}
+			if f.Repeats {
 				values[f.Name] = c.StringSlice(f.Name)
 			}
 		}

@@ -31,10 +31,14 @@ Examples:
 		if len(args) < 2 {
 			return usagef("give a target and keys: weir set web rate=1mbit")
 		}
+		if c.IsSet("for") && c.String("for") == "" {
+			return usagef("--for needs a time, like 5s")
+		}
 		patch := make(config.Patch)
 		for _, arg := range args[1:] {
 			key, value, _ := strings.Cut(arg, "=")
-			if patch[key] = value; key == "" || value == "" {
+			patch[key] = value
+			if key == "" || value == "" {
 				return usagef("%q is not KEY=VALUE: write it like rate=1mbit, with quotes round any space", arg)
 			}
 		}
@@ -76,7 +80,7 @@ func override(c *cli.Context, client console.Client, target string, patch config
 	_, name := config.SplitTarget(target)
 	for t := range status.Targets() {
 		if _, has := config.SplitTarget(t.Target); has == name {
-			_, err = fmt.Print(console.InForce(t, status.Time))
+			_, err = fmt.Print(console.InForce(t, status.Time), console.PortTrouble(status))
 		}
 	}
 	return err

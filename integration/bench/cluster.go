@@ -135,7 +135,8 @@ func clustered(delay time.Duration, places ...string) func(contender) ([]float64
 				return nil, err
 			}
 			figures, err := cl.shift()
-			if cl.close(); err != nil {
+			cl.close()
+			if err != nil {
 				return nil, err
 			}
 			for i := range worst {
@@ -206,7 +207,8 @@ func redisLoad(c contender) (loads []float64, _ error) {
 			loads = append(loads, 100*(cl.redis.CPU()-before).Seconds()/span.Seconds())
 			tracef("  Redis holds %.1f MB", float64(cl.redis.Resident())/1e6)
 		}
-		if cl.close(); err != nil {
+		cl.close()
+		if err != nil {
 			return nil, err
 		}
 	}

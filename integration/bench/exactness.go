@@ -29,7 +29,8 @@ func worstError(c contender, rates []shaper.Rate, measure func(shaper.Rate, orde
 		}
 		group.Go(func() error {
 			got, err := measure(rate, o)
-			if errs[i] = math.Abs(got/float64(rate)-1) * 100; err == nil {
+			errs[i] = math.Abs(got/float64(rate)-1) * 100
+			if err == nil {
 				tracef("  %s %c at %s: %+.3f%%", c.name, o, config.FormatBits(rate), (got/float64(rate)-1)*100)
 			}
 			return err

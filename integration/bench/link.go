@@ -44,7 +44,8 @@ func (c contender) setUpLink(rate shaper.Rate, o order, meters *[3]probe.Meter) 
 	for i, keys := range [...]string{"", "weight = 3", fmt.Sprintf("protocol = \"udp\"\nguarantee = \"%.0fB/s\"", rate/5)} {
 		var r *rig
 		r, err = newRig(probe.Handlers{TCP: takeOrders(&meters[i]), UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
-			if meters[i].Add(len(d)); o == download {
+			meters[i].Add(len(d))
+			if o == download {
 				r.traffic.Go(func() { sender.Send(r.done, probe.WriterTo(socket, from)) })
 			}
 		}})

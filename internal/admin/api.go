@@ -8,6 +8,8 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +21,9 @@ import (
 )
 
 const maxBody = 64 << 10
+
+// NoRoute is the error for a path that a server does not have.
+const NoRoute = "there is no such route"
 
 // only serves a path that has one method.
 func only(method string, handle http.HandlerFunc) http.Handler {
@@ -33,6 +38,7 @@ func (s *Service) routes(metrics http.Handler) http.Handler {
 	mux.Handle("/api/v1/status", only("GET", s.getStatus))
 	mux.Handle("/api/v1/reload", only("POST", s.postReload))
 	for kind, path := range map[string]string{"proxy.": "proxies", "link.": "links"} {
+		mux.HandleFunc("/api/v1/"+path, noRoute)
 		mux.Handle("/api/v1/"+path+"/{name...}", only("PATCH", func(w http.ResponseWriter, r *http.Request) { s.patch(w, r, kind+r.PathValue("name")) }))
 	}
 	return s.monitoring(mux, metrics)
@@ -48,10 +54,12 @@ func (s *Service) monitoring(mux *http.ServeMux, metrics http.Handler) http.Hand
 			fmt.Fprintln(w, "ok")
 		}
 	}))
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		writeError(w, http.StatusNotFound, errors.New("there is no such route"))
-	})
+	mux.HandleFunc("/", noRoute)
 	return mux
+}
+
+func noRoute(w http.ResponseWriter, _ *http.Request) {
+	writeError(w, http.StatusNotFound, errors.New(NoRoute))
 }
 
 func (s *Service) getStatus(w http.ResponseWriter, r *http.Request) {
@@ -91,12 +99,10 @@ func (s *Service) postReload(w http.ResponseWriter, _ *http.Request) {
 
 // patch answers with a status of the one proxy or link.
 func (s *Service) patch(w http.ResponseWriter, r *http.Request, target string) {
-	var lasts time.Duration
-	patch, err := readPatch(http.MaxBytesReader(w, r.Body, maxBody))
-	if query := r.URL.Query(); err == nil && query.Has("for") {
-		if lasts, err = config.ParseDuration(query.Get("for")); lasts == 0 {
-			err = config.Errors{{Key: "for", Problem: `is not a time above zero: write it like "5s"`}}
-		}
+	var patch config.Patch
+	lasts, err := readFor(r.URL.RawQuery)
+	if err == nil {
+		patch, err = readPatch(http.MaxBytesReader(w, r.Body, maxBody))
 	}
 	if err == nil {
 		err = s.Set(target, patch, lasts)
@@ -109,6 +115,16 @@ func (s *Service) patch(w http.ResponseWriter, r *http.Request, target string) {
 	changed, _ := cfg.Target(target) // if a reload has just removed it, the status is empty
 	changed.Rule = ""
 	writeJSON(w, http.StatusOK, s.status(1, func(t config.Target) bool { return t == changed }))
+}
+
+// readFor is strict, since a query that was ignored would make an override last for good.
+func readFor(rawQuery string) (time.Duration, error) {
+	query, err := url.ParseQuery(rawQuery)
+	lasts, _ := config.ParseDuration(query.Get("for"))
+	if rawQuery != "" && (err != nil || len(query) != 1 || lasts == 0) {
+		return 0, config.Errors{{Key: "for", Problem: "must be a time above zero, like 5s, and the only key of the query"}}
+	}
+	return lasts, nil
 }
 
 func readPatch(body io.Reader) (config.Patch, error) {
@@ -126,7 +142,7 @@ func addToPatch(patch config.Patch, key string, value json.RawMessage) error {
 	var object map[string]json.RawMessage
 	var text string
 	switch isObject := json.Unmarshal(value, &object) == nil && object != nil; {
-	case isObject && !strings.Contains(key, "."):
+	case isObject && (key == "" || key == string(config.Up) || key == string(config.Down)):
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			if name == "" {
 				return refuse("has an empty key")
@@ -173,6 +189,8 @@ func writeFailure(w http.ResponseWriter, err error) {
 		status = http.StatusNotFound
 	case errors.As(err, new(*http.MaxBytesError)):
 		status, err = http.StatusRequestEntityTooLarge, errors.New("the body is larger than the limit of "+config.FormatSize(maxBody))
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		status, err = http.StatusRequestTimeout, errors.New("the body took too long")
 	case errors.Is(err, proxy.ErrStopping):
 		status = http.StatusServiceUnavailable
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -43,7 +44,8 @@ type endpoint struct {
 }
 
 func (e *endpoint) prepare(address string) (err error) {
-	if e.nextAddress = address; address == e.address || address == "" {
+	e.nextAddress = address
+	if address == e.address || address == "" {
 		return nil
 	}
 	e.nextListener, err = listen(address)
@@ -86,7 +88,8 @@ func (e *endpoint) retire() {
 	if old == nil || e.nextAddress == e.address {
 		return
 	}
-	if old.SetKeepAlivesEnabled(false); e.listener != nil {
+	old.SetKeepAlivesEnabled(false)
+	if e.listener != nil {
 		_ = e.listener.Close() // it is open
 	}
 	e.server, e.listener = nil, nil
@@ -99,16 +102,33 @@ func (e *endpoint) retire() {
 
 func (e *endpoint) commit() {
 	l := e.nextListener
-	if e.address, e.nextListener = e.nextAddress, nil; l == nil {
+	e.address, e.nextListener = e.nextAddress, nil
+	if l == nil {
 		return
 	}
 	e.server = web.NewServer(e.handler, idleTime, e.log)
+	e.server.ConnState = limitIdle()
 	e.serve(l)
 	at := "http://" + l.Addr().String()
 	if _, isUnix := config.SocketPath(e.address); isUnix {
 		at = e.address
 	}
 	e.log.Info("serving", "key", e.key, "at", at)
+}
+
+// limitIdle returns a hook that keeps idle connections from taking all of the room.
+func limitIdle() func(net.Conn, http.ConnState) {
+	var open atomic.Int32
+	return func(conn net.Conn, state http.ConnState) {
+		switch {
+		case state == http.StateNew:
+			open.Add(1)
+		case state == http.StateClosed:
+			open.Add(-1)
+		case state == http.StateIdle && open.Load() > maxConnections/2:
+			_ = conn.Close() // its answer has gone out
+		}
+	}
 }
 
 func (e *endpoint) serve(l net.Listener) {

@@ -61,7 +61,11 @@ func (s scope) gauge(name, help string, value float64) {
 }
 
 func (s scope) flag(name, help string, holds bool) {
-	s.gauge(name, help, map[bool]float64{true: 1}[holds])
+	if holds {
+		s.gauge(name, help, 1)
+	} else {
+		s.gauge(name, help, 0)
+	}
 }
 
 var directions = [...]config.Direction{config.Up, config.Down}
@@ -101,6 +105,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 
 func collectProxy(s scope, p proxy.Status) {
 	collectShaped(s, p.Shaped)
+	s.flag("port_failing", "Whether its port could not be opened again after a refusal.", p.PortError != nil)
 	const open = "TCP connections and UDP flows that are open."
 	s.with("protocol", "tcp").gauge("connections", open, float64(p.Connections))
 	s.with("protocol", "udp").gauge("connections", open, float64(p.Flows))
@@ -159,7 +164,8 @@ func collectShaped(s scope, shaped proxy.Shaped) {
 		s.gauge("queued_bytes", "Bytes of the datagrams in the queue.", float64(usage.QueuedBytes))
 		s.gauge("queued_datagrams", "Datagrams in the queue.", float64(usage.QueuedDatagrams))
 		s.gauge("waiting_connections", "TCP connections that wait for tokens.", float64(usage.WaitingStreams))
-		if collectWaits(s, usage.Waits); usage.Share > 0 {
+		collectWaits(s, usage.Waits)
+		if usage.Share > 0 {
 			s.gauge("share_bytes_per_second", "This instance's part of a clustered rate.", float64(usage.Share))
 		}
 		collectLimits(s, shaped.InForce.Of(d))
@@ -188,7 +194,8 @@ func collectLimits(s scope, inForce config.Shaping) {
 func collectWaits(s scope, waits shaper.Waits) {
 	buckets, count := make(map[float64]uint64), uint64(0)
 	for i, n := range waits.Counts {
-		if count += uint64(n); i < len(shaper.WaitBounds) {
+		count += uint64(n)
+		if i < len(shaper.WaitBounds) {
 			buckets[shaper.WaitBounds[i].Seconds()] = count
 		}
 	}

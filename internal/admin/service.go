@@ -57,7 +57,10 @@ func Start(cfg config.Config, options Options) (*Service, error) {
 		s.Server, err = proxy.Start(cfg, options.Options)
 		return err
 	})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // apply binds the admin servers of cfg, has proxies put the rest in force, and only

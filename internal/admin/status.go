@@ -123,6 +123,7 @@ type Proxy struct {
 	Shaped
 	Protocol  string     `json:"protocol"`
 	Listen    string     `json:"listen"`
+	PortError string     `json:"port_error,omitempty"`
 	Upstreams []Upstream `json:"upstreams"`
 	Link      string     `json:"link,omitempty"`
 
@@ -200,6 +201,9 @@ func newProxy(t config.Target, s proxy.Status, clients []proxy.Client) Proxy {
 		Shaped: newShaped(t, s.Shaped), Protocol: s.Config.Protocol.String(), Listen: s.Addr, Link: s.Config.Link,
 		Connections: s.Connections, Flows: s.Flows, Opened: s.Opened, Failed: s.Failed,
 		Refused: s.Refusals.Total(), Refusals: aboveZero(s.Refusals.All()), Clients: []Client{},
+	}
+	if s.PortError != nil {
+		p.PortError = s.PortError.Error()
 	}
 	p.Up.delivered(s.Up)
 	p.Down.delivered(s.Down)

@@ -150,7 +150,8 @@ func (m *Member) run(ctx context.Context) {
 					awaiting = append(awaiting, t)
 				}
 			}
-			if flying = nil; awaiting != nil {
+			flying = nil
+			if awaiting != nil {
 				soon = time.After(round / 3)
 			}
 		case <-ctx.Done():
@@ -176,13 +177,15 @@ func (m *Member) readNews(now time.Time) (starved []*tenancy) {
 		t, use := m.tenancies[l], l.Use()
 		if t == nil {
 			t = &tenancy{bucket: l, name: l.Name, key: l.Name, whole: l.Whole, demand: demand{measured: now.Add(-round / 2), usedAt: now}}
-			if m.tenancies[l] = t; l.Whole {
+			m.tenancies[l] = t
+			if l.Whole {
 				t.held = use.Rate
 			} else {
 				t.key += ":" + l.Client.String()
 			}
 		}
-		if t.limit, t.rate = use.Limit, use.Rate; use.Starved {
+		t.limit, t.rate = use.Limit, use.Rate
+		if use.Starved {
 			t.starve(now)
 			starved = append(starved, t)
 		}
@@ -193,7 +196,8 @@ func (m *Member) readNews(now time.Time) (starved []*tenancy) {
 // sweep measures each bucket, and sees to those whose lease has run out.
 func (m *Member) sweep(now time.Time) {
 	silence := now.Sub(m.answered)
-	if m.warm = m.warm && silence < cautiousAfter; !m.lost && silence >= aloneAfter && (m.cause != nil || !m.answered.IsZero()) {
+	m.warm = m.warm && silence < cautiousAfter
+	if !m.lost && silence >= aloneAfter && (m.cause != nil || !m.answered.IsZero()) {
 		m.lost = true
 		m.log.Warn("Redis does not answer; each limit is divided by the instances", "instances", m.instances, "error", cmp.Or(m.cause, context.DeadlineExceeded))
 	}
@@ -201,7 +205,8 @@ func (m *Member) sweep(now time.Time) {
 	for b, t := range m.tenancies {
 		use := t.Use()
 		t.limit, t.rate = use.Limit, use.Rate
-		if t.measure(now, use); use.Starved {
+		t.measure(now, use)
+		if use.Starved {
 			t.starve(now)
 		}
 		switch {
@@ -253,7 +258,8 @@ func (m *Member) gather(candidates []*tenancy) *batch {
 
 // settle takes in a reply, and returns those whose grants it has put in force.
 func (m *Member) settle(b *batch, r reply) []*tenancy {
-	if m.cause = r.err; r.err != nil {
+	m.cause = r.err
+	if r.err != nil {
 		m.countFailure()
 		return nil
 	}
@@ -269,7 +275,8 @@ func (m *Member) settle(b *batch, r reply) []*tenancy {
 	for i, t := range b.of {
 		i += len(b.asks) - len(b.of)
 		a, g := b.asks[i], r.grants[i]
-		if t.asked, t.renewed = a, r.sent; m.warm {
+		t.asked, t.renewed = a, r.sent
+		if m.warm {
 			t.take(a, g, m.instances)
 		} else {
 			t.keepEven(m.instances, true)
@@ -319,7 +326,8 @@ func (m *Member) leave() {
 	defer m.store.close()
 	var farewells []ask
 	for _, t := range m.tenancies {
-		if t.keepEven(m.instances, true); !t.renewed.IsZero() && (t.whole || len(farewells) < maxBatch/5) {
+		t.keepEven(m.instances, true)
+		if !t.renewed.IsZero() && (t.whole || len(farewells) < maxBatch/5) {
 			farewells = append(farewells, ask{key: t.key})
 		}
 	}

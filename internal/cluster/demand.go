@@ -34,7 +34,8 @@ func (d *demand) measure(now time.Time, u shaper.Use) {
 		return
 	}
 	used, before := shaper.Rate(float64(max(0, u.Bytes-d.bytes))/elapsed.Seconds()), d.used
-	if d.measured, d.bytes, d.used = now, u.Bytes, used; used > 0 || u.Backlog > 0 {
+	d.measured, d.bytes, d.used = now, u.Bytes, used
+	if used > 0 || u.Backlog > 0 {
 		d.usedAt = now
 	}
 	if d.need = (d.need + used) / 2; used < d.need/2 || d.hungry {

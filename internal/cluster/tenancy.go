@@ -121,7 +121,8 @@ func (t *tenancy) take(a ask, g grant, instances int) {
 
 // keepEven has it run at an even part, or if it is cautious at no more than before.
 func (t *tenancy) keepEven(instances int, cautious bool) {
-	if t.held = t.even(instances); cautious {
+	t.held = t.even(instances)
+	if cautious {
 		t.held = min(t.held, t.rate)
 	}
 	t.run(t.held, false)

@@ -29,7 +29,8 @@ func TestHungerShowsAsABacklogAndEndsWithTheUse(t *testing.T) {
 		{0, 4000, 0, false},
 	} {
 		now, bytes = now.Add(round), bytes+int64(float64(r.used)*round.Seconds())
-		if d.measure(now, shaper.Use{Rate: r.rate, Bytes: bytes, Backlog: r.backlog}); d.hungry != r.hungry {
+		d.measure(now, shaper.Use{Rate: r.rate, Bytes: bytes, Backlog: r.backlog})
+		if d.hungry != r.hungry {
 			t.Errorf("in round %d it is hungry: %t", i, d.hungry)
 		}
 	}
@@ -57,7 +58,8 @@ func TestWhatABucketRunsAt(t *testing.T) {
 		"a light client may double":         {false, false, 100, 100, 100, 350},
 	} {
 		h := tenancy{bucket: stillBucket{}, whole: c.whole, limit: limit}
-		if h.take(ask{limit: limit, need: c.need, takesSpare: c.spare}, grant{c.share, c.fair, limit, 2}, instances); math.Abs(float64(h.rate-c.want)) > 1e-6 {
+		h.take(ask{limit: limit, need: c.need, takesSpare: c.spare}, grant{c.share, c.fair, limit, 2}, instances)
+		if math.Abs(float64(h.rate-c.want)) > 1e-6 {
 			t.Errorf("%s: %v, want %v", name, h.rate, c.want)
 		}
 	}

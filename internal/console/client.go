@@ -53,13 +53,17 @@ func (c Client) Reload(ctx context.Context) (admin.Reloaded, error) {
 // the status of its proxy or link.
 func (c Client) Set(ctx context.Context, target string, patch config.Patch, lasts string) (admin.Status, error) {
 	link, name := config.SplitTarget(target)
-	path := map[bool]string{false: "proxies/", true: "links/"}[link] + url.PathEscape(name)
+	path := "proxies/" + url.PathEscape(name)
+	if link {
+		path = "links/" + url.PathEscape(name)
+	}
 	if lasts != "" {
 		path += "?for=" + url.QueryEscape(lasts)
 	}
 	values := make(map[string]*string)
 	for key, value := range patch {
-		if values[key] = nil; value != "" {
+		values[key] = nil
+		if value != "" {
 			values[key] = &value
 		}
 	}
@@ -79,7 +83,7 @@ func ask[T admin.Status | admin.Reloaded](ctx context.Context, c Client, method,
 	case status == http.StatusOK && json.Unmarshal(text, &version) == nil && version.Version != nil:
 		err = json.Unmarshal(text, &answer)
 		return answer, err
-	case json.Unmarshal(text, &refused.Failure) == nil && refused.Message != "":
+	case json.Unmarshal(text, &refused.Failure) == nil && refused.Message != "" && refused.Message != admin.NoRoute:
 		return answer, refused
 	default:
 		return answer, fmt.Errorf("what answers at %s is not weir's admin API: give that address with --admin", c.Address)

@@ -20,7 +20,10 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-const mostClients = 10
+const (
+	mostClients = 10
+	mostRules   = 5 // of each proxy
+)
 
 // Table returns a status for a person to read.
 func Table(s admin.Status) string {
@@ -46,27 +49,39 @@ func Table(s admin.Status) string {
 
 func trafficRows(s admin.Shaped, open string) [][]string {
 	row := func(name, open, direction string, t admin.Traffic, set admin.Shaping) []string {
-		limit, queued := "none", "-"
-		switch {
-		case set.State != "open":
-			limit = set.State
-		case t.Share > 0:
-			limit = bits(t.Share) + " of " + bits(set.Rate)
-		case set.Rate > 0:
-			limit = bits(set.Rate)
-		case set.ClientRate > 0:
-			limit = bits(set.ClientRate) + " a client"
-		case set.ConnectionRate > 0:
-			limit = bits(set.ConnectionRate) + " each"
-		}
+		queued := "-"
 		if t.QueuedDatagrams > 0 {
 			queued = size(int64(t.QueuedBytes))
 		} else if t.WaitingStreams > 0 {
 			queued = fmt.Sprint(t.WaitingStreams, " TCP")
 		}
-		return []string{name, open, direction, bits(t.Rate), limit, bar(t.Rate, cmp.Or(t.Share, set.Rate)), wait(t.QueueWait), queued, humanize.Comma(t.Dropped)}
+		return []string{name, open, direction, bits(t.Rate), limit(set, t.Share, s.Settings), bar(t.Rate, cmp.Or(t.Share, set.Rate)), wait(t.QueueWait), queued, humanize.Comma(t.Dropped)}
 	}
 	return [][]string{row(plain(s.Target.Target), open, "down", s.Down, s.Settings.Down), row("", "", "up", s.Up, s.Settings.Up)}
+}
+
+func limit(set admin.Shaping, share shaper.Rate, both admin.Settings) string {
+	for _, state := range []string{"refuse", "reset"} { // which hold for both directions
+		if both.Up.State == state || both.Down.State == state {
+			return state
+		}
+	}
+	if set.State != "open" {
+		return set.State
+	}
+	var limits []string
+	if share > 0 {
+		limits = append(limits, bits(share)+" of "+bits(set.Rate))
+	} else if set.Rate > 0 {
+		limits = append(limits, bits(set.Rate))
+	}
+	if set.ClientRate > 0 {
+		limits = append(limits, bits(set.ClientRate)+" a client")
+	}
+	if set.ConnectionRate > 0 {
+		limits = append(limits, bits(set.ConnectionRate)+" each")
+	}
+	return cmp.Or(strings.Join(limits, ", "), "none")
 }
 
 func bar(rate, limit shaper.Rate) string {
@@ -117,7 +132,12 @@ func notes(s admin.Status) (notes []string) {
 	for _, p := range s.Proxies {
 		name := plain(p.Target.Target)
 		add(p.Opened+p.Refused == 0, fmt.Sprintf("%s: nothing has come to %s yet", name, p.Listen))
+		add(p.PortError != "", portNote(p))
 		add(p.Refused > 0, name+": refused "+counts(p.Refusals))
+		for _, r := range p.Rules[:min(len(p.Rules), mostRules)] {
+			differs := r.Settings.Up != p.Settings.Up || r.Settings.Down != p.Settings.Down
+			add(r.Due && differs, fmt.Sprintf("%s: down %s; up %s", plain(r.Target.Target), r.Settings.Down.Summary, r.Settings.Up.Summary))
+		}
 		for _, u := range p.Upstreams {
 			add(u.Failing, fmt.Sprintf("%s: upstream %s is failing", name, plain(u.Address)))
 		}
@@ -126,6 +146,21 @@ func notes(s admin.Status) (notes []string) {
 		add(len(t.Overrides) > 0, plain(t.Target)+": overridden: "+overrides(t.Overrides, s.Time))
 	}
 	return notes
+}
+
+func portNote(p admin.Proxy) string {
+	return plain(p.Target.Target) + ": its port was taken while it refused, and weir keeps trying: " + plain(p.PortError)
+}
+
+// PortTrouble returns a line for each proxy that should be listening, and is not.
+func PortTrouble(s admin.Status) string {
+	var text strings.Builder
+	for _, p := range s.Proxies {
+		if p.PortError != "" {
+			fmt.Fprintln(&text, portNote(p))
+		}
+	}
+	return text.String()
 }
 
 // InForce returns the settings of a target.
@@ -148,7 +183,7 @@ func Reloaded(r admin.Reloaded) string {
 	for _, target := range slices.Sorted(maps.Keys(r.Dropped)) {
 		fmt.Fprintf(&text, "Dropped from %s: %s\n", plain(target), overrides(r.Dropped[target], r.Time))
 	}
-	return text.String()
+	return text.String() + PortTrouble(r.Status)
 }
 
 func overrides(all []admin.Override, now time.Time) string {

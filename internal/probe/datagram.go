@@ -98,7 +98,8 @@ func (t *Tally) Take(data []byte, size int) {
 	defer t.counting.Unlock()
 	for d := range slices.Chunk(data, size) {
 		number := binary.BigEndian.Uint64(d)
-		if t.count++; number < t.next {
+		t.count++
+		if number < t.next {
 			t.misplaced++
 		}
 		t.next = number + 1

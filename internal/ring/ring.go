@@ -57,7 +57,8 @@ func (r *Ring) From(key []byte) iter.Seq[string] {
 			if met[i] {
 				continue
 			}
-			if met[i], left = true, left-1; !yield(r.members[i]) {
+			met[i], left = true, left-1
+			if !yield(r.members[i]) {
 				return
 			}
 		}

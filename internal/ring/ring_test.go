@@ -29,7 +29,8 @@ func TestLoadIsEvenAndANewMemberTakesOnlyItsShare(t *testing.T) {
 		load, moved := make(map[string]float64), 0.0
 		for key := range keys {
 			was, is := owner(before, key), owner(after, key)
-			if load[was]++; is == eleven[10] {
+			load[was]++
+			if is == eleven[10] {
 				moved++
 			} else if is != was {
 				t.Fatalf("a key moved from %s to %s", was, is)

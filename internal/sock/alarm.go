@@ -29,7 +29,8 @@ func (a *portableAlarm) Within(wait time.Duration) {
 	if !a.at.IsZero() && !at.Before(a.at) {
 		return
 	}
-	if a.at = at; a.timer == nil {
+	a.at = at
+	if a.timer == nil {
 		a.timer = time.AfterFunc(wait, a.ring)
 	} else {
 		a.timer.Reset(wait)
@@ -44,7 +45,8 @@ func (a *portableAlarm) ring() {
 func (a *portableAlarm) Stop() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.at = (time.Time{}); a.timer != nil {
+	a.at = (time.Time{})
+	if a.timer != nil {
 		a.timer.Stop()
 	}
 }

@@ -96,7 +96,8 @@ func (pool *pipePool) join() {
 func (pool *pipePool) leave() {
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
-	if pool.streams--; pool.streams == 0 {
+	pool.streams--
+	if pool.streams == 0 {
 		for _, p := range pool.free {
 			pool.close(p)
 		}

@@ -131,7 +131,8 @@ func (s *Server) postPopulate(w http.ResponseWriter, r *http.Request) {
 		}
 		return body, err
 	})
-	if body.Error = asError(err); err != nil {
+	body.Error = asError(err)
+	if err != nil {
 		write(w, body.Status, body)
 	} else {
 		write(w, http.StatusCreated, body)

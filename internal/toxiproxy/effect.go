@@ -93,6 +93,7 @@ func (e bandwidth) check() error                            { return notNegative
 
 func (e bandwidth) apply(_ string, s *config.Shaping) {
 	limit, rate := &s.ConnectionRate, min(shaper.Rate(e.Rate)*shaper.KB, 1000*shaper.Gbit)
+	s.Burst = shaper.Time(5 * time.Millisecond) // by default, a slow rate would pass a whole packet at once
 	if e.Shared {
 		limit = &s.Rate
 	}
@@ -122,7 +123,8 @@ func (e timeout) check() error                            { return notNegative("
 
 func (e timeout) apply(name string, s *config.Shaping) {
 	cut := fault.Cut{Name: name, Cleanly: true, Final: true}
-	if s.State = max(s.State, fault.Blackhole); e.Timeout > 0 {
+	s.State = max(s.State, fault.Blackhole)
+	if e.Timeout > 0 {
 		cut.After = shaper.Time(duration(e.Timeout, time.Millisecond))
 	}
 	addCut(s, cut)
@@ -197,7 +199,8 @@ func (e packetLoss) apply(_ string, s *config.Shaping) {
 		return
 	}
 	recovery := max(0, 1-e.LossRate-e.Correlation)
-	if s.Loss = 1 - (1-s.Loss)*fault.Share(recovery/(recovery+e.LossRate)); e.Correlation > 0 && recovery > 0 {
+	s.Loss = 1 - (1-s.Loss)*fault.Share(recovery/(recovery+e.LossRate))
+	if e.Correlation > 0 && recovery > 0 {
 		s.LossBurst = max(s.LossBurst, 1/recovery)
 	}
 }

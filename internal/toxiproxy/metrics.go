@@ -51,8 +51,8 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 	all := maps.Clone(s.past)
 	all.add(s.countStopping(nil))
 	s.mu.Unlock()
-	for s, n := range all {
-		out <- prometheus.MustNewConstMetric(s.of, prometheus.CounterValue, float64(n), s.labels[:]...)
+	for series, n := range all {
+		out <- prometheus.MustNewConstMetric(series.of, prometheus.CounterValue, float64(n), series.labels[:]...)
 	}
 }
 

@@ -70,9 +70,7 @@ func (p Proxy) withToxics(toxics []Toxic) Proxy {
 	slices.SortStableFunc(toxics, func(a, b Toxic) int { return cmp.Compare(b.direction(), a.direction()) })
 	p.Toxics, p.rules = toxics, nil
 	for _, t := range toxics {
-		if t.Toxicity > 0 {
-			p.rules = append(p.rules, t.rule())
-		}
+		p.rules = append(p.rules, t.rules()...)
 	}
 	return p
 }
@@ -99,6 +97,14 @@ func (p Proxy) sameRoute(q Proxy) bool {
 	a, _ := p.address()
 	b, err := q.address()
 	return err == nil && a == b
+}
+
+// clashes reports whether p and q cannot both listen.
+func (p Proxy) clashes(q Proxy) bool {
+	a, errA := net.ResolveTCPAddr("tcp", p.Listen)
+	b, errB := net.ResolveTCPAddr("tcp", q.Listen)
+	wild := func(at *net.TCPAddr) bool { return at.IP == nil || at.IP.IsUnspecified() }
+	return errA == nil && errB == nil && a.Port == b.Port && p.udp() == q.udp() && (a.IP.Equal(b.IP) || wild(a) || wild(b))
 }
 
 // target returns the upstream as weir takes it.

@@ -33,7 +33,7 @@ type Server struct {
 	weir    *proxy.Server
 	options Options
 
-	mu      sync.Mutex // held for a whole request, which waits for no peer
+	mu      sync.Mutex // held for a whole request, which waits for no client or upstream
 	proxies map[string]Proxy
 	past    counts // of proxies that have stopped
 }
@@ -63,6 +63,13 @@ func (s *Server) commit(changed []Proxy, removed ...string) error {
 	starting := slices.DeleteFunc(slices.Clone(changed), func(p Proxy) bool { return !p.Enabled || staying[p.Name].Enabled })
 	if err := s.tryPorts(starting, staying); err != nil {
 		return err
+	}
+	for _, p := range changed { // one that is disabled must be fit for a reset to enable it
+		if c, err := p.translate(nil); err == nil && !p.Enabled {
+			if err := (&config.Config{Proxies: []config.Proxy{c}}).Validate(); err != nil {
+				return badBody(err)
+			}
+		}
 	}
 	cfg, err := s.translate(next)
 	if err != nil {
@@ -101,14 +108,14 @@ func (s *Server) commit(changed []Proxy, removed ...string) error {
 // tryPorts finds a port that is taken before any connection is ended for its sake,
 // and with the error that Toxiproxy gives. It skips those that come free.
 func (s *Server) tryPorts(starting []Proxy, staying map[string]Proxy) error {
-	freed := make(map[string]bool)
+	freed := make(map[string][]Proxy) // by port
 	for name, p := range s.proxies {
 		if _, port, _ := net.SplitHostPort(p.Listen); p.Enabled && !staying[name].Enabled {
-			freed[port] = true
+			freed[port] = append(freed[port], p)
 		}
 	}
 	for _, p := range starting {
-		if _, port, err := net.SplitHostPort(p.Listen); err == nil && (freed[port] || port == "0") {
+		if _, port, err := net.SplitHostPort(p.Listen); err == nil && (port == "0" || slices.ContainsFunc(freed[port], p.clashes)) {
 			continue
 		}
 		var socket io.Closer

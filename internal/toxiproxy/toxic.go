@@ -77,7 +77,8 @@ func (t Toxic) with(change toxicChange, p Proxy) (_ Toxic, err error) {
 		b.Shared = *change.Shared
 		t.Attributes = b
 	}
-	switch t.Toxicity = change.Toxicity; {
+	t.Toxicity = change.Toxicity
+	switch {
 	case t.Toxicity < 0 || t.Toxicity > 1:
 		err = errors.New("toxicity must be from 0 to 1")
 	case b.Shared && t.Toxicity > 0 && t.Toxicity < 1:
@@ -90,9 +91,18 @@ func (t Toxic) with(change toxicChange, p Proxy) (_ Toxic, err error) {
 	return t, badBody(err)
 }
 
-// rule returns the toxic as weir has it: a named rule, drawn for each connection.
-func (t Toxic) rule() config.Rule {
-	r := config.Rule{Name: t.Name, Chance: fault.Share(t.Toxicity)}
-	r.Change(t.direction(), t.Type, func(s *config.Shaping) { t.Attributes.apply(t.Name, s) })
-	return r
+// rules returns the toxic as weir has it: a named rule, drawn for each connection.
+func (t Toxic) rules() (rules []config.Rule) {
+	add := func(r config.Rule, change func(*config.Shaping)) {
+		r.Change(t.direction(), t.Type, change)
+		rules = append(rules, r)
+	}
+	if t.Toxicity > 0 {
+		add(config.Rule{Name: t.Name, Chance: fault.Share(t.Toxicity)}, func(s *config.Shaping) { t.Attributes.apply(t.Name, s) })
+	}
+	// Only its removal closes a timeout's connections, so those it spares keep its name.
+	if _, isTimeout := t.Attributes.(timeout); isTimeout && t.Toxicity < 1 {
+		add(config.Rule{Chance: 1}, func(s *config.Shaping) { addCut(s, fault.Cut{Name: t.Name}) })
+	}
+	return rules
 }

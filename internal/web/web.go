@@ -69,7 +69,11 @@ type Methods map[string]http.HandlerFunc
 // Or returns a handler that leaves any other method to refuse, with Allow set.
 func (m Methods) Or(refuse http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if handle := m[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)]; handle != nil {
+		handle := m[r.Method]
+		if r.Method == http.MethodHead {
+			handle = m[http.MethodGet]
+		}
+		if handle != nil {
 			handle(w, r)
 			return
 		}

@@ -106,7 +106,8 @@ func TestIdleClientsAreForgotten(t *testing.T) {
 			l := New[int](Settings{Algorithm: Algorithm(algorithm), Count: 5, Per: time.Second, MaxClients: 1000})
 			admitted(l, 500, func(i int) int { return i })
 			time.Sleep(2 * time.Second)
-			if l.Admit(-1); l.Clients() != 1 {
+			l.Admit(-1)
+			if l.Clients() != 1 {
 				t.Errorf("%s keeps %d clients", name, l.Clients())
 			}
 		})
@@ -137,7 +138,11 @@ func TestConcurrentCallersGetTheLimitBetweenThem(t *testing.T) {
 			callers.Go(func() { total.Add(int64(admitted(l, 1000, func(i int) int { return i % 10 }))) })
 		}
 		callers.Wait()
-		if want := map[bool]int64{false: 1000, true: 1010}[Algorithm(algorithm) == LeakyBucket]; total.Load() != want {
+		want := int64(1000)
+		if Algorithm(algorithm) == LeakyBucket {
+			want += 10 // that go at once, before the others wait
+		}
+		if total.Load() != want {
 			t.Errorf("%s admitted %d, want %d", name, total.Load(), want)
 		}
 	}

@@ -102,7 +102,8 @@ type slidingCounter struct {
 
 func (c *slidingCounter) admit(s *Settings, now time.Duration) (time.Duration, bool) {
 	if now >= c.end {
-		if c.earlier = c.count; c.idle(s, now) {
+		c.earlier = c.count
+		if c.idle(s, now) {
 			c.earlier = 0
 		}
 		c.fixedWindow = fixedWindow{end: now - now%s.Per + s.Per}

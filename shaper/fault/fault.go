@@ -56,7 +56,8 @@ type Settings struct {
 	Slicing
 	// AlwaysClose makes a close of each ending that weir brings about, but for a Cut
 	// that asks for a reset, and passes a close on in any State. A stream that is not
-	// whole may then look complete.
+	// whole may then look complete. Data that has arrived still goes on after a cut of
+	// the other direction, or a client's reset.
 	AlwaysClose bool
 }
 
@@ -151,7 +152,8 @@ func (d *Dice) lose(s *Settings) bool {
 	chance := s.Loss
 	if s.LossBurst > 0 && s.Loss > 0 && s.Loss < 1 {
 		run := max(Share(s.LossBurst), s.Loss/(1-s.Loss)) // shorter runs cannot lose that much
-		if chance = s.Loss / (run * (1 - s.Loss)); d.losing {
+		chance = s.Loss / (run * (1 - s.Loss))
+		if d.losing {
 			chance = 1 - 1/run
 		}
 	}

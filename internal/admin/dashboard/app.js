@@ -44,7 +44,7 @@ const shown = {
 // pair is short, to fit a control: it gives a unit that both have just once.
 function pair(down, up = down) {
   const [figure, unit] = down.split(" ");
-  return down === up ? down : `↓${unit === up.split(" ")[1] ? figure : down} ↑${up}`;
+  return down === up ? down : `↓${unit === up.split(" ")[1] ? figure : down} ↑${up}`.replace(/ ([kMG])bit\/s ↑/, " $1 ↑");
 }
 
 function limitOf(s, share) {
@@ -138,7 +138,8 @@ class Card {
   showProxy(p) {
     const upstreams = p.upstreams.length > 3 ? plural(p.upstreams.length, "upstream") : p.upstreams.map(u => u.address).join(", ");
     const states = new Set([p.settings.down.state, p.settings.up.state]);
-    const troubles = [...states].filter(s => s !== "open").concat(p.upstreams.some(u => u.failing) ? ["upstream failing"] : []);
+    const troubles = [...states].filter(s => s !== "open")
+      .concat(p.port_error ? ["port taken"] : [], p.upstreams.some(u => u.failing) ? ["upstream failing"] : []);
     const dropped = p.down.dropped + p.up.dropped;
     setText(this.find(".kind"), p.protocol === "both" ? "TCP + UDP" : p.protocol.toUpperCase());
     setText(this.find(".route"), `${p.listen} → ${upstreams}${p.link ? ` · on ${p.link}` : ""}`);
@@ -172,7 +173,7 @@ class Card {
     for (const e of this.fields()) {
       const inForce = e.name === "profile" ? settings.profile ?? "none" : pair(...directions.map(d => shown[e.name](settings[d])));
       if (e.options) setText(e.options[0], inForce);
-      else e.placeholder = inForce;
+      else e.placeholder = e.title = inForce;
       e.parentElement.classList.toggle("overridden", overrides.some(o => o.key === e.name || directions.some(d => o.key === `${d}.${e.name}`)));
     }
   }
