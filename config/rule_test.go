@@ -170,3 +170,36 @@ func FuzzRule(f *testing.F) {
 		}
 	})
 }
+
+func FuzzHours(f *testing.F) {
+	f.Add("mon-fri 09:00-18:00", int64(1e9))
+	f.Add("sat,sun 22:00-06:00", int64(954_644_400))
+	zone, _ := time.LoadLocation("America/New_York")
+	f.Fuzz(func(t *testing.T, text string, seconds int64) {
+		h, err := ParseHours(text)
+		at := time.Unix(seconds%4e9, 0).In(zone)
+		if next := h.Next(at); err == nil && !next.IsZero() && (!next.After(at) || h.Holds(next) == h.Holds(at) || h.Holds(next.Add(-1)) != h.Holds(at)) {
+			t.Errorf("after %v it changes at %v", at, next)
+		}
+	})
+}
+
+func FuzzTrace(f *testing.F) {
+	f.Add("0\r\n1\n\n5")
+	f.Fuzz(func(t *testing.T, text string) {
+		if trace, err := ReadTrace(strings.NewReader(text)); err == nil && (trace.Mean() <= 0 || trace.Period() <= 0) {
+			t.Errorf("its mean is %v over %v", trace.Mean(), trace.Period())
+		}
+	})
+}
+
+func FuzzFrequency(f *testing.F) {
+	f.Add("20/10s")
+	f.Fuzz(func(t *testing.T, text string) {
+		limit, err := ParseFrequency(text)
+		c := Config{Proxies: []Proxy{{Name: "a", Listen: "0", Upstream: "a:1", Admit: Admission{Limit: limit}}}}
+		if err == nil && c.Validate() != nil {
+			t.Errorf("accepted, and yet: %v", c.Validate())
+		}
+	})
+}

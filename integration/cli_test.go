@@ -3,11 +3,14 @@ package integration
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -54,5 +57,23 @@ func TestTheLogCanBeJSON(t *testing.T) {
 	must(t, json.Unmarshal([]byte(p.Output()), &line))
 	if line.Up != "unlimited" || line.Down != "10 Mbit/s (1.25 MB/s)" || line.Reach != "this host only" {
 		t.Errorf("the first line is %v", line)
+	}
+}
+
+func TestSystemdHearsOfTheStartAndTheStop(t *testing.T) {
+	needsLinux(t)
+	t.Parallel()
+	name := fmt.Sprint("@weir-test-", os.Getpid())
+	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
+	must(t, err)
+	manage(t, socket)
+	w := launch(t, "env", "NOTIFY_SOCKET="+name, weirBinary, "run", "--listen=0", "--upstream=127.0.0.1:1")
+	for _, want := range []string{"READY=1", "STOPPING=1"} {
+		message := make([]byte, 100)
+		n, err := socket.Read(message)
+		if err != nil || string(message[:n]) != want {
+			t.Fatalf("got %q and %v, want %s", message[:n], err, want)
+		}
+		_ = w.Signal(syscall.SIGTERM) // the second time it may be gone
 	}
 }

@@ -111,13 +111,6 @@ func TestARefusalFromTheStartEnds(t *testing.T) {
 	})
 }
 
-type meterWriter struct{ *probe.Meter }
-
-func (m meterWriter) Write(p []byte) (int, error) {
-	m.Add(len(p))
-	return len(p), nil
-}
-
 func TestAScheduleAppliesToARunningTransfer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// In the night to this Sunday, New York's clocks went from 02:00 to 03:00.
@@ -126,7 +119,7 @@ func TestAScheduleAppliesToARunningTransfer(t *testing.T) {
 		s := shaper.New(shaper.Settings{})
 		startPolicy(t, config.Proxy{Down: config.Shaping{Rate: 1}}, func(_, down shaper.Settings) { s.Set(down) }, "hours=sat 23:00-05:00 rate=2B/s")
 		var meter probe.Meter
-		w := s.Writer(meterWriter{&meter})
+		w := s.Writer(&meter)
 		defer w.Close()
 		go func() { _, _ = io.Copy(w, probe.Pattern(1)) }()
 

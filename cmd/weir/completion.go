@@ -56,7 +56,7 @@ func completionCommand() *cli.Command {
 // completeWords lists a command's subcommands and flags. The default would leave
 // out the flags for one direction, which the help only describes.
 func completeWords(c *cli.Context) {
-	for _, command := range c.Command.Subcommands {
+	for _, command := range c.Command.VisibleCommands() {
 		fmt.Fprintln(c.App.Writer, command.Name)
 	}
 	for _, f := range c.Command.Flags {

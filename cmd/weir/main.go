@@ -63,7 +63,7 @@ func newApp() *cli.App {
 		Version: version(),
 		Commands: []*cli.Command{
 			runCommand(), execCommand(), checkCommand(), statusCommand(), setCommand(), unsetCommand(), reloadCommand(),
-			toxiproxyCommand(), demoCommand(), profilesCommand(), completionCommand(),
+			toxiproxyCommand(), demoCommand(), profilesCommand(), completionCommand(), manualCommand(),
 		},
 		DisableSliceFlagSeparator: true, // a rule may have commas
 		EnableBashCompletion:      true,

@@ -6,6 +6,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"github.com/weir/weir/internal/admin"
 )
 
@@ -30,7 +32,12 @@ func (s signals) serve(ctx context.Context, service *admin.Service) {
 		}
 	}()
 
-	received, cfg := <-s.stop, service.Config()
+	// Without systemd these do nothing, and with it a failure shows there.
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
+	received := <-s.stop
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
+
+	cfg := service.Config()
 	service.Log().Info("stopping: no new connections; signal again to end at once", "signal", received.String(), "drain", cfg.DrainTime().String())
 	drain, endNow := context.WithTimeout(ctx, cfg.DrainTime())
 	defer endNow()

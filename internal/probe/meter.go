@@ -33,6 +33,12 @@ func (m *Meter) Add(n int) {
 	m.samples = append(m.samples, sample{now, m.total})
 }
 
+// Write records p, and never fails.
+func (m *Meter) Write(p []byte) (int, error) {
+	m.Add(len(p))
+	return len(p), nil
+}
+
 // Drain records what r gives until it ends, and returns why it did.
 func (m *Meter) Drain(r io.Reader) error {
 	buf := make([]byte, 16<<10)

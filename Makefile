@@ -1,0 +1,41 @@
+# Building needs only Go. dist also needs git, tar, zip, gzip and sha256sum.
+
+NFPM    := go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.2
+TARGETS := $(foreach os,linux darwin windows,$(os)_amd64 $(os)_arm64)
+BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags=-s
+WORK    := dist/work
+# Go takes the version from the tag or the commit.
+VERSION  = $(patsubst v%,%,$(lastword $(shell $(WORK)/host/weir --version)))
+
+.PHONY: weir test dist clean extras $(TARGETS)
+
+weir:
+	$(BUILD) ./cmd/weir
+
+test:
+	go test ./...
+
+# Archives for each system and .debs, in dist.
+dist: $(TARGETS)
+	rm -r $(WORK)
+	cd dist && sha256sum weir* >SHA256SUMS
+
+clean:
+	rm -rf dist weir
+
+extras:
+	rm -rf dist
+	$(BUILD) -o $(WORK)/host/weir ./cmd/weir
+	mkdir $(WORK)/completions
+	for shell in bash zsh fish; do $(WORK)/host/weir completion $$shell >$(WORK)/completions/weir.$$shell || exit; done
+	$(WORK)/host/weir manual >$(WORK)/weir.1
+	gzip -9nk $(WORK)/weir.1
+
+$(TARGETS): os = $(firstword $(subst _, ,$@))
+$(TARGETS): arch = $(lastword $(subst _, ,$@))
+$(TARGETS): name = weir_$(VERSION)_$@
+$(TARGETS): extras
+	GOOS=$(os) GOARCH=$(arch) $(BUILD) -o $(WORK)/$(name)/ ./cmd/weir
+	cp -R README.md CHANGELOG.md docs examples $(WORK)/completions $(WORK)/weir.1 $(WORK)/$(name)
+	cd $(WORK) && $(if $(filter windows,$(os)),zip -qr ../$(name).zip,tar -czf ../$(name).tar.gz) $(name)
+	$(if $(filter linux,$(os)),ARCH=$(arch) VERSION=$(VERSION) BINARY=$(WORK)/$(name)/weir $(NFPM) package -f .dist/nfpm.yaml -p deb -t dist)

@@ -1,0 +1,314 @@
+package integration
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/integration/process"
+	"github.com/weir/weir/internal/probe"
+)
+
+var (
+	soakTime = flag.Duration("soak", 10*time.Second, "how long the soak runs")
+	soakSeed = flag.Uint64("soak-seed", 1, "the seed of its choices")
+)
+
+// soakRate is the limit of the link that all uploads cross, whatever else changes.
+const soakRate = 4e6
+
+// A soak is a weir under random traffic and random changes.
+type soak struct {
+	managed
+	t         *testing.T
+	ports     map[string]string // by proxy
+	upstreams [3]string         // the last one keeps dying
+	redis     string            // or empty
+
+	uploaded              probe.Meter
+	whole, cut, datagrams atomic.Int64
+}
+
+type dice struct{ *rand.Rand }
+
+func (d dice) pick(choices ...string) string { return choices[d.IntN(len(choices))] }
+
+// seldom returns a line one time in four.
+func (d dice) seldom(choices ...string) string { return d.pick(d.pick(choices...), "", "", "") + "\n" }
+
+func (d dice) sleep(ctx context.Context, most time.Duration) {
+	select {
+	case <-time.After(time.Duration(d.Int64N(int64(most)))):
+	case <-ctx.Done():
+	}
+}
+
+// draw returns a configuration with any of the features that keep data intact, or
+// with nil the plain one.
+func (s *soak) draw(d *dice) string {
+	var text strings.Builder
+	add := func(choices ...string) {
+		if d != nil {
+			text.WriteString(d.seldom(choices...))
+		}
+	}
+	text.WriteString("drain = '1s'\n")
+	add("memory = '2MB'")
+	for _, name := range []string{"ring", "front", "back", "forward"} {
+		fmt.Fprintf(&text, "[proxy.%s]\nlisten = %q\n", name, s.ports[name])
+		switch name {
+		case "ring":
+			fmt.Fprintf(&text, "link = 'wan'\nprotocol = 'both'\nupstream = ['%s']\n", strings.Join(s.upstreams[:], "', '"))
+			add("duplicate = '5%'", "reorder = '5%'", "packet_rate = '500/s'", "udp_replies = 1", "overflow = 'drop-oldest'")
+		case "front":
+			fmt.Fprintf(&text, "upstream = %q\nsend_proxy_protocol = 'v2'\n", s.ports["back"])
+			add("trace = 'trace'", "down.overflow = 'reset'\ndown.connection_rate = '2MB/s'")
+		case "back":
+			fmt.Fprintf(&text, "link = 'wan'\nupstream = %q\naccept_proxy_protocol = '127.0.0.0/8'\n", s.upstreams[0])
+			add("weight = 5", "guarantee = '1MB/s'")
+		default:
+			text.WriteString("link = 'wan'\nupstream = 'forward'\n")
+			add("profile = 'fios'", "profile = 'lte'\nprofile_per = 'client'")
+		}
+		add("client_rate = '1MB/s'", "client_rate = '100kB/s'\nburst = '50kB'")
+		add("delay = '10ms'", "delay = '50ms'\njitter = '20ms'", "loss = '1%'", "slice = '500B'", "close_delay = '50ms'", "connect_delay = '50ms'")
+		add("sharing = 'fifo'", "client_prefix.ipv4 = 30", "idle_timeout = '500ms'", "deny = '127.0.0.3'")
+		add("max_connections = 10", "max_client_connections = 3", "admit.limit = '20/s'", "admit = { limit = '50/s', algorithm = 'leaky-bucket' }")
+		rule := fmt.Sprintf("[[proxy.%s.rule]]\n", name)
+		add(rule+"chance = '20%'\ndown.cut_after = '30kB'", rule+"from = '127.0.0.2'\ntogether = true\nclient_rate = '500kB/s'",
+			rule+"for = '100ms'\nevery = '700ms'\nstate = 'stall'", rule+"for = '50ms'\nevery = '900ms'\nstate = 'blackhole'")
+	}
+	fmt.Fprintf(&text, "[link.wan]\nup.rate = '%.0fB/s'\n", soakRate)
+	if s.redis != "" {
+		add(fmt.Sprintf("cluster = true\n[cluster]\ninstances = 2\nredis = 'redis://%s'", s.redis))
+	}
+	add(proxyTable("passing", s.upstreams[0]))
+	return text.String() + adminTable
+}
+
+func (s *soak) change(ctx context.Context, d dice) {
+	if d.IntN(2) == 0 {
+		s.write(s.t, s.draw(&d))
+		s.succeed(s.t, "POST", "/api/v1/reload", "")
+	} else {
+		patch := d.pick(`"rate": "500kB/s"`, `"delay": "30ms"`, `"state": "stall"`, `"state": "reset"`, `"state": "refuse"`, `"profile": "cable"`)
+		s.succeed(s.t, "PATCH", "/api/v1/proxies/"+d.pick("ring", "front", "back", "forward")+"?for=200ms", "{"+patch+"}")
+	}
+	s.succeed(s.t, "GET", d.pick("/metrics", "/api/v1/status"), "")
+	d.sleep(ctx, 500*time.Millisecond)
+}
+
+// handlers echo, and count what has come.
+func (s *soak) handlers() probe.Handlers {
+	return probe.Handlers{
+		TCP: func(c *net.TCPConn) {
+			_ = c.SetLinger(0) // so that a server that dies resets
+			if _, err := io.Copy(struct{ io.Writer }{c}, io.TeeReader(c, &s.uploaded)); err == nil {
+				_ = c.SetLinger(-1)
+			}
+		},
+		UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
+			s.uploaded.Add(len(d))
+			probe.Echo.UDP(socket, from, d)
+		},
+	}
+}
+
+// stream has some data echoed, by a client who may be rude. It may be cut, but what
+// comes must be right, and a clean end must be after all of it.
+func (s *soak) stream(ctx context.Context, d dice) {
+	name, seed, size := d.pick("ring", "front", "forward"), byte(d.IntN(256)), d.Int64N(1<<d.IntN(22))
+	conn, err := probe.DialTCP(s.ports[name], fmt.Sprint("127.0.0.", 2+d.IntN(6)))
+	if err != nil {
+		d.sleep(ctx, 50*time.Millisecond)
+		return
+	}
+	defer abort(conn)
+	defer context.AfterFunc(ctx, func() { abort(conn) })()
+	_ = conn.SetDeadline(time.Now().Add(5 * patience))
+	if name == "forward" {
+		const established = "HTTP/1.1 200 Connection established\r\n\r\n"
+		answer := make([]byte, len(established))
+		fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\n\r\n", s.upstreams[1])
+		if _, _ = io.ReadFull(conn, answer); string(answer) != established {
+			return
+		}
+	}
+	sent := make(chan error, 1)
+	go func() {
+		_, err := io.CopyN(conn, probe.Pattern(seed), size)
+		if err == nil {
+			err = conn.CloseWrite()
+		}
+		sent <- err
+	}()
+	switch d.IntN(10) {
+	case 0:
+		d.sleep(ctx, 200*time.Millisecond)
+		return
+	case 1:
+		d.sleep(ctx, 3*time.Second)
+	}
+
+	got, err := probe.Verify(conn, seed)
+	abort(conn)
+	// A write takes the reset from the socket, and the read then shows a clean end.
+	if failure := <-sent; err == nil && got != size {
+		err = failure
+	}
+	switch {
+	case err == nil && got == size:
+		s.whole.Add(1)
+	case err == nil, strings.Contains(err.Error(), "wrong bytes"), strings.Contains(err.Error(), "timeout"):
+		s.t.Errorf("through %s came %d of %d bytes, and %v", name, got, size, err)
+	default:
+		s.cut.Add(1)
+		d.sleep(ctx, 50*time.Millisecond)
+	}
+}
+
+// numbered returns the datagram of a number, which decides its size and content.
+func numbered(number uint64) []byte {
+	content := binary.BigEndian.AppendUint64(nil, number)
+	return bytes.Repeat(content, 1+int(number*number%400))
+}
+
+// flow has some datagrams echoed. They may be lost, but none may be wrong.
+func (s *soak) flow(ctx context.Context, d dice) {
+	conn, err := probe.DialUDP(s.ports["ring"], fmt.Sprint("127.0.0.", 2+d.IntN(200)))
+	if err != nil {
+		s.t.Error(err)
+		return
+	}
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		probe.ReadDatagrams(conn, func(_ netip.AddrPort, got []byte) {
+			s.datagrams.Add(1)
+			if len(got) < 8 || !bytes.Equal(got, numbered(binary.BigEndian.Uint64(got))) {
+				s.t.Errorf("a wrong datagram of %d bytes", len(got))
+			}
+		})
+	})
+	for first, i := uint64(d.Uint32()), uint64(0); i < 1<<d.IntN(8); i++ {
+		_, _ = conn.Write(numbered(first + i)) // the port may be refusing
+	}
+	d.sleep(ctx, 100*time.Millisecond)
+	_ = conn.Close()
+	reader.Wait()
+}
+
+func (s *soak) gauge(name string) float64 {
+	value := regexp.MustCompile(`\n` + name + ` (\S+)`).FindStringSubmatch(s.succeed(s.t, "GET", "/metrics", ""))
+	n, err := strconv.ParseFloat(value[1], 64)
+	must(s.t, err)
+	return n
+}
+
+// A footprint is what a weir holds.
+type footprint struct{ descriptors, goroutines, queued, heap float64 }
+
+func (s *soak) footprint() footprint {
+	return footprint{s.gauge("process_open_fds"), s.gauge("go_goroutines"), s.gauge("weir_memory_bytes"), s.gauge("go_memstats_heap_alloc_bytes")}
+}
+
+func startSoak(t *testing.T, p path) *soak {
+	t.Helper()
+	s := &soak{t: t, ports: make(map[string]string), managed: managed{file: filepath.Join(t.TempDir(), "weir.toml")}}
+	for _, name := range []string{"ring", "front", "back", "forward"} {
+		s.ports[name] = reserveAddress(t)
+	}
+	s.upstreams = [...]string{serve(t, s.handlers()), serve(t, s.handlers()), reserveAddress(t)}
+	if _, err := exec.LookPath("redis-server"); err == nil {
+		s.redis = reserveAddress(t)
+		redis, err := process.StartRedis(s.redis)
+		must(t, err)
+		t.Cleanup(redis.Kill)
+	}
+	managed{file: filepath.Join(filepath.Dir(s.file), "trace")}.write(t, "1\n1\n1\n5\n")
+	s.write(t, s.draw(nil))
+	s.weir = launch(t, "sh", "-c", `ulimit -n 160 && exec "$@"`, "sh", weirBinary, "run", "--config", s.file, "--disable", string(p))
+	s.admin = s.serving(t, "admin.listen")
+	return s
+}
+
+func TestSoak(t *testing.T) {
+	needsLinux(t)
+	onEachPath(t, func(t *testing.T, p path) {
+		s := startSoak(t, p)
+		before, start := s.footprint(), time.Now()
+		ctx, stop := context.WithTimeout(t.Context(), *soakTime)
+		defer stop()
+		var workers sync.WaitGroup
+		defer workers.Wait()
+		seeds := rand.New(rand.NewPCG(*soakSeed, 0))
+		keep := func(n int, work func(context.Context, dice)) {
+			for range n {
+				d := dice{rand.New(rand.NewPCG(seeds.Uint64(), 0))}
+				workers.Go(func() {
+					for ctx.Err() == nil && !t.Failed() {
+						work(ctx, d)
+					}
+				})
+			}
+		}
+		keep(24, s.stream)
+		keep(4, s.flow)
+		keep(1, s.change)
+		keep(1, func(ctx context.Context, d dice) {
+			if server, err := probe.Serve(s.upstreams[2], s.handlers()); err == nil {
+				d.sleep(ctx, 10*time.Second)
+				server.Close()
+			}
+			d.sleep(ctx, 3*time.Second)
+		})
+		workers.Wait()
+
+		// A window may also hold what delay lines and stuck readers had kept back.
+		const window, keptBack = 20 * time.Second, 3 * soakRate
+		wantNoFaster(t, start, s.uploaded.Total(), soakRate)
+		for at := start; time.Since(at) > window; at = at.Add(time.Second) {
+			if got := float64(s.uploaded.Bytes(at, at.Add(window))); got > soakRate*window.Seconds()+keptBack {
+				t.Fatalf("%.0f bytes in the %v from %v on", got, window, at.Sub(start))
+			}
+		}
+
+		s.write(t, strings.ReplaceAll(s.draw(nil), "link = ", "idle_timeout = '1s'\nlink = "))
+		s.succeed(t, "POST", "/api/v1/reload", "")
+		after := s.awaitRest(before)
+		t.Logf("%d streams were whole and %d cut, %d datagrams came back, and %d MB went up, under %.0f reloads; before %v, after %v",
+			s.whole.Load(), s.cut.Load(), s.datagrams.Load(), s.uploaded.Total()/1e6, s.gauge(`weir_config_reloads_total{result="success"}`), before, after)
+		if s.whole.Load() == 0 || s.datagrams.Load() == 0 {
+			t.Error("nothing came through")
+		}
+		s.stop(t)
+	})
+}
+
+// awaitRest waits until weir holds no more than at first. Its heap follows only with
+// garbage collections, which each look at the metrics brings nearer.
+func (s *soak) awaitRest(before footprint) footprint {
+	s.t.Helper()
+	for deadline := time.Now().Add(2 * patience); ; time.Sleep(20 * time.Millisecond) {
+		now := s.footprint()
+		if now.descriptors <= before.descriptors && now.goroutines <= before.goroutines && now.queued == 0 && now.heap < before.heap+20e6 {
+			return now
+		} else if time.Now().After(deadline) {
+			s.t.Fatalf("before %+v, and after %+v:\n%s", before, now, s.command(s.t, "status", 0))
+		}
+	}
+}
