@@ -2,7 +2,7 @@
 
 NFPM    := go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.2
 TARGETS := $(foreach os,linux darwin windows,$(os)_amd64 $(os)_arm64)
-BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags=-s
+BUILD   := CGO_ENABLED=0 go build -buildvcs=auto -trimpath -ldflags=-s
 WORK    := dist/work
 # Go takes the version from the tag or the commit.
 VERSION  = $(patsubst v%,%,$(lastword $(shell $(WORK)/host/weir --version)))
@@ -26,6 +26,7 @@ clean:
 extras:
 	rm -rf dist
 	$(BUILD) -o $(WORK)/host/weir ./cmd/weir
+	$(WORK)/host/weir --version | grep -q ' v' || { echo 'dist needs a git checkout, for the version'; exit 1; }
 	mkdir $(WORK)/completions
 	for shell in bash zsh fish; do $(WORK)/host/weir completion $$shell >$(WORK)/completions/weir.$$shell || exit; done
 	$(WORK)/host/weir manual >$(WORK)/weir.1

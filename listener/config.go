@@ -51,6 +51,10 @@ type Config struct {
 	// AcceptProxyProtocol are the senders whose connections must begin with one.
 	AcceptProxyProtocol []netip.Prefix
 
+	// SlowUploads keeps a client on this host from running megabytes ahead of the
+	// upstream, at some cost in CPU if its connection is later allowed to be fast.
+	SlowUploads bool
+
 	ConnectTimeout time.Duration
 	// IdleTimeout ends what has moved nothing and has nothing queued. Zero
 	// leaves TCP connections open.

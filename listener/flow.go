@@ -162,6 +162,6 @@ func (f *flow) free() {
 	f.forgetQuestions()
 	f.socket, f.ended = nil, true
 	f.mu.Unlock()
-	l.debug("flow ended", unmapped(f.peer.Remote), "")
+	l.debug("flow ended", sock.Unmapped(f.peer.Remote), "")
 	l.active.Done()
 }

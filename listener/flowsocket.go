@@ -65,7 +65,7 @@ func (f *flow) connect(u *upstream) {
 		err = ErrLoop
 	}
 	if err == nil {
-		socket, err = l.host.network.Dial(unmapped(to))
+		socket, err = l.host.network.Dial(sock.Unmapped(to))
 	}
 	if err == nil {
 		err = f.adopt(backDoor{f, socket, u})

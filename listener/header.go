@@ -14,6 +14,7 @@ import (
 	"github.com/pires/go-proxyproto"
 
 	"github.com/weir/weir/internal/forward"
+	"github.com/weir/weir/internal/sock"
 )
 
 // headerTime is how long a PROXY header may take. The protocol asks for at least
@@ -23,12 +24,9 @@ const headerTime = 5 * time.Second
 // An origin is where a connection comes from and was made to, which behind a
 // load balancer are not its own addresses.
 type origin struct {
-	from, to netip.AddrPort
-	early    []byte // read with the header, and meant for the upstream
-}
-
-func originOf(client *net.TCPConn) origin {
-	return origin{from: addrPort(client.RemoteAddr()), to: addrPort(client.LocalAddr())}
+	from  netip.AddrPort
+	to    netip.AddrPort // zero for the connection's own
+	early []byte         // read with the header, and meant for the upstream
 }
 
 // readHeader returns the origin that a PROXY header gives. The error for a sender
@@ -36,7 +34,7 @@ func originOf(client *net.TCPConn) origin {
 func readHeader(ctx context.Context, client *net.TCPConn, patience time.Duration) (origin, error) {
 	_ = client.SetReadDeadline(time.Now().Add(patience)) // closed: the read says so
 	defer context.AfterFunc(ctx, func() { _ = client.SetReadDeadline(time.Now()) })()
-	o, in := originOf(client), bufio.NewReaderSize(client, 256)
+	o, in := origin{from: sock.AddrPort(client.RemoteAddr())}, bufio.NewReaderSize(client, 256)
 
 	if _, err := in.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		return o, forward.ErrSilent
@@ -48,7 +46,7 @@ func readHeader(ctx context.Context, client *net.TCPConn, patience time.Duration
 	}
 	// Any other is the sender's own connection, such as a health check.
 	if from, to, ok := header.TCPAddrs(); ok && header.Command.IsProxy() {
-		o.from, o.to = addrPort(from), addrPort(to)
+		o.from, o.to = sock.AddrPort(from), sock.AddrPort(to)
 	}
 	o.early, _ = in.Peek(in.Buffered()) // they are there
 	return o, client.SetReadDeadline(time.Time{})

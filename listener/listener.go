@@ -46,7 +46,7 @@ type Listener struct {
 	close     context.CancelFunc
 	stopped   context.Context //nolint:containedctx // likewise for headers, and sooner
 	stop      context.CancelFunc
-	active    sync.WaitGroup // seats, and the accepting goroutine
+	active    sync.WaitGroup // seats, and work for them
 	closeOnce sync.Once
 
 	// Guarded by the host's lock.

@@ -39,7 +39,7 @@ type place struct {
 
 // sockets are nil where they are not open.
 type sockets struct {
-	tcp                  *net.TCPListener
+	tcp                  sock.Door
 	udp                  sock.Packets
 	tcpServed, udpServed bool
 }
@@ -76,15 +76,18 @@ func (s *sockets) open(network sock.Network, p *place) error {
 		if err != nil {
 			return err
 		}
-		s.tcp, _ = tcp.(*net.TCPListener)
-		p.at = addrPort(tcp.Addr())
+		p.at = sock.AddrPort(tcp.Addr())
+		socket, _ := tcp.(*net.TCPListener)
+		if s.tcp, err = network.Open(socket); err != nil {
+			return err
+		}
 	}
 	if !p.wantUDP || s.udp != nil {
 		return nil
 	}
 	udp, err := net.ListenUDP("udp"+version, net.UDPAddrFromAddrPort(p.at))
 	if err == nil {
-		p.at = addrPort(udp.LocalAddr())
+		p.at = sock.AddrPort(udp.LocalAddr())
 		s.udp, err = network.Listen(udp)
 	}
 	return err
@@ -115,9 +118,15 @@ func (l *Listener) tendPort() {
 func (l *Listener) serve() error {
 	p := &l.port
 	err := p.open(l.host.network, &p.place)
-	if tcp := p.tcp; tcp != nil && !p.tcpServed {
+	if p.tcp != nil {
+		p.tcp.LimitSegments(l.config().SlowUploads)
+	}
+	if p.tcp != nil && !p.tcpServed {
 		p.tcpServed = true
-		l.active.Go(func() { l.accept(tcp) })
+		if err := p.tcp.Start(greeter{l}); err != nil {
+			p.close(true, false)
+			return err
+		}
 	}
 	if p.udp != nil && !p.udpServed {
 		p.udpServed = true
@@ -139,7 +148,7 @@ func (p *port) stop(udpToo bool) {
 
 func (s *sockets) close(tcp, udp bool) {
 	if tcp && s.tcp != nil {
-		_ = s.tcp.Close() // it is open
+		s.tcp.Close()
 		s.tcp, s.tcpServed = nil, false
 	}
 	if udp && s.udp != nil {
@@ -147,14 +156,3 @@ func (s *sockets) close(tcp, udp bool) {
 		s.udp, s.udpServed = nil, false
 	}
 }
-
-// addrPort converts a TCP or UDP address.
-func addrPort(addr net.Addr) netip.AddrPort {
-	a, ok := addr.(interface{ AddrPort() netip.AddrPort })
-	if !ok {
-		return netip.AddrPort{}
-	}
-	return unmapped(a.AddrPort())
-}
-
-func unmapped(a netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(a.Addr().Unmap(), a.Port()) }

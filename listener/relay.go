@@ -3,7 +3,6 @@ package listener
 import (
 	"context"
 	"log/slog"
-	"net"
 	"net/netip"
 	"sync"
 
@@ -32,12 +31,12 @@ type relay struct {
 }
 
 // startRelay takes over both connections, even if it fails.
-func (l *Listener) startRelay(clientConn *net.TCPConn, link forward.Link, from netip.AddrPort, g guest) error {
+func (l *Listener) startRelay(clientConn, upstreamConn sock.Conn, link forward.Link, from netip.AddrPort, g guest) error {
 	r := &relay{listener: l, from: from, caller: g.Caller, seat: g.seat}
 	r.mu.Lock() // events may come before it is whole
 	defer r.mu.Unlock()
 
-	client, upstream, err := l.host.network.Streams(clientConn, link.Upstream, r)
+	client, upstream, err := l.host.network.Streams(clientConn, upstreamConn, r)
 	if err != nil {
 		r.closed = true
 		return err

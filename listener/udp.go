@@ -46,7 +46,7 @@ func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
 		l.drop(&l.counters.up, why.drops(), n)
 		return nil
 	}
-	l.debug("flow started", unmapped(from.Remote), "")
+	l.debug("flow started", sock.Unmapped(from.Remote), "")
 	f := &flow{listener: l, peer: from, caller: g.Caller, seat: g.seat, began: time.Now(), used: time.Now()}
 	f.replies, f.counted = n*g.config.UDPReplies, g.config.UDPReplies > 0
 	open := func(s *shaper.Shaper, c *Course, w *wire, out outlet, counters *traffic, seed uint64) *shaper.Flow {

@@ -56,6 +56,16 @@ func (l *Link) Set(settings LinkSettings) {
 	l.trim()
 }
 
+// Rate returns the limit. A nil link has none.
+func (l *Link) Rate() Rate {
+	if l == nil {
+		return 0
+	}
+	l.sched.mu.Lock()
+	defer l.sched.mu.Unlock()
+	return l.level.Rate
+}
+
 // promote puts the members whose guarantee is due ahead of the others. That needs
 // no timer, since it matters only when the link has something to give.
 func (l *Link) promote(now time.Time) {

@@ -44,7 +44,7 @@ func newNative(fast FastPaths, memory buffer.Budget) (Network, error) {
 
 func (n *native) poller() *poller { return n.pollers[n.next.Add(1)%uint32(len(n.pollers))] }
 
-func (n *native) Streams(a, b *net.TCPConn, waker Waker) (Stream, Stream, error) {
+func (n *native) Streams(a, b Conn, waker Waker) (Stream, Stream, error) {
 	p := n.poller() // one for both, since their owner serves one at a time
 	first, errA := newStream(n, p, a, waker)
 	second, errB := newStream(n, p, b, waker)

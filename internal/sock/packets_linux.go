@@ -1,25 +1,17 @@
 package sock
 
 import (
-	"net"
 	"os"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
-// packets is a UDP socket on a poller. Its events are level-triggered, so it
-// reads one batch at a time, in turn with the poller's other sockets.
+// packets is a UDP socket on a poller.
 type packets struct {
+	guarded
 	network *native
-	poller  *poller
 	dialed  bool
-
-	// life is held for reading around each use of fd, so that the number is not
-	// closed and given to another socket meanwhile.
-	life sync.RWMutex
-	fd   int // -1 once closed
 
 	// maxSegment is the largest datagram that is still sent in trains.
 	maxSegment atomic.Int32
@@ -37,7 +29,7 @@ func newPackets(n *native, fd int, dialed bool) *packets {
 	if n.fast&GRO != 0 {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_GRO, 1)
 	}
-	p := &packets{network: n, poller: n.poller(), fd: fd, dialed: dialed}
+	p := &packets{network: n, guarded: guarded{poller: n.poller(), fd: fd}, dialed: dialed}
 	// A kernel without the option would send a train as one datagram.
 	if n.fast&GSO != 0 && unix.SetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil {
 		p.maxSegment.Store(maxTrainBytes)
@@ -45,20 +37,9 @@ func newPackets(n *native, fd int, dialed bool) *packets {
 	return p
 }
 
-// use calls f with the descriptor, unless it is closed.
-func (p *packets) use(f func(fd int)) {
-	p.life.RLock()
-	defer p.life.RUnlock()
-	if p.fd >= 0 {
-		f(p.fd)
-	}
-}
-
 func (p *packets) Start(r Receiver) error {
-	err := net.ErrClosed
 	p.receiver = r
-	p.use(func(fd int) { err = p.poller.add(fd, p, unix.EPOLLIN) })
-	return err
+	return p.start(p)
 }
 
 func (p *packets) ready(uint32) {
@@ -89,9 +70,6 @@ func (p *packets) receive() (got haul) {
 	return got
 }
 
-// watch turns the socket's events on or off.
-func (p *packets) watch(events uint32) { p.use(func(fd int) { p.poller.change(fd, events) }) }
-
 func (p *packets) Send(to Peer, datagrams [][]byte) (sent Sent) {
 	out, _ := outboxes.Get().(*outbox)
 	defer outboxes.Put(out)
@@ -118,13 +96,4 @@ func (p *packets) Send(to Peer, datagrams [][]byte) (sent Sent) {
 
 func trainRefused(errno unix.Errno) bool {
 	return errno == unix.EIO || errno == unix.EMSGSIZE || errno == unix.EINVAL
-}
-
-func (p *packets) Close() {
-	p.life.Lock()
-	defer p.life.Unlock()
-	if p.fd >= 0 {
-		p.poller.drop(p.fd)
-		p.fd = -1
-	}
 }

@@ -1,9 +1,11 @@
 package sock
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/weir/weir/internal/buffer"
 )
@@ -14,9 +16,43 @@ type portable struct {
 	workers sync.WaitGroup
 }
 
-func (n *portable) Streams(a, b *net.TCPConn, waker Waker) (Stream, Stream, error) {
-	return newPortableStream(n, a, waker), newPortableStream(n, b, waker), nil
+func (n *portable) Streams(a, b Conn, waker Waker) (Stream, Stream, error) {
+	first, _ := a.Net() // here all are package net's
+	second, _ := b.Net()
+	return newPortableStream(n, first, waker), newPortableStream(n, second, waker), nil
 }
+
+func (n *portable) Open(l *net.TCPListener) (Door, error) { return portableDoor{n, l}, nil }
+
+func (*portable) ConnectAtOnce(netip.AddrPort) Conn { return nil }
+
+type portableDoor struct {
+	network  *portable
+	listener *net.TCPListener
+}
+
+func (d portableDoor) Start(g Greeter) error {
+	d.network.workers.Go(func() {
+		for pause := backoff(0); ; {
+			switch c, err := d.listener.AcceptTCP(); {
+			case errors.Is(err, net.ErrClosed):
+				return
+			case err != nil:
+				g.Failed(err)
+				time.Sleep(pause.next())
+			default:
+				pause = 0
+				g.Accept(Adopt(c))
+			}
+		}
+	})
+	return nil
+}
+
+// LimitSegments does nothing, since other systems size their buffers otherwise.
+func (portableDoor) LimitSegments(bool) {}
+
+func (d portableDoor) Close() { _ = d.listener.Close() }
 
 func (n *portable) Listen(c *net.UDPConn) (Packets, error) {
 	p := newPortablePackets(n, c)

@@ -47,7 +47,6 @@ func giveBack(b **buffer.Buffer) {
 func newPortableStream(n *portable, c *net.TCPConn, waker Waker) *portableStream {
 	s := &portableStream{network: n, conn: c, waker: waker, alarm: portableAlarm{waker: waker}}
 	s.raw, _ = c.SyscallConn() // fails only for the zero conn
-	_ = c.SetLinger(0)         // fails only if the peer is gone, which a read finds out
 	_ = s.raw.Control(limitUnsent)
 	return s
 }
@@ -222,8 +221,5 @@ func (s *portableStream) Close(clean bool) {
 		s.poll.Stop()
 	}
 	s.mu.Unlock()
-	if clean {
-		_ = s.conn.SetLinger(-1)
-	}
-	_ = s.conn.Close()
+	netConn{s.conn}.Close(clean)
 }

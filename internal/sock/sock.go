@@ -51,18 +51,16 @@ func IsShortage(err error) bool {
 	return errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.ENOBUFS || errno == syscall.ENOMEM || errno == syscall.EAGAIN
 }
 
-// Failed reports whether a connection that nobody reads has been reset. After that
-// it must be closed, for a read may show a clean end.
-func Failed(c *net.TCPConn) (failed bool) {
-	raw, _ := c.SyscallConn() // fails only for the zero conn
-	return raw.Control(func(fd uintptr) { failed = pendingError(fd) != nil }) != nil || failed
-}
-
 // A Network takes over sockets from package net.
 type Network interface {
 	// Streams takes over two connections, even if it fails, for relaying to
 	// each other. The waker is told whenever either may have news.
-	Streams(a, b *net.TCPConn, waker Waker) (Stream, Stream, error)
+	Streams(a, b Conn, waker Waker) (Stream, Stream, error)
+	// Open takes over a listening socket, even if it fails.
+	Open(l *net.TCPListener) (Door, error)
+	// ConnectAtOnce returns a connection to a loopback address if the system can make
+	// one without waiting, or else nil.
+	ConnectAtOnce(to netip.AddrPort) Conn
 	// Listen takes over a bound socket, even if it fails.
 	Listen(c *net.UDPConn) (Packets, error)
 	// Dial returns a socket that talks to one address.

@@ -1,7 +1,6 @@
 package sock
 
 import (
-	"net"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -9,6 +8,12 @@ import (
 
 // spliceFrom is the size from which a pipe is cheaper than two copies.
 const spliceFrom = 8 << 10
+
+// unusual events say that a stream has more to it than its count of unread bytes.
+const (
+	unusual = unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLHUP
+	reading = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLPRI
+)
 
 // A stream is a TCP socket on a poller. Its events are edge-triggered.
 type stream struct {
@@ -21,21 +26,22 @@ type stream struct {
 	news atomic.Uint32
 
 	watched uint32
-	full    bool // the last write found no room
-	fault   Fault
-	alarm   *alarm
-	pipe    *pipe // holds what was forwarded to this stream and did not fit
+	// unread is what is left of a small message. When that is taken, an event is sure
+	// to announce any more, which saves asking.
+	unread int32
+	full   bool // the last write found no room
+	fault  Fault
+	alarm  *alarm
+	pipe   *pipe // holds what was forwarded to this stream and did not fit
 }
 
-func newStream(n *native, p *poller, c *net.TCPConn, waker Waker) (*stream, error) {
-	_ = c.SetLinger(0) // fails only for a closed conn, as does takeOver
-	fd, err := takeOver(c)
+func newStream(n *native, p *poller, c Conn, waker Waker) (*stream, error) {
+	fd, err := descriptor(c)
 	if err != nil {
 		return nil, err
 	}
-	limitUnsent(uintptr(fd))
 	n.pipes.join()
-	s := &stream{network: n, poller: p, waker: waker, fd: fd, watched: unix.EPOLLIN}
+	s := &stream{network: n, poller: p, waker: waker, fd: fd, watched: reading}
 	if err := p.add(fd, s, s.watched|unix.EPOLLET); err != nil {
 		s.Close(false)
 		return nil, err
@@ -45,7 +51,7 @@ func newStream(n *native, p *poller, c *net.TCPConn, waker Waker) (*stream, erro
 
 func (s *stream) ready(events uint32) {
 	if events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
-		events |= unix.EPOLLIN | unix.EPOLLOUT
+		events |= unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLHUP
 	}
 	s.news.Or(events)
 	s.waker.Wake()
@@ -76,21 +82,27 @@ func (s *stream) failed(errno unix.Errno) bool {
 
 func (s *stream) Pending() (n int, ended bool) {
 	errno := unix.EAGAIN
-	if s.heard(unix.EPOLLIN) {
+	if s.heard(unix.EPOLLIN) || s.unread > 0 {
 		if n, errno = queued(uintptr(s.fd), unix.SIOCINQ), 0; n == 0 {
 			// Only a read can tell the end from a pause.
 			n, errno = recv(s.fd, nil, 1, unix.MSG_PEEK|unix.MSG_TRUNC)
 		}
 	}
 	if errno != 0 && !s.failed(errno) {
-		s.watch(s.watched | unix.EPOLLIN)
+		s.unread = 0
+		s.watch(s.watched | reading)
 		return 0, false
 	}
-	s.news.Or(unix.EPOLLIN)
+	s.unread = 0
+	if n > 0 && n < spliceFrom && s.watched&unix.EPOLLIN != 0 && s.news.Load()&unusual == 0 {
+		s.unread = int32(n)
+	} else {
+		s.news.Or(unix.EPOLLIN)
+	}
 	return n, n == 0
 }
 
-func (s *stream) Mute() { s.watch(s.watched &^ unix.EPOLLIN) }
+func (s *stream) Mute() { s.watch(s.watched &^ reading) }
 
 func (s *stream) Peek(p []byte) int {
 	n, errno := recv(s.fd, p, len(p), unix.MSG_PEEK)
@@ -98,7 +110,10 @@ func (s *stream) Peek(p []byte) int {
 	return n
 }
 
-func (s *stream) Discard(n int) { _, _ = recv(s.fd, nil, n, unix.MSG_TRUNC) }
+func (s *stream) Discard(n int) {
+	_, _ = recv(s.fd, nil, n, unix.MSG_TRUNC)
+	s.unread -= int32(n)
+}
 
 func (s *stream) Writable() bool {
 	if s.full && s.heard(unix.EPOLLOUT) {
@@ -182,9 +197,7 @@ func (s *stream) Fault() Fault {
 	return s.fault
 }
 
-func (s *stream) CloseWrite() {
-	_ = unix.Shutdown(s.fd, unix.SHUT_WR) // fails only after a reset, which the poller reports
-}
+func (s *stream) CloseWrite() { closeWrite(s.fd) }
 
 func (s *stream) Close(clean bool) {
 	if s.alarm != nil {
@@ -195,7 +208,7 @@ func (s *stream) Close(clean bool) {
 		s.pipe = nil
 	}
 	if clean {
-		_ = unix.SetsockoptLinger(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{}) // cannot fail on a socket
+		setOption(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{})
 	}
 	s.poller.drop(s.fd)
 	s.network.pipes.leave()

@@ -45,6 +45,28 @@ func connect(fd int, to *sockaddr, size uint32) unix.Errno {
 	return errno
 }
 
+func accept(fd int) (int, netip.AddrPort, unix.Errno) {
+	var from sockaddr
+	size := uint32(unsafe.Sizeof(from))
+	conn, _, errno := unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(fd), uintptr(unsafe.Pointer(&from)), uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
+	return int(conn), Unmapped(from.get()), errno
+}
+
+func localAddress(fd int) netip.AddrPort {
+	var at sockaddr
+	size := uint32(unsafe.Sizeof(at))
+	_, _, _ = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&at)), uintptr(unsafe.Pointer(&size))) // cannot fail on a socket
+	return at.get()
+}
+
+// setOption sets one that every TCP socket has.
+func setOption[T int32 | unix.Linger](fd, level, name int, value T) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
+}
+
+// closeWrite fails only after a reset, which the poller reports.
+func closeWrite(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0) }
+
 func closeFD(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
 
 // epollEvents fetches the events that are ready now.

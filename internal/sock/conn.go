@@ -1,0 +1,84 @@
+package sock
+
+import (
+	"net"
+	"net/netip"
+	"time"
+)
+
+// A Conn is a TCP connection that is not yet a [Stream]. Unless it is closed cleanly
+// it ends in a reset.
+type Conn interface {
+	Remote() netip.AddrPort
+	Local() netip.AddrPort
+	// Failed reports whether it has been reset. It must then be closed, for a read may
+	// show a clean end.
+	Failed() bool
+	// Net hands it over to package net, even if that fails.
+	Net() (*net.TCPConn, error)
+	Close(clean bool)
+}
+
+// A Greeter is given what comes to a [Door], one call at a time. It must not wait.
+type Greeter interface {
+	Accept(Conn)
+	// Failed says that accepting pauses, most likely for want of descriptors. The
+	// clients wait in the backlog.
+	Failed(error)
+}
+
+// A Door is a listening TCP socket. It is safe for concurrent use.
+type Door interface {
+	// Start begins accepting. It is called once.
+	Start(Greeter) error
+	// LimitSegments has later connections use Ethernet's segments, or whatever their
+	// path allows. A sender's kernel sizes its buffer by them, and for loopback's takes
+	// megabytes.
+	LimitSegments(limited bool)
+	// Close frees the port. The greeter may yet be given what was accepted before.
+	Close()
+}
+
+// A backoff is the pause after a failure to accept.
+type backoff time.Duration
+
+func (b *backoff) next() time.Duration {
+	*b = min(max(2**b, backoff(5*time.Millisecond)), backoff(250*time.Millisecond))
+	return time.Duration(*b)
+}
+
+// Adopt takes over a connection of package net.
+func Adopt(c *net.TCPConn) Conn {
+	_ = c.SetLinger(0) // fails only if it is closed or the peer is gone, which a read finds out
+	return netConn{c}
+}
+
+type netConn struct{ conn *net.TCPConn }
+
+func (c netConn) Remote() netip.AddrPort     { return AddrPort(c.conn.RemoteAddr()) }
+func (c netConn) Local() netip.AddrPort      { return AddrPort(c.conn.LocalAddr()) }
+func (c netConn) Net() (*net.TCPConn, error) { return c.conn, nil }
+
+func (c netConn) Failed() (failed bool) {
+	raw, _ := c.conn.SyscallConn() // fails only for the zero conn
+	return raw.Control(func(fd uintptr) { failed = pendingError(fd) != nil }) != nil || failed
+}
+
+func (c netConn) Close(clean bool) {
+	if clean {
+		_ = c.conn.SetLinger(-1)
+	}
+	_ = c.conn.Close()
+}
+
+// AddrPort converts a TCP or UDP address, with IPv4 as itself.
+func AddrPort(addr net.Addr) netip.AddrPort {
+	a, ok := addr.(interface{ AddrPort() netip.AddrPort })
+	if !ok {
+		return netip.AddrPort{}
+	}
+	return Unmapped(a.AddrPort())
+}
+
+// Unmapped returns a with IPv4 as itself.
+func Unmapped(a netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(a.Addr().Unmap(), a.Port()) }

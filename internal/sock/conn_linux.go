@@ -1,0 +1,71 @@
+package sock
+
+import (
+	"net"
+	"net/netip"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// A rawConn is a descriptor that Go's poller has never seen. Package net would take
+// some thirty system calls more for each pair.
+type rawConn struct {
+	fd     int
+	remote netip.AddrPort
+}
+
+// prepare sets what every stream has. An accepted socket has it from its door.
+func prepare(fd int) {
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, int32(1))
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, int32(maxUnsent))
+	setOption(fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{Onoff: 1})
+}
+
+func (n *native) ConnectAtOnce(to netip.AddrPort) Conn {
+	var address sockaddr
+	size := address.set(to)
+	fd, err := unix.Socket(int(address.Family), unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	prepare(fd)
+	// The kernel runs a local handshake within the first call, and the second says how it went.
+	if connect(fd, &address, size) != unix.EINPROGRESS || connect(fd, &address, size) != 0 {
+		closeFD(fd)
+		return nil
+	}
+	return rawConn{fd, to}
+}
+
+// descriptor takes c over.
+func descriptor(c Conn) (int, error) {
+	if raw, ok := c.(rawConn); ok {
+		return raw.fd, nil
+	}
+	conn, _ := c.Net() // it is package net's
+	fd, err := takeOver(conn)
+	if err == nil {
+		limitUnsent(uintptr(fd))
+	}
+	return fd, err
+}
+
+func (c rawConn) Remote() netip.AddrPort { return c.remote }
+func (c rawConn) Local() netip.AddrPort  { return Unmapped(localAddress(c.fd)) }
+func (c rawConn) Failed() bool           { return pendingError(uintptr(c.fd)) != nil }
+
+func (c rawConn) Net() (*net.TCPConn, error) {
+	file := os.NewFile(uintptr(c.fd), "tcp")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	tcp, _ := conn.(*net.TCPConn)
+	return tcp, err
+}
+
+func (c rawConn) Close(clean bool) {
+	if clean {
+		setOption(c.fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{})
+	}
+	closeFD(c.fd)
+}

@@ -1,0 +1,75 @@
+package sock
+
+import (
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxAccepts      = 16 // before other sockets have a turn
+	ethernetSegment = 1460
+)
+
+// A door is a listening socket on a poller.
+type door struct {
+	guarded
+	alarm *alarm
+
+	// The poller's own.
+	greeter Greeter
+	pause   backoff
+}
+
+func (n *native) Open(l *net.TCPListener) (Door, error) {
+	fd, err := takeOver(l)
+	if err != nil {
+		return nil, err
+	}
+	prepare(fd)
+	// As in package net: a peer that has vanished is noticed within three minutes.
+	setOption(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, int32(1))
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, int32(15))
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, int32(15))
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, int32(9))
+	d := &door{guarded: guarded{poller: n.poller(), fd: fd}}
+	d.alarm = d.poller.clock.newAlarm(d)
+	return d, nil
+}
+
+func (d *door) Start(g Greeter) error {
+	d.greeter = g
+	return d.start(d)
+}
+
+func (d *door) ready(uint32) {
+	for range maxAccepts {
+		c, errno := rawConn{}, unix.EAGAIN
+		d.use(func(fd int) { c.fd, c.remote, errno = accept(fd) })
+		switch errno {
+		case 0:
+			d.pause = 0
+			d.greeter.Accept(c)
+		case unix.EAGAIN:
+			return
+		case unix.EINTR, unix.ECONNABORTED:
+		default:
+			d.greeter.Failed(os.NewSyscallError("accept", errno))
+			d.watch(0)
+			d.alarm.Within(d.pause.next())
+			return
+		}
+	}
+}
+
+// Wake ends a pause.
+func (d *door) Wake() { d.watch(unix.EPOLLIN) }
+
+func (d *door) LimitSegments(limited bool) {
+	var size int32
+	if limited {
+		size = ethernetSegment
+	}
+	d.use(func(fd int) { setOption(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, size) })
+}
