@@ -41,10 +41,15 @@ func startCluster(t *testing.T, upstream, keys string) *cluster {
 	c := &cluster{redisAddress: reserveAddress(t)}
 	c.between = path("").manage(t, "", proxyTable("0", c.redisAddress)+proxyTable("1", c.redisAddress)+proxyTable("2", c.redisAddress)+adminTable)
 	for i := range c.weirs {
-		c.weirs[i] = path("").manage(t, "", fmt.Sprintf("%s%s[cluster]\ninstances = 4\nredis = 'redis://:%s@%s'",
-			proxyTable("test", upstream, keys), adminTable, password, c.between.proxy(t, fmt.Sprint(i)).address))
+		c.weirs[i] = path("").manage(t, "", c.file(t, i, upstream, keys))
 	}
 	return c
+}
+
+func (c *cluster) file(t *testing.T, instance int, upstream, keys string) string {
+	t.Helper()
+	return fmt.Sprintf("%s%s[cluster]\ninstances = 4\nredis = 'redis://:%s@%s'",
+		proxyTable("test", upstream, keys), adminTable, password, c.between.proxy(t, fmt.Sprint(instance)).address)
 }
 
 func (c *cluster) startRedis(t *testing.T) {
@@ -163,7 +168,7 @@ func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
 	c := startCluster(t, serveFlood(t), "cluster = true\ndown.rate = '3MB/s'")
 	m, start := c.weirs[0], time.Now()
 	c.download(t, 0)
-	m.awaitLog(t, "Redis does not answer")
+	m.awaitLog(t, "Redis is unavailable")
 	c.awaitShares(t, 0.25, 0.25, 0.25)
 	wantNoFaster(t, start, c.meters[0].Total(), float64(clusterLimit)/4)
 
@@ -180,13 +185,13 @@ func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
 	c.await(t, 0, "says that Redis is gone", func(s admin.Status) bool { return !s.Cluster.Connected })
 	s := m.status(t)
 	c.awaitShares(t, 1/float64(s.Cluster.Instances))
-	shown := m.command(t, "status", 0, "Redis does not answer, so each limit is divided by") + m.succeed(t, "GET", "/metrics", "") + m.succeed(t, "GET", "/api/v1/status", "")
+	shown := m.command(t, "status", 0, "Redis is unavailable, so each limit is divided by") + m.succeed(t, "GET", "/metrics", "") + m.succeed(t, "GET", "/api/v1/status", "")
 	if !strings.Contains(shown, "weir_cluster_connected 0") || strings.Contains(shown+m.Output(), password) || strings.Contains(m.Output(), "redis: ") {
 		t.Errorf("it shows:\n%s", shown)
 	}
-	warnings := strings.Count(m.Output(), "Redis does not answer")
+	warnings := strings.Count(m.Output(), "Redis is unavailable")
 	time.Sleep(time.Second)
-	if strings.Count(m.Output(), "Redis does not answer") > warnings+1 {
+	if strings.Count(m.Output(), "Redis is unavailable") > warnings+1 {
 		t.Error("it keeps warning")
 	}
 
@@ -262,8 +267,33 @@ func TestAdmissionIsCountedAcrossInstances(t *testing.T) {
 			if admitted != 7 {
 				t.Errorf("after a flow, %d were admitted", admitted)
 			}
+			c.redis.Kill()
+			if admitted := tries(from, 6); admitted != 0 {
+				t.Errorf("once Redis had gone, %d more were admitted", admitted)
+			}
 			return
 		}
 	}
 	t.Error("Redis was never in time")
+}
+
+func TestARaisedAdmissionLimitLocksNobodyOut(t *testing.T) {
+	upstream := serve(t, probe.Echo)
+	c := startCluster(t, upstream, "cluster = true\nadmit.limit = '1/h'")
+	c.startRedis(t)
+	c.awaitAll(t)
+	echoes(t, c.weirs[0].dial(t), "the only token")
+	for i, m := range c.weirs {
+		m.write(t, c.file(t, i, upstream, "cluster = true\nadmit.limit = '100/s'"))
+		m.command(t, "reload", 0)
+	}
+	c.await(t, 0, "admits again", func(admin.Status) bool {
+		conn, err := probe.DialTCP(c.weirs[0].address, "127.0.0.1")
+		if err != nil {
+			return false
+		}
+		manage(t, conn)
+		got, _ := converse(conn, "?")
+		return got == "?"
+	})
 }

@@ -52,6 +52,8 @@ type guest struct {
 	id     shaper.Client
 	terms  *Terms
 	wait   time.Duration // before it may reach the upstream
+	// standing says that it is in a full room until it has been confirmed.
+	standing bool
 }
 
 // admit decides on a newcomer. If it reports false, that has been counted.
@@ -93,15 +95,46 @@ func (g *guest) unconfirmed() bool {
 // confirm waits for the second word on a guest, if there is one, and counts it.
 func (l *Listener) confirm(g *guest) bool {
 	confirmer, asks := g.config.Admit.(Confirmer)
-	switch {
-	case !asks:
-	case confirmer.Confirm(l.closed, g.seat.tenant.id):
-		l.counters.opened.Add(1)
-	default:
-		l.refuse(NotAdmitted)
-		return false
+	if !asks {
+		return true
 	}
-	return true
+	why, ok := NotAdmitted, confirmer.Confirm(l.closed, g.seat.tenant.id)
+	if ok && g.standing {
+		why, ok = l.makeRoom(g)
+	}
+	if ok {
+		l.counters.opened.Add(1)
+	} else {
+		l.refuse(why)
+	}
+	return ok
+}
+
+// makeRoom ends idle UDP flows until the rooms of a standing guest are within their caps.
+func (l *Listener) makeRoom(g *guest) (why Refusal, ok bool) {
+	l.host.mu.Lock()
+	defer l.host.mu.Unlock()
+	for {
+		full, atCap := l.fullRoom(g, 0)
+		if full == nil {
+			return 0, true
+		}
+		victim, why := l.victim(full, g, atCap, false)
+		if victim == nil {
+			return why, false
+		}
+		victim.evict()
+	}
+}
+
+// evict needs the host's lock, and lets go of it meanwhile.
+func (f *flow) evict() {
+	h := f.listener.host
+	f.listener.counters.evicted.Add(1)
+	f.unlist()
+	h.mu.Unlock()
+	f.free()
+	h.mu.Lock()
 }
 
 func (l *Listener) refuse(why Refusal) {
@@ -119,7 +152,7 @@ func (l *Listener) takeSeat(g *guest) (why Refusal, ok bool) {
 	defer h.mu.Unlock()
 	for first := true; ; first = false {
 		var victim *flow
-		full, atCap := l.fullRoom(g)
+		full, atCap := l.fullRoom(g, 1)
 		if l.stopped.Err() != nil {
 			return Stopping, false
 		} else if full != nil {
@@ -134,29 +167,26 @@ func (l *Listener) takeSeat(g *guest) (why Refusal, ok bool) {
 				return NotAdmitted, false
 			}
 		}
-		if victim == nil {
+		g.standing = victim != nil && g.terms != nil && g.unconfirmed()
+		if victim == nil || g.standing {
 			l.seat(g)
 			return 0, true
 		}
-		victim.listener.counters.evicted.Add(1)
-		victim.unlist()
-		h.mu.Unlock()
-		victim.free()
-		h.mu.Lock()
+		victim.evict()
 	}
 }
 
-// fullRoom returns the smallest room that has no place for g, or nil.
-func (l *Listener) fullRoom(g *guest) (full *room, why Refusal) {
+// fullRoom returns the smallest room that lacks so many more seats like that of g, or nil.
+func (l *Listener) fullRoom(g *guest, seats int) (full *room, why Refusal) {
 	if g.terms != nil {
-		if t, most := l.tenants[g.terms.party(g.id)], g.terms.MaxConnections; t != nil && most > 0 && t.seated >= most {
+		if t, most := l.tenants[g.terms.party(g.id)], g.terms.MaxConnections; t != nil && most > 0 && t.seated+seats > most {
 			return &t.room, ClientFull
 		}
 	}
-	if most := g.config.MaxConnections; most > 0 && l.room.seated >= most {
+	if most := g.config.MaxConnections; most > 0 && l.room.seated+seats > most {
 		return &l.room, Full
 	}
-	if h := l.host; h.descriptors < g.seat.descriptors || h.ports < g.seat.ports {
+	if h := l.host; h.descriptors < seats*g.seat.descriptors || h.ports < seats*g.seat.ports {
 		return &h.room, Full
 	}
 	return nil, 0

@@ -1,11 +1,13 @@
 package listener
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -147,6 +149,32 @@ func TestWhoeverWaitsForATurnTakesNoTokensAndMayLeave(t *testing.T) {
 		await(t, l, "the connection has left", func(s Stats) bool { return s.Connections == 0 && s.Silent == 1 })
 		if passed := l.fixtures.Up.Stats().Passed; passed != 0 {
 			t.Errorf("%d datagrams have been paid for", passed)
+		}
+	})
+}
+
+// A secondWord admits all, and confirms as it is told.
+type secondWord struct{ confirms atomic.Bool }
+
+func (*secondWord) Admit(shaper.Client) (time.Duration, bool)     { return 0, true }
+func (w *secondWord) Confirm(context.Context, shaper.Client) bool { return w.confirms.Load() }
+
+func TestOnlyAConfirmedFlowDisplacesAnother(t *testing.T) {
+	onEachPath(t, func(t *testing.T, host *Host) {
+		word := new(secondWord)
+		word.confirms.Store(true)
+		l := start(t, host, probe.Echo, site{Config: Config{MaxConnections: 1, Admit: word}})
+		first := exchange(t, dialFrom(t, l, 2), 2)
+
+		word.confirms.Store(false)
+		write(t, dialFrom(t, l, 2), 1)
+		await(t, l, "it is turned away", func(s Stats) bool { return s.Refusals[NotAdmitted] == 1 && s.Flows == 1 })
+		exchange(t, first, 1)
+
+		word.confirms.Store(true)
+		exchange(t, dialFrom(t, l, 2), 1)
+		if s := l.Stats(); s.Opened != 2 || s.Evicted != 1 || s.Flows != 1 {
+			t.Errorf("%+v", s)
 		}
 	})
 }

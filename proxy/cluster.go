@@ -30,16 +30,21 @@ func (s *Server) clusterStatus() *ClusterStatus {
 		return nil
 	}
 	c, m := s.config.Cluster, s.member.Status()
-	return &ClusterStatus{cmp.Or(c.Name, config.DefaultCluster), c.Redis, m.Connected, m.Error, m.Instances, m.Leases, m.Failures, m.Lower}
+	return &ClusterStatus{
+		Name: cmp.Or(c.Name, config.DefaultCluster), Redis: c.Redis, Connected: m.Connected, Error: m.Error,
+		Instances: m.Instances, Buckets: m.Leases, Failures: m.Failures, Lower: m.Lower,
+	}
 }
 
 // join returns the member for c, which may be the present one, or nil.
 func (s *Server) join(c config.Cluster) (*cluster.Member, error) {
-	switch c {
-	case s.config.Cluster:
+	switch old := s.config.Cluster; {
+	case c == old:
 		return s.member, nil
-	case config.Cluster{}:
+	case c == config.Cluster{}:
 		return nil, nil
+	case c.Redis == old.Redis && c.Name == old.Name && s.member.Status().Connected: // Redis knows the instances better
+		return s.member, nil
 	default:
 		return cluster.Join(cluster.Settings{URL: string(c.Redis), Name: cmp.Or(c.Name, config.DefaultCluster), Instances: c.Instances}, s.scheduler, s.log)
 	}

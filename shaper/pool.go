@@ -73,6 +73,7 @@ type Lease struct {
 	// It may run at rate, or at less in proportion if the limit falls below of.
 	rate, of         Rate
 	bytes            int64
+	short            time.Time // when it last lacked tokens
 	watched, starved bool
 }
 
@@ -81,7 +82,7 @@ type Use struct {
 	Limit Rate  // in full; zero once the lease has ended
 	Rate  Rate  // that it runs at
 	Bytes int64 // since the lease began
-	// Backlog is for how long it has had no token to spare, if anything waits.
+	// Backlog is for how long it has had no token to spare, if anything waits or is dropped.
 	Backlog time.Duration
 	// Starved says that it made something wait while it was watched.
 	Starved bool
@@ -98,7 +99,8 @@ func (l *Lease) Use() (u Use) {
 	}
 	g := l.gate
 	g.tokens(now)
-	if g.busy(now) {
+	// Without a queue nothing waits for long, since it is dropped.
+	if g.busy(now) || now.Sub(l.short) < leasedRepaid {
 		u.Backlog = now.Sub(g.spilled)
 	}
 	u.Limit, u.Rate, u.Bytes, u.Starved, l.starved = g.node.level.Rate, Rate(g.rate), l.bytes, l.starved, false
@@ -168,8 +170,12 @@ func (g *gate) enlist(now time.Time, client Client) {
 }
 
 // starve is told that the bucket makes something wait.
-func (l *Lease) starve() {
-	if l == nil || !l.watched {
+func (l *Lease) starve(now time.Time) {
+	if l == nil {
+		return
+	}
+	l.short = now
+	if !l.watched {
 		return
 	}
 	l.watched, l.starved, l.pool.news = false, true, append(l.pool.news, l)

@@ -71,3 +71,17 @@ func TestAPooledBucketRepaysLittleLateness(t *testing.T) {
 		t.Errorf("%d bytes in the second after a late timer", got)
 	}
 }
+
+func TestDropsShowAsBacklogWithoutAQueue(t *testing.T) {
+	s, pool := newPooled(Settings{Rate: 8 * Mbit, Burst: Bytes(30_000), Queue: Bytes(0)})
+	lease := pool.News()[0]
+	s.sender(0).flood(1000, 1000, time.Second)
+	s.run(900 * ms)
+	if u := lease.Use(); u.Backlog < 800*ms {
+		t.Errorf("while it drops, its use is %+v", u)
+	}
+	s.run(200 * ms)
+	if u := lease.Use(); u.Backlog != 0 {
+		t.Errorf("afterwards its use is %+v", u)
+	}
+}

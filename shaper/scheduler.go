@@ -119,7 +119,7 @@ func (s *Scheduler) drain() {
 // shut pauses what is below g until it has target tokens.
 func (s *Scheduler) shut(now time.Time, g *gate, target int) {
 	g.target = target
-	g.lease.starve()
+	g.lease.starve(now)
 	s.openings.Put(&g.opening, int64(now.Sub(s.epoch)+g.await(now, target)))
 	g.node.repause()
 }

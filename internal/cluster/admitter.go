@@ -3,82 +3,51 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/admit"
 )
 
+// year is what a limit is counted in, so that the slowest still has digits.
+const year = 365 * 24 * time.Hour
+
 // An Admitter is a token bucket for each client, counted in Redis. It is safe for
 // concurrent use.
 type Admitter struct {
-	member   *Member
-	name     string
-	settings admit.Settings
+	member *Member
+	name   string
 	// screen spares Redis a flood. It is wider than the limit, so it decides nothing.
-	screen *admit.Limiter[shaper.Client]
-	limit  sharedLimit
+	screen         *admit.Limiter[shaper.Client]
+	perYear, burst *agreement
+	failing        atomic.Bool
 
 	mu    sync.Mutex
-	alone *admit.Limiter[shaper.Client] // for when Redis does not answer
-	ways  int                           // that its limit is divided
+	alone *admit.Limiter[shaper.Client] // for when Redis is unavailable
+	part  admit.Settings                // of alone
 }
 
 // NewAdmitter returns the admitter that all instances know by a name. The caller
 // must close it.
 func (m *Member) NewAdmitter(name string, s admit.Settings) *Admitter {
 	s.Burst = cmp.Or(s.Burst, s.Count)
-	a := &Admitter{member: m, name: name, settings: s, screen: admit.New[shaper.Client](admit.Settings{Count: 2 * s.Count, Per: s.Per, Burst: 2 * s.Burst})}
-	// In an hour, so that the slowest limit still has digits.
-	a.limit.own = shaper.Rate(float64(s.Count) / s.Per.Hours())
-	a.limit.tenancy = tenancy{bucket: &a.limit, name: name, key: name, whole: true}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.joined = append(m.joined, &a.limit.tenancy)
-	return a
-}
-
-// A sharedLimit is a bucket that needs nothing. It is leased just to learn the
-// lowest limit of all instances.
-type sharedLimit struct {
-	tenancy tenancy // the member's
-
-	mu          sync.Mutex
-	own, lowest shaper.Rate
-}
-
-func (l *sharedLimit) Use() shaper.Use {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return shaper.Use{Limit: l.own, Rate: l.own}
-}
-
-func (l *sharedLimit) Set(_, _ shaper.Rate, _ bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lowest = l.tenancy.granted.lowest
-}
-
-func (l *sharedLimit) End() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.own = 0
-}
-
-// part returns the lowest limit over this instance's.
-func (l *sharedLimit) part() float64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.lowest == 0 || l.lowest >= l.own {
-		return 1
+	return &Admitter{
+		member: m, name: name,
+		screen:  admit.New[shaper.Client](admit.Settings{Count: 2 * s.Count, Per: s.Per, Burst: 2 * s.Burst}),
+		perYear: m.agreeOn(name, min(float64(s.Count)*float64(year)/float64(s.Per), float64(year/time.Microsecond))),
+		burst:   m.agreeOn(name+".burst", float64(s.Burst)),
 	}
-	return float64(l.lowest / l.own)
 }
 
 // Close takes the admitter's limit out of the cluster.
-func (a *Admitter) Close() { a.limit.End() }
+func (a *Admitter) Close() {
+	a.perYear.End()
+	a.burst.End()
+}
 
 // Admit refuses at once what Confirm surely would.
 func (a *Admitter) Admit(client shaper.Client) (time.Duration, bool) { return a.screen.Admit(client) }
@@ -86,26 +55,37 @@ func (a *Admitter) Admit(client shaper.Client) (time.Duration, bool) { return a.
 // Confirm takes a client's token, in one call to Redis. Without an answer, it keeps
 // to the limit divided by the instances.
 func (a *Admitter) Confirm(ctx context.Context, client shaper.Client) bool {
-	m, s, part := a.member, a.settings, a.limit.part()
-	status := m.Status()
-	if status.Connected {
-		ctx, cancel := context.WithTimeout(ctx, answerTime)
-		defer cancel()
-		gap, burst := math.Ceil(float64(s.Per)/float64(time.Microsecond)/float64(s.Count)/part), max(1, math.Round(float64(s.Burst)*part))
-		admitted, err := admitScript.Run(ctx, m.admits, []string{m.prefix + a.name + ":" + client.String()}, gap, burst).Bool()
-		if err == nil {
-			return admitted
-		}
-		m.countFailure()
+	m, status := a.member, a.member.Status()
+	gap, burst := math.Round(float64(year/time.Microsecond)/a.perYear.value()), int(a.burst.value())
+	// Its own part is always drawn on, or each hiccup would hand out a new burst.
+	alone := a.admitAlone(client, gap, burst, status.Instances)
+	if !status.Connected {
+		return alone
 	}
 
-	ways := int(math.Ceil(float64(status.Instances)/part - 1e-6))
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	// With the limit in the key, a changed one starts afresh.
+	key := fmt.Sprintf("%s%s:%.0f:%d:%s", m.prefix, a.name, gap, burst, client)
+	admitted, err := admitScript.Run(ctx, m.admits, []string{key}, gap, burst).Bool()
+	failedBefore := a.failing.Swap(err != nil)
+	if err == nil {
+		return admitted
+	}
+	m.countFailure()
+	if !failedBefore {
+		m.log.Warn("a call to Redis failed; admission keeps to the limit divided by the instances", "limit", a.name, "error", err)
+	}
+	return alone
+}
+
+// admitAlone takes a token from an even part of a bucket. The gap is in microseconds.
+func (a *Admitter) admitAlone(client shaper.Client, gap float64, burst, instances int) bool {
+	part := admit.Settings{Count: 1, Per: time.Duration(min(gap*float64(instances)*float64(time.Microsecond), float64(100*year))), Burst: max(1, burst/instances)}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if ways != a.ways {
-		const longest = 100 * 365 * 24 * time.Hour
-		s.Per, s.Burst = time.Duration(min(float64(s.Per)*float64(ways), float64(longest))), max(1, s.Burst/ways)
-		a.alone, a.ways = admit.New[shaper.Client](s), ways
+	if part != a.part {
+		a.alone, a.part = admit.New[shaper.Client](part), part
 	}
 	_, ok := a.alone.Admit(client)
 	return ok

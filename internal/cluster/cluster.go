@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -101,7 +102,7 @@ func Join(s Settings, scheduler *shaper.Scheduler, log *slog.Logger) (*Member, e
 func (m *Member) Close() {
 	m.stop()
 	<-m.done
-	_ = m.admits.Close() // a second time it is closed
+	_ = m.admits.Close() // it fails only if it is closed already
 }
 
 // Status returns how the instance stands.
@@ -199,7 +200,7 @@ func (m *Member) sweep(now time.Time) {
 	m.warm = m.warm && silence < cautiousAfter
 	if !m.lost && silence >= aloneAfter && (m.cause != nil || !m.answered.IsZero()) {
 		m.lost = true
-		m.log.Warn("Redis does not answer; each limit is divided by the instances", "instances", m.instances, "error", cmp.Or(m.cause, context.DeadlineExceeded))
+		m.log.Warn("Redis is unavailable; each limit is divided by the instances", "instances", m.instances, "error", cmp.Or(m.cause, context.DeadlineExceeded))
 	}
 	m.Pool.SetSplit(m.split())
 	for b, t := range m.tenancies {
@@ -282,7 +283,7 @@ func (m *Member) settle(b *batch, r reply) []*tenancy {
 			t.keepEven(m.instances, true)
 		}
 		if g.lowest < a.limit*0.999 {
-			m.noteLower(t, r.sent)
+			m.noteLower(t, g.lowest/a.limit, r.sent)
 		}
 	}
 	if !m.warm {
@@ -297,23 +298,34 @@ func (m *Member) countFailure() {
 	m.status.Failures++
 }
 
-func (m *Member) noteLower(t *tenancy, now time.Time) {
+func (m *Member) noteLower(t *tenancy, part shaper.Rate, now time.Time) {
 	name := t.name
 	if !t.whole {
 		name += ":client_rate"
 	}
 	if m.lower[name].IsZero() {
-		m.log.Warn("another instance has a lower limit, which holds", "limit", name)
+		m.log.Warn("another instance has a lower limit, which holds", "limit", name, "percent_of_own", fmt.Sprintf("%.3g", part*100))
 	}
 	m.lower[name] = now
 }
 
 func (m *Member) publish(now time.Time) {
-	maps.DeleteFunc(m.lower, func(_ string, seen time.Time) bool { return now.Sub(seen) > forgetAfter })
+	for name, seen := range m.lower {
+		if now.Sub(seen) > forgetAfter {
+			delete(m.lower, name)
+			m.log.Info("no instance reports a lower limit any more", "limit", name)
+		}
+	}
+	leases := 0
+	for _, t := range m.tenancies {
+		if !t.agreement {
+			leases++
+		}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.status = Status{
-		Connected: !m.lost && !m.answered.IsZero(), Instances: m.instances, Leases: len(m.tenancies),
+		Connected: !m.lost && !m.answered.IsZero(), Instances: m.instances, Leases: leases,
 		Failures: m.status.Failures, Lower: slices.Sorted(maps.Keys(m.lower)),
 	}
 	if m.lost {

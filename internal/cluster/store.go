@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -54,15 +55,18 @@ func newDialer(address string) (dialer, error) {
 		options, err := redis.ParseClusterURL(address)
 		return func() redis.UniversalClient {
 			o := *options
-			o.Protocol, o.DisableIdentity, o.MaxRetries, o.ContextTimeoutEnabled, o.PoolSize, o.MaintNotificationsConfig = 2, true, -1, true, connections, quiet
+			o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, quiet
+			o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = -1, 1, true
+			o.PoolSize = cmp.Or(o.PoolSize, connections)
 			return redis.NewClusterClient(&o)
 		}, badOptions(err)
 	}
 	options, err := redis.ParseURL(address)
 	return func() redis.UniversalClient {
 		o := *options
-		o.Protocol, o.DisableIdentity, o.MaxRetries, o.ContextTimeoutEnabled, o.PoolSize, o.MaintNotificationsConfig = 2, true, -1, true, connections, quiet
-		o.DialerRetries = 1
+		o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, quiet
+		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = -1, 1, true
+		o.PoolSize = cmp.Or(o.PoolSize, connections)
 		return redis.NewClient(&o)
 	}, badOptions(err)
 }

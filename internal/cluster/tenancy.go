@@ -43,6 +43,7 @@ type tenancy struct {
 	demand
 	name, key string // the first is that of the whole, also for a client
 	whole     bool
+	agreement bool // it is no bucket
 
 	limit, rate shaper.Rate // of the bucket, as last seen
 	held        shaper.Rate // what it may use of the limit
@@ -115,8 +116,10 @@ func (t *tenancy) take(a ask, g grant, instances int) {
 	case a.need <= g.fair && a.need < a.limit:
 		rate = min(g.share+beyond, max(g.share, a.need+beyond))
 	}
+	// It hurries for more only where that would be taken from nobody who needs it.
+	watch := !a.takesSpare && g.holders == 1 || t.whole && g.fair > a.need+t.step()
 	// It never stands still, even while others hold everything.
-	t.run(min(max(rate, beyond/3), g.lowest, a.limit), !a.takesSpare && g.holders == 1)
+	t.run(min(max(rate, beyond/3), g.lowest, a.limit), watch)
 }
 
 // keepEven has it run at an even part, or if it is cautious at no more than before.

@@ -123,7 +123,7 @@ func notes(s admin.Status) (notes []string) {
 	if c := s.Cluster; c != nil {
 		name := "Cluster " + plain(c.Name) + ": "
 		add(c.Connected, fmt.Sprint(name, english.Plural(c.Instances, "instance", ""), ", on ", c.Redis))
-		add(!c.Connected, fmt.Sprintf("%sRedis does not answer, so each limit is divided by %d. %s", name, c.Instances, plain(c.Error)))
+		add(!c.Connected, fmt.Sprintf("%sRedis is unavailable, so each limit is divided by %d. %s", name, c.Instances, plain(c.Error)))
 		add(c.Lower != nil, name+"another instance's lower limit holds for "+plain(strings.Join(c.Lower, ", ")))
 	}
 	add(s.Draining > 0, "Removed proxies are draining: "+english.Plural(s.Draining, "connection", "")+".")

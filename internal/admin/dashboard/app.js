@@ -240,7 +240,7 @@ function show(status) {
 function troubles({ reload, cluster }) {
   return [
     !reload.ok && `The last reload failed, and changed nothing:\n${reload.error}`,
-    cluster?.error && `Redis does not answer, so each limit is divided by ${cluster.instances}: ${cluster.error}`,
+    cluster?.error && `Redis is unavailable, so each limit is divided by ${cluster.instances}: ${cluster.error}`,
     cluster?.lower && `Another instance’s lower limit holds for ${cluster.lower.join(", ")}.`,
   ].filter(Boolean);
 }
