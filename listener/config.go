@@ -52,7 +52,7 @@ type Config struct {
 	AcceptProxyProtocol []netip.Prefix
 
 	// SlowUploads keeps a client on this host from running megabytes ahead of the
-	// upstream, at some cost in CPU if its connection is later allowed to be fast.
+	// upstream, while connections are few. It costs those some CPU.
 	SlowUploads bool
 
 	ConnectTimeout time.Duration

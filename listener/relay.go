@@ -54,6 +54,7 @@ func (l *Listener) startRelay(clientConn, upstreamConn sock.Conn, link forward.L
 
 	l.host.mu.Lock()
 	l.relays[r] = struct{}{}
+	l.noteCrowd(len(l.relays))
 	l.host.mu.Unlock()
 	l.debug("connection opened", r.from, "")
 	if l.closed.Err() != nil { // too late for cutOff to have seen it

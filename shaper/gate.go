@@ -17,8 +17,10 @@ const (
 	// once. It is short while streams are few, for a smooth flow, and grows with
 	// their number, because a write costs about the same whatever its size.
 	shortestSlice = 5 * time.Millisecond
-	longestSlice  = 100 * time.Millisecond
-	manyStreams   = 1000 // where slices reach their longest
+	longestSlice  = 250 * time.Millisecond
+
+	// Waits for a long slice end together, on a multiple of this.
+	crowdGrain = 10 * time.Millisecond
 )
 
 // A gate is a bucket at its place in the tree. While it cannot pay for the
@@ -86,10 +88,16 @@ func (g *gate) tick() int {
 
 // share returns the bytes of one stream's turn: its part of a slice.
 func (g *gate) share() int {
-	crowd := math.Sqrt(min(1, float64(g.node.sched.claims)/manyStreams))
-	stretch := max(1, crowd*float64(longestSlice/shortestSlice))
+	// A millisecond for each stream that waits, and less for each beyond a hundred.
+	streams := float64(g.node.sched.claims)
+	slice := min(time.Duration(min(streams, 10*math.Sqrt(streams))*float64(time.Millisecond)), longestSlice)
+	stretch := max(1, float64(slice)/float64(shortestSlice))
 	tick := g.tick()
-	return max(min(tick, quantum), int(float64(tick)*stretch)/max(1, g.node.queue.Leaves()))
+	share := max(min(tick, quantum), int(float64(tick)*stretch)/max(1, g.node.queue.Leaves()))
+	if g.lease != nil && g.lease.Whole {
+		return min(share, tick*int(leasedRepaid/shortestSlice))
+	}
+	return share
 }
 
 // least returns the tokens that must be at hand to serve size bytes of a lane.

@@ -116,11 +116,16 @@ func (s *Scheduler) drain() {
 	}
 }
 
-// shut pauses what is below g until it has target tokens.
-func (s *Scheduler) shut(now time.Time, g *gate, target int) {
-	g.target = target
+// shut pauses what is below g until it is worth waking for size bytes of a lane.
+func (s *Scheduler) shut(now time.Time, g *gate, lane queue.Lane, size int) {
+	g.target = g.worthWaking(lane, size)
 	g.lease.starve(now)
-	s.openings.Put(&g.opening, int64(now.Sub(s.epoch)+g.await(now, target)))
+	wait := g.await(now, g.target)
+	at := now.Sub(s.epoch) + wait
+	if lane == queue.Streams && g.target > g.tick() && wait >= 4*crowdGrain && g.trace == nil && g.lease == nil {
+		at = (at + crowdGrain - 1).Truncate(crowdGrain) // it is repaid like a late timer
+	}
+	s.openings.Put(&g.opening, int64(at))
 	g.node.repause()
 }
 

@@ -136,7 +136,7 @@ func (l *leaf) takeTurn(now time.Time) {
 	for g := range l.gates() {
 		tokens := g.tokens(now)
 		if tokens < float64(g.least(now, lane, size)) {
-			l.sched.shut(now, g, g.worthWaking(lane, size))
+			l.sched.shut(now, g, lane, size)
 			return
 		}
 		if lane == queue.Streams {

@@ -117,7 +117,12 @@ func launchHAProxy(c contender, w work) (*process.Process, error) {
 	maxconn 5000
 	tune.bufsize %d
 listen bench
-	bind %s
+.if version_atleast(3.3)
+	bind %[2]s cc reno
+	default-server cc reno
+.else
+	bind %[2]s
+.endif
 	timeout connect 10s
 	timeout client 1h
 	timeout server 1h
@@ -126,7 +131,7 @@ listen bench
 	filter bwlim-out down %[3]s min-size %[4]d
 	tcp-request content set-bandwidth-limit up
 	tcp-request content set-bandwidth-limit down
-	server upstream %s
+	server upstream %[5]s
 `, w.buffer(), w.listen, limit, min(int(w.rate/100), 2896), w.upstream), "-db", "-f")
 }
 

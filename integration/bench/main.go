@@ -1,7 +1,7 @@
 // Command bench measures the weir binary beside those of HAProxy, nginx and
 // Toxiproxy that are on PATH, over loopback, and prints a Markdown table.
 //
-//	go run ./integration/bench [-runs 3] [-only REGEXP] [-v]
+//	go run ./integration/bench [-runs 3] [-only REGEXP] [-plot FILE] [-v]
 //
 // It needs Linux, and a machine with nothing else to do.
 package main
@@ -20,7 +20,10 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-var verbose = flag.Bool("v", false, "print each measurement as it is made")
+var (
+	verbose  = flag.Bool("v", false, "print each measurement as it is made")
+	plotPath = flag.String("plot", "", "also draw throughput over time, in this SVG `file`")
+)
 
 func main() {
 	runs := flag.Int("runs", 1, "how often to measure each figure, for its median; the contenders take turns")
@@ -55,6 +58,12 @@ func run(binary, only string, runs int, peers bool) error {
 	contenders := []contender{{name: "weir", program: binary, dir: dir, launch: launchWeir}}
 	if peers {
 		contenders = append(contenders, findPeers(dir)...)
+	}
+
+	if *plotPath != "" {
+		if err := plot(contenders, *plotPath); err != nil {
+			return err
+		}
 	}
 
 	names := make([]string, len(contenders))

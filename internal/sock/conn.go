@@ -31,7 +31,7 @@ type Greeter interface {
 type Door interface {
 	// Start begins accepting. It is called once.
 	Start(Greeter) error
-	// LimitSegments has later connections use Ethernet's segments, or whatever their
+	// LimitSegments has later connections use segments of about Ethernet's size, or whatever their
 	// path allows. A sender's kernel sizes its buffer by them, and for loopback's takes
 	// megabytes.
 	LimitSegments(limited bool)

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	maxAccepts      = 16 // before other sockets have a turn
-	ethernetSegment = 1460
+	maxAccepts = 16 // before other sockets have a turn
+	// Linux sizes a send buffer by the power of two that holds a segment and 640 bytes.
+	smallSegment = 1400
 )
 
 // A door is a listening socket on a poller.
@@ -69,7 +70,7 @@ func (d *door) Wake() { d.watch(unix.EPOLLIN) }
 func (d *door) LimitSegments(limited bool) {
 	var size int32
 	if limited {
-		size = ethernetSegment
+		size = smallSegment
 	}
 	d.use(func(fd int) { setOption(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, size) })
 }

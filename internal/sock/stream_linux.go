@@ -7,7 +7,7 @@ import (
 )
 
 // spliceFrom is the size from which a pipe is cheaper than two copies.
-const spliceFrom = 8 << 10
+const spliceFrom = 4 << 10
 
 // unusual events say that a stream has more to it than its count of unread bytes.
 const (
@@ -30,9 +30,11 @@ type stream struct {
 	// to announce any more, which saves asking.
 	unread int32
 	full   bool // the last write found no room
-	fault  Fault
-	alarm  *alarm
-	pipe   *pipe // holds what was forwarded to this stream and did not fit
+	// pacedInVain says that the peer is on this host, and that unpace has yet to be called.
+	pacedInVain bool
+	fault       Fault
+	alarm       *alarm
+	pipe        *pipe // holds what was forwarded to this stream and did not fit
 }
 
 func newStream(n *native, p *poller, c Conn, waker Waker) (*stream, error) {
@@ -41,7 +43,7 @@ func newStream(n *native, p *poller, c Conn, waker Waker) (*stream, error) {
 		return nil, err
 	}
 	n.pipes.join()
-	s := &stream{network: n, poller: p, waker: waker, fd: fd, watched: reading}
+	s := &stream{network: n, poller: p, waker: waker, fd: fd, watched: reading, pacedInVain: c.Remote().Addr().IsLoopback()}
 	if err := p.add(fd, s, s.watched|unix.EPOLLET); err != nil {
 		s.Close(false)
 		return nil, err
@@ -123,7 +125,20 @@ func (s *stream) Writable() bool {
 	return !s.full && s.fault == Sound
 }
 
+// unpace is for a stream that turns out to carry bulk. Over loopback there is no
+// congestion, and an algorithm that paces, such as BBR, only costs a timer for each
+// segment. Reno does not pace, and any user may choose it.
+func (s *stream) unpace() {
+	if s.pacedInVain {
+		s.pacedInVain = false
+		setOption(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, [...]byte{'r', 'e', 'n', 'o'})
+	}
+}
+
 func (s *stream) Write(p []byte) int {
+	if len(p) >= spliceFrom {
+		s.unpace()
+	}
 	n, errno := send(s.fd, p)
 	s.wrote(n, errno)
 	return n
@@ -147,6 +162,7 @@ func (s *stream) Forward(to Stream, n int) int {
 	if p == nil {
 		return Copy(dst, s, n)
 	}
+	dst.unpace()
 	moved, errno := splice(s.fd, p.in, p.reserved)
 	s.failed(errno)
 	p.held, dst.pipe = moved, p

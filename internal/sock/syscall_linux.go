@@ -60,7 +60,7 @@ func localAddress(fd int) netip.AddrPort {
 }
 
 // setOption sets one that every TCP socket has.
-func setOption[T int32 | unix.Linger](fd, level, name int, value T) {
+func setOption[T int32 | unix.Linger | [4]byte](fd, level, name int, value T) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
 }
 
