@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"strconv"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
@@ -122,4 +123,18 @@ func TestAShortWriteIsRefunded(t *testing.T) {
 		_, _ = s.Writer(io.Discard).Write(make([]byte, 1500))
 		took(t, start, 0)
 	})
+}
+
+func BenchmarkWriter(b *testing.B) {
+	for _, size := range []int{64, 32 << 10} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			w, data := shaper.New(shaper.Settings{Rate: 100_000 * shaper.Gbit}).Writer(io.Discard), make([]byte, size)
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := w.Write(data); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }

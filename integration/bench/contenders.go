@@ -114,7 +114,7 @@ func launchHAProxy(c contender, w work) (*process.Process, error) {
 	}
 	return c.runWith(fmt.Sprintf(`global
 	nbthread 1
-	maxconn 5000
+	maxconn 8500
 	tune.bufsize %d
 listen bench
 .if version_atleast(3.3)
@@ -152,7 +152,7 @@ func launchNginx(c contender, w work) (*process.Process, error) {
 daemon off;
 master_process off;
 pid %s/nginx.pid;
-events { worker_connections 10000; multi_accept on; }
+events { worker_connections 17000; multi_accept on; }
 stream { server {
 	listen %s backlog=4096;
 	%s
@@ -173,7 +173,11 @@ func launchToxiproxy(c contender, w work) (*process.Process, error) {
 		return nil, err
 	}
 	host, port, _ := net.SplitHostPort(api)
-	p, err := process.Start("env", "LOG_LEVEL=fatal", c.program, "-host", host, "-port", port)
+	command := []string{"LOG_LEVEL=fatal", c.program}
+	if c.name == "weir" {
+		command = append(command, "toxiproxy")
+	}
+	p, err := process.Start("env", append(command, "-host", host, "-port", port)...)
 	if err != nil {
 		return nil, err
 	}

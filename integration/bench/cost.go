@@ -15,7 +15,11 @@ import (
 // cost gives the CPU seconds for a gigabyte downloaded, and the Gbit/s.
 func cost(w work, connections int) func(contender) ([]float64, error) {
 	return func(c contender) ([]float64, error) {
-		_, got, err := c.transfer(w, download, connections)
+		o := download
+		if connections > 1000 {
+			o = lean
+		}
+		_, got, err := c.transfer(w, o, connections)
 		gigabytes := float64(got.bytes) / 1e9
 		return []float64{got.cpu.Seconds() / gigabytes, 8 * gigabytes / got.to.Sub(got.from).Seconds()}, err
 	}

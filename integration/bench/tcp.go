@@ -13,6 +13,7 @@ type order byte
 
 const (
 	download order = 'd'
+	lean     order = 'l' // a download with a small send buffer, or thousands exhaust the kernel's memory
 	upload   order = 'u'
 	echo     order = 'e'
 	file     order = 'f' // sends as many bytes as the next eight say, and closes
@@ -30,6 +31,9 @@ func takeOrders(uploads *probe.Meter) func(*net.TCPConn) {
 		var first [1]byte
 		_, _ = conn.Read(first[:]) // without one there is nothing to do
 		switch order(first[0]) {
+		case lean:
+			_ = conn.SetWriteBuffer(16 << 10)
+			probe.Flood(conn)
 		case download:
 			probe.Flood(conn)
 		case upload:

@@ -54,8 +54,40 @@ var trials = []trial{
 		{"…and its descriptors", "%.1f", atMost(2.05, "")},
 	}},
 	{shortConnections, []row{{"Short connections a second", "%.0f", aboveBest(1)}}},
-	{udpSingles, []row{{"UDP, 1200 B sent singly at 100,000/s: CPU for each", "%.2f µs", belowBest(0.5)}}},
+	{udpSingles(datagramSize), []row{{"UDP, 1200 B sent singly at 100,000/s: CPU for each", "%.2f µs", belowBest(0.5)}}},
 	{udpTrains, []row{{"UDP sent in trains, as QUIC does: delivered a second", "%.0f", aboveBest(8)}}},
+
+	{cost(work{rate: 128 * shaper.Kbit}, 8000), []row{
+		{"At scale: CPU s/GB, 8000 connections at 128 kbit/s each", "%.2f", belowBest(1)},
+		{"…and their sum", "%.3f Gbit/s", none},
+	}},
+	{udpFlows(500), flowRows("500")},
+	{udpFlows(5000), flowRows("5000")},
+	{udpSingles(64), []row{{"At scale: UDP, 64 B sent singly at 100,000/s: CPU for each", "%.2f µs", belowBest(0.5)}}},
+	{delayedUDP, []row{
+		{"At scale: UDP offered twice 1 Gbit/s, with a delay of 50 ms", "%.0f Mbit/s", atLeast(998)},
+		{"…its CPU s/GB", "%.2f", none},
+	}},
+	{manyProxies(100), proxyRows("100")},
+	{manyProxies(1000), proxyRows("1000")},
+	{asToxiproxy(cost(work{rate: shaper.Mbit}, 1000)), []row{{"At scale: through Toxiproxy's API, CPU s/GB for 1000 connections", "%.2f", belowBest(0.5)}}},
+	{execOverhead, []row{{"At scale: weir exec around a command that does nothing", "%.0f ms", none}}},
+}
+
+func flowRows(flows string) []row {
+	return []row{
+		{"At scale: " + flows + " UDP flows echo 20,000 datagrams a second: CPU for each", "%.1f µs", none},
+		{"…and the part that comes back", "%.1f%%", atLeast(99)},
+	}
+}
+
+func proxyRows(proxies string) []row {
+	return []row{
+		{"At scale: " + proxies + " proxies start", "%.0f ms", none},
+		{"…reload", "%.0f ms", none},
+		{"…show their status", "%.0f ms", none},
+		{"…and rest, on this much of a core", "%.3f%%", none},
+	}
 }
 
 func clusterRows(what string, highest, settling target) []row {

@@ -129,9 +129,11 @@ func (c contender) forward(sender probe.Sender) (got reading, datagrams float64,
 	return got, datagrams, nil
 }
 
-func udpSingles(c contender) ([]float64, error) {
-	got, datagrams, err := c.forward(probe.Sender{Size: datagramSize, PerSecond: 100_000, Spin: true})
-	return []float64{float64(got.cpu.Microseconds()) / datagrams}, err
+func udpSingles(size int) func(contender) ([]float64, error) {
+	return func(c contender) ([]float64, error) {
+		got, datagrams, err := c.forward(probe.Sender{Size: size, PerSecond: 100_000, Spin: true})
+		return []float64{float64(got.cpu.Microseconds()) / datagrams}, err
+	}
 }
 
 func udpTrains(c contender) ([]float64, error) {
