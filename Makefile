@@ -26,7 +26,7 @@ clean:
 extras:
 	rm -rf dist
 	$(BUILD) -o $(WORK)/host/weir ./cmd/weir
-	$(WORK)/host/weir --version | grep -q ' v' || { echo 'dist needs a git checkout, for the version'; exit 1; }
+	$(WORK)/host/weir --version | grep -q ' v[0-9]' || { echo 'dist needs a git checkout, for the version'; exit 1; }
 	mkdir $(WORK)/completions
 	for shell in bash zsh fish; do $(WORK)/host/weir completion $$shell >$(WORK)/completions/weir.$$shell || exit; done
 	$(WORK)/host/weir manual >$(WORK)/weir.1

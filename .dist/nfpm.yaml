@@ -23,3 +23,4 @@ contents:
 scripts:
   postinstall: .dist/postinstall
   preremove: .dist/preremove
+  postremove: .dist/postremove

@@ -1,4 +1,4 @@
-# A web server behind a 3G line: docker compose up, and open http://localhost:8080.
+# A web server behind a 3G line. In a clone of weir, run docker compose up here, and open http://localhost:8080.
 # Change the line with: docker compose exec weir /weir set default profile=dsl
 
 services:

@@ -52,6 +52,7 @@ func openTab(t *testing.T, address string) *tab {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(needsProgram(t, "chromium", "chromium-browser", "google-chrome")), chromedp.WSURLReadTimeout(patience),
+		chromedp.NoSandbox, // which CI runners forbid, and it opens only the dashboard
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stopBrowser)

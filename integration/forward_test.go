@@ -141,3 +141,25 @@ func TestAPlainRequestMayHalfCloseAndItsCutAnswerLooksCut(t *testing.T) {
 		}
 	})
 }
+
+func TestAClientThatResetsBeforeItsTunnelIsOpenNeverLooksComplete(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p path) {
+		ends := make(chan error, 1)
+		upstream := serveTCP(t, func(c *net.TCPConn) {
+			_, err := io.Copy(io.Discard, c)
+			ends <- err
+		})
+		conn := p.start(t, "forward", `connect_delay = "100ms"`).dial(t)
+		_, err := fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\n\r\nhalf a messa", upstream)
+		must(t, err)
+		must(t, conn.SetLinger(0))
+		must(t, conn.Close())
+		select {
+		case err := <-ends:
+			if err == nil {
+				t.Error("the server saw a clean end")
+			}
+		case <-time.After(2 * time.Second): // some systems drop what came before a reset
+		}
+	})
+}

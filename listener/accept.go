@@ -56,9 +56,15 @@ func (l *Listener) welcome(client sock.Conn, o origin) {
 	g, _, ok := l.admit(o.from.Addr(), false)
 	if !ok {
 		client.Close(false)
-	} else if upstream := l.connectAtOnce(&g); upstream != nil {
+		return
+	}
+	switch upstream, err := l.connectAtOnce(&g); {
+	case err != nil:
+		client.Close(g.terms.alwaysCloses())
+		l.settle(g, err)
+	case upstream != nil:
 		l.settle(g, l.startRelay(client, upstream, forward.Link{Early: o.early}, o.from, g))
-	} else {
+	default:
 		go l.connect(client, o, g)
 	}
 }
@@ -69,12 +75,12 @@ func (g *guest) connectDelay() time.Duration {
 
 // connectAtOnce spares a guest a goroutine if it has nothing to wait for, and its only
 // upstream is on this host and ready. Otherwise it returns nil.
-func (l *Listener) connectAtOnce(g *guest) sock.Conn {
+func (l *Listener) connectAtOnce(g *guest) (sock.Conn, error) {
 	us := g.config.upstreams
 	u := us.all[0]
 	if g.wait+g.connectDelay() > 0 || g.unconfirmed() || g.config.SendProxyProtocol > 0 ||
 		len(us.all) > 1 || !u.literal.Addr().IsLoopback() || us.isOwn(u.literal) || u.tcp.Load() != 0 {
-		return nil
+		return nil, nil
 	}
 	return l.host.network.ConnectAtOnce(u.literal)
 }

@@ -25,7 +25,7 @@ const portSockets = 2
 type port struct {
 	binding atomic.Pointer[sock.Binding]
 	door    atomic.Pointer[sock.Packets] // the UDP socket that was last served
-	crowded atomic.Bool                  // when the last connection came
+	crowded atomic.Bool                  // as noteCrowd last found
 
 	mu sync.Mutex
 	place

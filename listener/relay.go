@@ -139,6 +139,7 @@ func (r *relay) close(why ending) {
 	// The seat goes first, so that a client who sees the end may come again.
 	l.host.mu.Lock()
 	delete(l.relays, r)
+	l.noteCrowd(len(l.relays))
 	l.leaveSeat(r.seat)
 	l.host.mu.Unlock()
 

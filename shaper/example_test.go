@@ -82,3 +82,16 @@ func ExampleShaper_OpenFlow() {
 	// sent [one two]
 	// dropped 1
 }
+
+// Two shapers draw on one line. While both are busy, the first gets three quarters.
+func ExampleNewLink() {
+	line := shaper.NewLink(shaper.LinkSettings{Rate: 8 * shaper.Mbit})
+	video := shaper.New(shaper.Settings{Link: line, Weight: 3}).Writer(io.Discard)
+	backup := shaper.New(shaper.Settings{Link: line}).Writer(io.Discard)
+
+	start := time.Now()
+	_, _ = video.Write(make([]byte, 50_000))
+	_, _ = backup.Write(make([]byte, 50_000))
+	fmt.Println("slowed:", time.Since(start) > 90*time.Millisecond)
+	// Output: slowed: true
+}

@@ -76,18 +76,25 @@ func (p *Proxy) Connect(ctx context.Context, client *net.TCPConn, early []byte) 
 	in := bufio.NewReader(io.MultiReader(bytes.NewReader(early), io.LimitReader(client, maxHandshake)))
 
 	const connect = http.MethodConnect + " "
+	out := bufio.NewWriterSize(client, 1) // which writes through, and remembers its first error
 	first, err := in.Peek(1)
 	switch {
 	case err != nil:
 		return link, ErrSilent
 	case first[0] == socksVersion:
-		link.Upstream, err = p.socks(ctx, in, client)
+		link.Upstream, err = p.socks(ctx, in, out)
 	case first[0] < 'A' || first[0] > 'Z':
 		err = errors.New("a client speaks neither HTTP nor SOCKS5: give it this proxy as http:// or socks5h://")
 	case startsWith(in, connect):
-		link.Upstream, err = p.tunnel(ctx, in, client)
+		link.Upstream, err = p.tunnel(ctx, in, out)
 	default:
 		link, err = p.plain.connect(ctx)
+	}
+	// The write that meets a reset uses it up, and the relay would see a clean end.
+	if out.Flush() != nil && err == nil {
+		_ = link.Upstream.SetLinger(0) // it is open
+		_ = link.Upstream.Close()
+		return Link{}, ErrSilent
 	}
 	_ = client.SetReadDeadline(time.Time{})
 	link.Early, _ = in.Peek(in.Buffered()) // they are there
@@ -116,7 +123,7 @@ func (p *Proxy) tunnel(ctx context.Context, in *bufio.Reader, client io.Writer) 
 	if err != nil {
 		return refuse(statusOf(err), err)
 	}
-	fmt.Fprint(client, "HTTP/1.1 200 Connection established\r\n\r\n") // the relay finds out if the client is gone
+	fmt.Fprint(client, "HTTP/1.1 200 Connection established\r\n\r\n")
 	return upstream, nil
 }
 

@@ -51,7 +51,7 @@ func (r *socksReader) counted() []byte { return r.bytes(int(r.bytes(1)[0])) }
 
 // socks serves SOCKS5's CONNECT, without authentication.
 func (p *Proxy) socks(ctx context.Context, in *bufio.Reader, client io.Writer) (*net.TCPConn, error) {
-	// A write fails only if the client is gone, which the next read finds out.
+	// The caller looks out for a write that fails.
 	say := func(words ...byte) { _, _ = client.Write(append([]byte{socksVersion}, words...)) }
 	reply := func(code byte) { say(code, 0, typeIPv4, 0, 0, 0, 0, 0, 0) }
 

@@ -22,20 +22,28 @@ func prepare(fd int) {
 	setOption(fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{Onoff: 1})
 }
 
-func (n *native) ConnectAtOnce(to netip.AddrPort) Conn {
+func (n *native) ConnectAtOnce(to netip.AddrPort) (Conn, error) {
 	var address sockaddr
 	size := address.set(to)
 	fd, err := unix.Socket(int(address.Family), unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil
+		return nil, nil //nolint:nilerr // the usual way reports it
 	}
 	prepare(fd)
 	// The kernel runs a local handshake within the first call, and the second says how it went.
-	if connect(fd, &address, size) != unix.EINPROGRESS || connect(fd, &address, size) != 0 {
-		closeFD(fd)
-		return nil
+	errno := connect(fd, &address, size)
+	if errno == unix.EINPROGRESS {
+		errno = connect(fd, &address, size)
 	}
-	return rawConn{fd, to}
+	// If nothing listens on a port, a socket that is given that port connects to itself.
+	if c := (rawConn{fd, to}); errno == 0 && c.Local() != to {
+		return c, nil
+	}
+	closeFD(fd)
+	if errno == unix.ECONNRESET || errno == unix.EPIPE {
+		return nil, os.NewSyscallError("connect", errno)
+	}
+	return nil, nil
 }
 
 // descriptor takes c over.

@@ -24,7 +24,7 @@ func (n *portable) Streams(a, b Conn, waker Waker) (Stream, Stream, error) {
 
 func (n *portable) Open(l *net.TCPListener) (Door, error) { return portableDoor{n, l}, nil }
 
-func (*portable) ConnectAtOnce(netip.AddrPort) Conn { return nil }
+func (*portable) ConnectAtOnce(netip.AddrPort) (Conn, error) { return nil, nil }
 
 type portableDoor struct {
 	network  *portable

@@ -59,8 +59,8 @@ type Network interface {
 	// Open takes over a listening socket, even if it fails.
 	Open(l *net.TCPListener) (Door, error)
 	// ConnectAtOnce returns a connection to a loopback address if the system can make
-	// one without waiting, or else nil.
-	ConnectAtOnce(to netip.AddrPort) Conn
+	// one without waiting, or else nil. It fails only if one was made and reset.
+	ConnectAtOnce(to netip.AddrPort) (Conn, error)
 	// Listen takes over a bound socket, even if it fails.
 	Listen(c *net.UDPConn) (Packets, error)
 	// Dial returns a socket that talks to one address.
