@@ -111,7 +111,7 @@ func (m *move) plan() error {
 		if err != nil {
 			return err
 		}
-		m.to.at = netip.AddrPortFrom(address.AddrPort().Addr().Unmap(), uint16(address.Port))
+		m.to.at = sock.AddrPort(address)
 	}
 	// An address without a host is bound as the wildcard that the system has.
 	wildcard := !m.to.at.Addr().IsValid() && p.at.Addr() == netip.IPv6Unspecified()

@@ -15,9 +15,6 @@ import (
 // liveChanges returns the milliseconds that a change takes through the API, and
 // those from asking to remove a delay until a message that it holds comes back.
 func liveChanges(c contender) ([]float64, error) {
-	if c.name != "weir" {
-		return nil, errors.ErrUnsupported
-	}
 	admin, err := freeAddress()
 	if err != nil {
 		return nil, err

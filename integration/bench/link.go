@@ -16,9 +16,6 @@ import (
 // linkShares returns the worst error in percent of three proxies on a full link:
 // 20 connections at weight 1, one at weight 3, and UDP with a guarantee of a fifth.
 func linkShares(c contender) ([]float64, error) {
-	if c.name != "weir" {
-		return nil, errors.ErrUnsupported
-	}
 	return worstError(c, []shaper.Rate{10 * shaper.Mbit, 100 * shaper.Mbit, shaper.Gbit}, func(rate shaper.Rate, o order) (float64, error) {
 		var meters [3]probe.Meter
 		rigs, err := c.setUpLink(rate, o, &meters)

@@ -66,9 +66,6 @@ func delayedUDP(c contender) ([]float64, error) {
 // status, and the CPU at rest.
 func manyProxies(n int) func(contender) ([]float64, error) {
 	return func(c contender) ([]float64, error) {
-		if c.name != "weir" {
-			return nil, errors.ErrUnsupported
-		}
 		admin, file := "unix:"+filepath.Join(c.dir, "admin"), filepath.Join(c.dir, "many.toml")
 		write := func(rate string) error {
 			var text strings.Builder
@@ -101,9 +98,6 @@ func manyProxies(n int) func(contender) ([]float64, error) {
 }
 
 func execOverhead(c contender) ([]float64, error) {
-	if c.name != "weir" {
-		return nil, errors.ErrUnsupported
-	}
 	took, err := c.timeCommand("exec", "--profile", "3g", "--allow-unused", "--", "true")
 	return []float64{took}, err
 }

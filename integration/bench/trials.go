@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,9 +22,9 @@ var trials = []trial{
 	{ripple, []row{{"Ripple at 1 Mbit/s", "%.3f", belowBest(0.5)}}},
 	{transferTime, []row{{"Time for a 1 s transfer at 1 and 100 Mbit/s, worst error", "%.2f%%", atMost(1.5, "%")}}},
 	{fairness, []row{{"Two clients with 20 and 1 connections on one limit, Jain's index", "%.4f", atLeast(0.99)}}},
-	{linkShares, []row{{"Three proxies on a link, with weights and a guarantee: worst error of a share", "%.2f%%", atMost(2, "%")}}},
+	{weirOnly(linkShares), []row{{"Three proxies on a link, with weights and a guarantee: worst error of a share", "%.2f%%", atMost(2, "%")}}},
 	{smallRequests, []row{{"Small request beside 8 downloads on 10 Mbit/s, p99", "%.2f ms", atMost(5, " ms")}}},
-	{liveChanges, []row{
+	{weirOnly(liveChanges), []row{
 		{"A change through the API beside 1000 stuck connections, p95", "%.1f ms", atMost(10, " ms")},
 		{"…and until an open connection follows it, worst", "%.1f ms", atMost(50, " ms")},
 	}},
@@ -68,10 +69,20 @@ var trials = []trial{
 		{"At scale: UDP offered twice 1 Gbit/s, with a delay of 50 ms", "%.0f Mbit/s", atLeast(998)},
 		{"…its CPU s/GB", "%.2f", none},
 	}},
-	{manyProxies(100), proxyRows("100")},
-	{manyProxies(1000), proxyRows("1000")},
+	{weirOnly(manyProxies(100)), proxyRows("100")},
+	{weirOnly(manyProxies(1000)), proxyRows("1000")},
 	{asToxiproxy(cost(work{rate: shaper.Mbit}, 1000)), []row{{"At scale: through Toxiproxy's API, CPU s/GB for 1000 connections", "%.2f", belowBest(0.5)}}},
-	{execOverhead, []row{{"At scale: weir exec around a command that does nothing", "%.0f ms", none}}},
+	{weirOnly(execOverhead), []row{{"At scale: weir exec around a command that does nothing", "%.0f ms", none}}},
+}
+
+// weirOnly is for a feature that no peer has.
+func weirOnly(measure func(contender) ([]float64, error)) func(contender) ([]float64, error) {
+	return func(c contender) ([]float64, error) {
+		if c.name != "weir" {
+			return nil, errors.ErrUnsupported
+		}
+		return measure(c)
+	}
 }
 
 func flowRows(flows string) []row {
