@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/weir/weir/internal/property"
 	"github.com/weir/weir/queue"
 )
 
@@ -57,7 +58,7 @@ func (t *tree) serve(n int) (turns string) {
 func packets(n int) queue.Load { return queue.Load{Bytes: math.MaxInt, Packets: n} }
 
 func TestFIFOMatchesASlice(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var fifo queue.FIFO[int]
 		var model []int
 		for i, op := range rapid.SliceOfN(rapid.IntRange(0, 3), 0, 600).Draw(t, "ops") {
@@ -168,7 +169,7 @@ func TestAPausedLaneLetsTheOtherPass(t *testing.T) {
 }
 
 func TestEveryEntryIsServedInOrderDroppedOrHeld(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		bound := queue.Load{Bytes: rapid.IntRange(0, 5000).Draw(t, "bytes"), Packets: rapid.IntRange(0, 20).Draw(t, "packets")}
 		tr := newTree(queue.Rules{
 			Bound:    bound,

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/weir/weir/internal/property"
 )
 
 // onLink runs f with a new shaper on link in place of the sim's own.
@@ -22,7 +24,7 @@ func newLink(rate Rate) (*sim, *Link) {
 }
 
 func TestGuaranteesComeFirstAndWeightsDivideTheRest(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		rate := rapid.SampledFrom([]Rate{Mbit, 20 * Mbit, Gbit}).Draw(t, "rate")
 		s, link := newLink(rate)
 		s.runLate(rapid.Uint64().Draw(t, "lateness"))
@@ -49,9 +51,11 @@ func TestGuaranteesComeFirstAndWeightsDivideTheRest(t *testing.T) {
 			length *= 5
 		}
 		s.run(time.Second + length)
+		// Each end of the span may cut through a datagram, or a stream's turn.
+		edges := Rate(2*max(quantum, link.bytes.share())) / Rate(length.Seconds())
 		for i, m := range members {
 			got, want := Rate(sent[i].between(time.Second, s.now))/Rate(length.Seconds()), m.Guarantee+rest*Rate(m.Weight)/Rate(weights)
-			if off := 0.02*want + 3000/Rate(length.Seconds()); got < want-off || got > want+off { // and a datagram at each end
+			if off := 0.02*want + edges; got < want-off || got > want+off {
 				t.Fatalf("member %d got %.0f B/s, want %.0f", i, got, want)
 			}
 		}

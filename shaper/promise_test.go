@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/weir/weir/internal/property"
 )
 
 func drawSettings(t *rapid.T) Settings {
@@ -65,7 +67,7 @@ func (c *crowd) settle(t *rapid.T) {
 }
 
 func TestThePromise(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		settings := drawSettings(t)
 		c := drawCrowd(t, settings)
 		var idle []time.Duration // at the start, and after a long rest
@@ -116,7 +118,7 @@ func checkPromise(t *rapid.T, limit Limit, passed ledger, idle []time.Duration) 
 }
 
 func TestOrderAndCountersHoldThroughChangesAndClosing(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		c := drawCrowd(t, drawSettings(t))
 		for range rapid.IntRange(1, 60).Draw(t, "acts") {
 			switch i := rapid.IntRange(0, 39).Draw(t, "event"); {

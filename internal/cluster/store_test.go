@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/integration/process"
 	"github.com/weir/weir/internal/probe"
+	"github.com/weir/weir/internal/property"
 	"github.com/weir/weir/shaper"
 )
 
@@ -79,7 +80,7 @@ func maxMin(limit shaper.Rate, needs []shaper.Rate) []shaper.Rate {
 
 func TestSharesNeverExceedTheLimitAndEndUpMaxMinFair(t *testing.T) {
 	stores, key := newStores(t, "redis://"+startRedis(t), 4), 0
-	rapid.Check(t, func(r *rapid.T) {
+	property.Check(t, func(r *rapid.T) {
 		const limit = 1000
 		key++
 		needs, held, start := make([]shaper.Rate, len(stores)), make([]shaper.Rate, len(stores)), time.Now()

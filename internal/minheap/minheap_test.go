@@ -4,10 +4,12 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/weir/weir/internal/property"
 )
 
 func TestHeapKeepsTheLowestKeyFirst(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var heap Heap[int]
 		slots := make([]Slot[int], 12)
 		model := make(map[int]int64)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/weir/weir/internal/property"
 )
 
 const draws = 200_000
@@ -74,7 +76,7 @@ func TestTheSeedAloneDecides(t *testing.T) {
 }
 
 func TestAStreamLosesTheSameSegmentsHoweverItIsRead(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		const length = 300 * SegmentSize
 		s, seed := Settings{Loss: 20 * Percent}, rapid.Uint64().Draw(t, "seed")
 		var want, got []int64
