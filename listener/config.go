@@ -52,7 +52,7 @@ type Config struct {
 	AcceptProxyProtocol []netip.Prefix
 
 	// SlowUploads keeps a client on this host from running megabytes ahead of the
-	// upstream, while connections are few. It costs those some CPU.
+	// upstream. It would cost a fast connection some CPU.
 	SlowUploads bool
 
 	ConnectTimeout time.Duration

@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir/internal/door"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/queue"
+	"github.com/weir/weir/shaper"
 )
 
 // FastPaths is a set of the things that Linux does faster.
@@ -47,6 +48,10 @@ func NewHost(memory *queue.Memory, disabled FastPaths) (*Host, error) {
 		ports:       sock.LocalPorts() * 3 / 4,
 	}, nil
 }
+
+// NewAlarm returns an alarm that rings where the host waits for its sockets, for
+// [shaper.NewScheduler]. It rings no more once the host is closed.
+func (h *Host) NewAlarm(w shaper.Waker) shaper.Alarm { return h.network.NewAlarm(w) }
 
 // Close frees the host, once its listeners are closed.
 func (h *Host) Close() { h.network.Close() }

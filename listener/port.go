@@ -14,10 +14,6 @@ import (
 // rebindPause is how soon a port that could not be opened again is tried anew.
 const rebindPause = 250 * time.Millisecond
 
-// crowd is the number of connections from which small segments cost more CPU than
-// short buffers are worth.
-const crowd = 32
-
 // portSockets is the most that one port has.
 const portSockets = 2
 
@@ -25,7 +21,6 @@ const portSockets = 2
 type port struct {
 	binding atomic.Pointer[sock.Binding]
 	door    atomic.Pointer[sock.Packets] // the UDP socket that was last served
-	crowded atomic.Bool                  // as noteCrowd last found
 
 	mu sync.Mutex
 	place
@@ -120,18 +115,11 @@ func (l *Listener) tendPort() {
 	}
 }
 
-// noteCrowd is told how many connections are open. It does not wait.
-func (l *Listener) noteCrowd(open int) {
-	if crowded := open >= crowd; l.port.crowded.Swap(crowded) != crowded && l.config().SlowUploads {
-		l.active.Go(l.tendPort)
-	}
-}
-
 func (l *Listener) serve() error {
 	p := &l.port
 	err := p.open(l.host.network, &p.place)
 	if p.tcp != nil {
-		p.tcp.LimitSegments(l.config().SlowUploads && !p.crowded.Load())
+		p.tcp.LimitSegments(l.config().SlowUploads)
 	}
 	if p.tcp != nil && !p.tcpServed {
 		p.tcpServed = true

@@ -54,7 +54,6 @@ func (l *Listener) startRelay(clientConn, upstreamConn sock.Conn, link forward.L
 
 	l.host.mu.Lock()
 	l.relays[r] = struct{}{}
-	l.noteCrowd(len(l.relays))
 	l.host.mu.Unlock()
 	l.debug("connection opened", r.from, "")
 	if l.closed.Err() != nil { // too late for cutOff to have seen it
@@ -139,7 +138,6 @@ func (r *relay) close(why ending) {
 	// The seat goes first, so that a client who sees the end may come again.
 	l.host.mu.Lock()
 	delete(l.relays, r)
-	l.noteCrowd(len(l.relays))
 	l.leaveSeat(r.seat)
 	l.host.mu.Unlock()
 

@@ -74,7 +74,7 @@ func Start(cfg config.Config, options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{
-		host: host, memory: memory, scheduler: shaper.NewScheduler(memory),
+		host: host, memory: memory, scheduler: shaper.NewScheduler(memory, host.NewAlarm),
 		log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), draining: make(map[*proxy]struct{}),
 	}
 	if err := s.Apply(cfg); err != nil {

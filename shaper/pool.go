@@ -88,6 +88,15 @@ type Use struct {
 	Starved bool
 }
 
+// longestTurn bounds a stream's turn. A whole limit is checked second by second, and a
+// client's demand is judged from its use a few times in each.
+func (l *Lease) longestTurn() time.Duration {
+	if l.Whole {
+		return leasedRepaid
+	}
+	return 250 * time.Millisecond
+}
+
 func (l *Lease) ended() bool { return l.gate.lease != l }
 
 // Use returns what the bucket has done, and clears Starved.

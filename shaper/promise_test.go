@@ -61,7 +61,7 @@ func (c *crowd) settle(t *rapid.T) {
 			t.Fatalf("a stream is left with %d bytes", w.left)
 		}
 	}
-	if stats := c.Stats(); stats.Queued > 0 || stats.QueuedBytes > 0 || c.memory.Used() > 0 || c.root.sched.claims != 0 {
+	if stats := c.Stats(); stats.Queued > 0 || stats.QueuedBytes > 0 || c.memory.Used() > 0 || c.root.sched.claims != 0 || c.root.sched.claimants != 0 {
 		t.Fatalf("at rest there are %+v, %d bytes of memory and %d claims", stats, c.memory.Used(), c.root.sched.claims)
 	}
 }

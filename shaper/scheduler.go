@@ -14,7 +14,7 @@ import (
 const DefaultMemory = 1 << 30
 
 // A Scheduler drains the queues of any number of shapers, with one lock and
-// one timer. No goroutine runs and nothing ticks while nothing waits, so it
+// one alarm. No goroutine runs and nothing ticks while nothing waits, so it
 // needs no closing.
 type Scheduler struct {
 	memory *queue.Memory
@@ -23,39 +23,36 @@ type Scheduler struct {
 
 	mu       sync.Mutex
 	openings minheap.Heap[*gate] // shut gates, by time since the epoch
-	timer    timer
-	alarm    time.Duration // when the timer fires, or never
+	alarm    Alarm
+	armed    time.Duration // when it rings, or never
 	drained  time.Duration // when it last did
 	lateness time.Duration // of the drain under way, beyond the grain
 
 	granted []*Stream // streams with a grant from the turns under way
 	news    []flow    // flows whose deliver is due
 
-	arrivals int64   // items ever queued
-	claims   int     // streams that wait
-	phase    float64 // of scatter
+	arrivals  int64   // items ever queued
+	claims    int     // streams that wait
+	claimants int     // shapers that have any
+	phase     float64 // of scatter
 }
 
 const never = time.Duration(math.MaxInt64)
 
-// A clock is the scheduler's source of time. Tests make it run late.
-type clock struct {
-	now       func() time.Time
-	afterFunc func(time.Duration, func()) timer
-}
-
-type timer interface{ Reset(time.Duration) bool }
-
-// NewScheduler returns a scheduler whose queued datagrams count against memory.
-func NewScheduler(memory *queue.Memory) *Scheduler {
-	return newScheduler(memory, clock{
-		now:       time.Now,
-		afterFunc: func(d time.Duration, f func()) timer { return time.AfterFunc(d, f) },
-	})
+// NewScheduler returns a scheduler whose queued datagrams count against memory. A
+// program with an event loop saves CPU by having newAlarm ring there. With nil, it
+// uses a Go timer.
+func NewScheduler(memory *queue.Memory, newAlarm func(Waker) Alarm) *Scheduler {
+	if newAlarm == nil {
+		newAlarm = newTimerAlarm
+	}
+	return newScheduler(memory, clock{now: time.Now, newAlarm: newAlarm, spawn: func(f func()) { go f() }})
 }
 
 func newScheduler(memory *queue.Memory, c clock) *Scheduler {
-	return &Scheduler{memory: memory, clock: c, epoch: c.now(), alarm: never, drained: -grain}
+	s := &Scheduler{memory: memory, clock: c, epoch: c.now(), armed: never, drained: -grain}
+	s.alarm = c.newAlarm(wakerFunc(s.drain))
+	return s
 }
 
 // lock returns the time, read under the lock so that it never goes back.
@@ -64,7 +61,7 @@ func (s *Scheduler) lock() time.Time {
 	return s.clock.now()
 }
 
-// unlock sets the timer for whatever is left to do.
+// unlock sets the alarm for whatever is left to do.
 func (s *Scheduler) unlock(now time.Time) {
 	defer s.mu.Unlock()
 	var next time.Duration
@@ -75,20 +72,17 @@ func (s *Scheduler) unlock(now time.Time) {
 		}
 		next = max(time.Duration(first.Key()), s.drained+grain)
 	}
-	if next >= s.alarm {
-		return
-	}
-	s.alarm = next
-	if wait := next - now.Sub(s.epoch); s.timer == nil {
-		s.timer = s.clock.afterFunc(wait, s.drain)
-	} else {
-		s.timer.Reset(wait)
+	if next < s.armed {
+		s.armed = next
+		s.alarm.Within(next - now.Sub(s.epoch))
 	}
 }
 
-// drain opens the gates whose time has come and serves their trees. The timer
-// runs it on a goroutine of its own each time, so a slow delivery does not
-// hold up the next drain.
+// fewNews is the most flows that are told on the alarm's own goroutine. More are
+// worth one of their own, which holds up nothing and can use another core.
+const fewNews = 16
+
+// drain opens the gates whose time has come, serves their trees, and tells the flows.
 func (s *Scheduler) drain() {
 	now := s.lock()
 	s.drained = now.Sub(s.epoch)
@@ -108,9 +102,17 @@ func (s *Scheduler) drain() {
 		root.serve(now)
 	}
 	news := s.news
-	s.news, s.alarm, s.lateness = nil, never, 0
+	s.news, s.armed, s.lateness = nil, never, 0
 	s.unlock(now)
 
+	if len(news) > fewNews {
+		s.clock.spawn(func() { tell(news) })
+	} else {
+		tell(news)
+	}
+}
+
+func tell(news []flow) {
 	for _, f := range news {
 		f.deliver()
 	}
@@ -118,14 +120,8 @@ func (s *Scheduler) drain() {
 
 // shut pauses what is below g until it is worth waking for size bytes of a lane.
 func (s *Scheduler) shut(now time.Time, g *gate, lane queue.Lane, size int) {
-	g.target = g.worthWaking(lane, size)
 	g.lease.starve(now)
-	wait := g.await(now, g.target)
-	at := now.Sub(s.epoch) + wait
-	if lane == queue.Streams && g.target > g.tick() && wait >= 4*crowdGrain && g.trace == nil && g.lease == nil {
-		at = (at + crowdGrain - 1).Truncate(crowdGrain) // it is repaid like a late timer
-	}
-	s.openings.Put(&g.opening, int64(at))
+	s.openings.Put(&g.opening, int64(g.plan(now, lane, size)))
 	g.node.repause()
 }
 
@@ -157,10 +153,4 @@ func (s *Scheduler) told(f flow) {
 	if last := len(s.news) - 1; last >= 0 && s.news[last] == f {
 		s.news = slices.Delete(s.news, last, last+1)
 	}
-}
-
-// scatter returns numbers in [0, 1), any run of which is evenly spread.
-func (s *Scheduler) scatter() float64 {
-	_, s.phase = math.Modf(s.phase + math.Phi)
-	return s.phase
 }

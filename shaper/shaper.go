@@ -43,6 +43,7 @@ type Shaper struct {
 	absent  list.List // of *client without flows, longest absent first
 	door    door.Keeper
 	leaves  list.List // of *leaf
+	claims  int       // streams that wait
 	stats   Stats
 	tally   tally
 }
@@ -80,7 +81,7 @@ func New(settings Settings) *Shaper {
 	return ownScheduler().New(settings)
 }
 
-func ownScheduler() *Scheduler { return NewScheduler(queue.NewMemory(DefaultMemory)) }
+func ownScheduler() *Scheduler { return NewScheduler(queue.NewMemory(DefaultMemory), nil) }
 
 // New returns a shaper that s drains.
 func (s *Scheduler) New(settings Settings) *Shaper {

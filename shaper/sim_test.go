@@ -29,15 +29,15 @@ func newSim(settings Settings) *sim {
 	s := &sim{memory: queue.NewMemory(DefaultMemory), late: func() time.Duration { return 0 }}
 	s.Shaper = newScheduler(s.memory, clock{
 		now: func() time.Time { return time.Unix(1e9, 0).Add(s.now) },
-		afterFunc: func(d time.Duration, f func()) timer {
+		newAlarm: func(w Waker) Alarm {
 			t := &simTimer{sim: s}
 			t.event.Value = func() {
 				s.drains++
-				f()
+				w.Wake()
 			}
-			t.Reset(d)
 			return t
 		},
+		spawn: func(f func()) { s.after(0, f) },
 	}).New(settings)
 	return s
 }
@@ -64,9 +64,8 @@ type simTimer struct {
 	event minheap.Slot[func()]
 }
 
-func (t *simTimer) Reset(d time.Duration) bool {
+func (t *simTimer) Within(d time.Duration) {
 	t.sim.events.Put(&t.event, int64(t.sim.now+max(0, d)+t.sim.late()))
-	return true
 }
 
 func (s *sim) after(d time.Duration, f func()) {

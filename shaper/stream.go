@@ -11,9 +11,9 @@ import (
 // ErrOverrun ends a stream that overran its queue under [Reset].
 var ErrOverrun = errors.New("shaper: the stream overran its queue")
 
-// A Waker is told that a [Stream] has an answer to its claim. Wake runs on the
-// scheduler's goroutine with no lock held. It may call the stream and do a
-// bounded piece of work, but must not wait: other flows are next.
+// A Waker is told that a [Stream] has an answer to its claim, or that an [Alarm]
+// has rung. Wake runs with no lock held. It may call the stream and do a bounded
+// piece of work, but must not wait: other flows are next.
 type Waker interface{ Wake() }
 
 // A Stream meters one direction of a connection. It never holds the bytes: its
@@ -65,7 +65,7 @@ func (s *Stream) ask(now time.Time, ready int) {
 			s.granted = paid
 			return
 		}
-		s.sched.claims++
+		s.countClaim(+1)
 	} else {
 		// Asking for more must not cost a claim its place, unless it can overrun.
 		if waiting := s.queue.Oldest(); ready >= waiting.size && s.load(ready) == s.queue.Load() {
@@ -120,9 +120,17 @@ func (s *Stream) refund(now time.Time, n int) {
 func (s *Stream) withdraw() {
 	if s.queue.Len() > 0 {
 		s.queue.Pop()
-		s.sched.claims--
+		s.countClaim(-1)
 		s.left()
 	}
+}
+
+// countClaim adds the stream to those that wait, or with -1 takes it off.
+func (s *Stream) countClaim(sign int) {
+	before := min(1, s.shaper.claims)
+	s.shaper.claims += sign
+	s.sched.claims += sign
+	s.sched.claimants += min(1, s.shaper.claims) - before
 }
 
 // load returns the room that a claim takes. Unless it is policed that is none,
@@ -143,7 +151,7 @@ func (s *Stream) grant(n int) {
 	if rest := s.queue.Pop().Item.size - n; rest > 0 {
 		s.push(item{size: rest, again: true}, s.load(rest))
 	} else {
-		s.sched.claims--
+		s.countClaim(-1)
 	}
 }
 
@@ -153,7 +161,7 @@ func (s *Stream) shed() {
 		s.push(claim, queue.Load{})
 		return
 	}
-	s.sched.claims--
+	s.countClaim(-1)
 	s.overran = true
 	s.shaper.stats.Overruns++
 	s.sched.news = append(s.sched.news, s)

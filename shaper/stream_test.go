@@ -3,6 +3,7 @@ package shaper
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 )
@@ -187,11 +188,36 @@ func TestManyStreamsCostFewWritesAndSumEvenly(t *testing.T) {
 	}
 	s.run(5 * time.Second)
 	near(t, "the sum", all.rate(time.Second), Gbit, 0.005)
-	if perSecond := len(all) / 5; perSecond > 12_000 {
+	if perSecond := len(all) / 5; perSecond > 3000 {
 		t.Errorf("%d writes a second", perSecond)
 	}
 	for at := time.Second; at < s.now; at += 50 * ms {
 		near(t, "50 ms", all.between(at, at+50*ms), int(Gbit/20), 0.2)
+	}
+}
+
+func TestACrowdLeavesOtherShapersSmooth(t *testing.T) {
+	s := newSim(Settings{ConnectionRate: 128 * Kbit})
+	for range 2000 {
+		s.writer(0).send(endless)
+	}
+	s.Shaper = s.root.sched.New(Settings{Rate: Mbit})
+	lone := s.writer(0).send(endless)
+	s.run(3 * time.Second)
+	for at := time.Second; at < s.now; at += 50 * ms {
+		near(t, "50 ms", lone.sent.between(at, at+50*ms), int(Mbit/20), 0.15)
+	}
+}
+
+func TestAFastStreamInACrowdKeepsShortSlices(t *testing.T) {
+	s := newSim(Settings{ConnectionRate: 50 * Mbit})
+	var all ledger
+	for range 200 {
+		s.writer(0, &all).send(endless)
+	}
+	s.run(time.Second)
+	if largest := slices.MaxFunc(all, func(a, b passage) int { return a.bytes - b.bytes }); largest.bytes > 2*ampleWrite {
+		t.Errorf("a write had %d bytes", largest.bytes)
 	}
 }
 

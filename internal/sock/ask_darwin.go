@@ -6,3 +6,7 @@ func unsent(fd uintptr) int {
 	n, _ := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_NWRITE) // a failure leaves zero
 	return n
 }
+
+func limitUnsent(fd uintptr) {
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) // only saves memory
+}

@@ -10,6 +10,10 @@ import (
 
 func unsent(fd uintptr) int { return queued(fd, unix.SIOCOUTQ) }
 
+func limitUnsent(fd uintptr) {
+	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, int32(maxUnsent))
+}
+
 // queued asks a socket for the length of one of its queues.
 func queued(fd, which uintptr) int {
 	var n int32

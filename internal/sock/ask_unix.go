@@ -13,10 +13,6 @@ import (
 // Data in flight does not count, so it costs a long path no speed.
 const maxUnsent = 512 << 10
 
-func limitUnsent(fd uintptr) {
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) // only saves memory
-}
-
 // awaitReadable returns when a read would not wait. It takes no buffer, and
 // leaves any error in the socket.
 func awaitReadable(raw syscall.RawConn) error {

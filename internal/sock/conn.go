@@ -31,9 +31,8 @@ type Greeter interface {
 type Door interface {
 	// Start begins accepting. It is called once.
 	Start(Greeter) error
-	// LimitSegments has later connections use segments of about Ethernet's size, or whatever their
-	// path allows. A sender's kernel sizes its buffer by them, and for loopback's takes
-	// megabytes.
+	// LimitSegments keeps later connections from using loopback's huge segments, for which
+	// a sender's kernel takes megabytes of buffer. Ethernet's are not affected.
 	LimitSegments(limited bool)
 	// Close frees the port. The greeter may yet be given what was accepted before.
 	Close()

@@ -18,7 +18,7 @@ type rawConn struct {
 // prepare sets what every stream has. An accepted socket has it from its door.
 func prepare(fd int) {
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, int32(1))
-	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, int32(maxUnsent))
+	limitUnsent(uintptr(fd))
 	setOption(fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{Onoff: 1})
 }
 

@@ -10,7 +10,8 @@ import (
 const (
 	maxAccepts = 16 // before other sockets have a turn
 	// Linux sizes a send buffer by the power of two that holds a segment and 640 bytes.
-	smallSegment = 1400
+	// With smaller segments than these, a sender makes up for it in their number.
+	smallSegment = 7500
 )
 
 // A door is a listening socket on a poller.

@@ -57,8 +57,9 @@ func (p *packets) receive() (got haul) {
 	var errno unix.Errno
 	var missed int
 	p.use(func(fd int) {
-		got, errno = in.fill(fd)
-		missed = p.drops.news(uintptr(fd))
+		if got, errno = in.fill(fd); got.messages != 1 { // a buffer that overflowed holds more
+			missed = p.drops.news(uintptr(fd))
+		}
 	})
 	if errno != 0 && isRefusal(errno) {
 		p.receiver.Refused(os.NewSyscallError("recvmmsg", errno))
