@@ -233,7 +233,7 @@ func (d *direction) eat(src sock.Source, n int) int {
 // delay puts bytes in the line. A lost segment comes a round trip late, and the
 // line keeps all that follows behind it.
 func (d *direction) delay(src sock.Source, n int) (taken int, room bool) {
-	n, lost := d.throw().Piece(&d.course.Faults, d.taken, min(n, buffer.Max))
+	n, lost := d.throw().Piece(&d.course.Faults, d.taken, min(n, buffer.Bulk))
 	due := clock() + d.dice.Delay(&d.course.Faults)
 	if lost {
 		due += d.course.Faults.Recovery()

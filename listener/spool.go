@@ -21,7 +21,7 @@ func (s *spool) fill(src sock.Source, n int, memory buffer.Budget, due instant) 
 	if s.size == 0 {
 		take = buffer.Borrow
 	}
-	chunk := take(memory, min(n, buffer.Max))
+	chunk := take(memory, min(n, buffer.Bulk))
 	if chunk == nil {
 		return 0, false
 	}

@@ -1,4 +1,4 @@
-// Package buffer lends byte slices of up to [Max] bytes, so that data in
+// Package buffer lends byte slices of up to [Bulk] bytes, so that data in
 // passing makes no garbage and an idle connection holds none.
 package buffer
 
@@ -7,11 +7,16 @@ import (
 	"sync"
 )
 
-// Max is the size of the largest buffer. It holds any datagram.
-const Max = 64 << 10
+const (
+	// Max is the size of the largest buffer for passing data. It holds any datagram.
+	Max = 64 << 10
+	// Bulk is the largest of all, for a stream that is kept a while. Each read lets
+	// the sender go on, which costs as much as copying 64 KiB.
+	Bulk = 256 << 10
+)
 
 // sizes waste half of a buffer at most, and little for a full Ethernet frame.
-var sizes = [...]int{64, 128, 256, 512, 1024, 1280, 1536, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, Max}
+var sizes = [...]int{64, 128, 256, 512, 1024, 1280, 1536, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, Max, 128 << 10, Bulk}
 
 var pools [len(sizes)]sync.Pool
 
@@ -22,7 +27,7 @@ type Buffer struct {
 	budget Budget // that it counts against, if any
 }
 
-// Get returns a buffer of n bytes, at most Max, with undefined contents.
+// Get returns a buffer of n bytes, at most Bulk, with undefined contents.
 func Get(n int) *Buffer {
 	class, _ := slices.BinarySearch(sizes[:], n)
 	b, ok := pools[class].Get().(*Buffer)
