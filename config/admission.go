@@ -40,8 +40,8 @@ func (a Admission) hasBurst() bool {
 	return a.Algorithm == admit.TokenBucket || a.Algorithm == admit.LeakyBucket
 }
 
-// ParseFrequency reads "100/s", "20/10s" or "1000/m".
-func ParseFrequency(text string) (Frequency, error) {
+// parseFrequency reads "100/s", "20/10s" or "1000/m".
+func parseFrequency(text string) (Frequency, error) {
 	q, err := parseQuantity(text, `"100/s" or "20/10s"`)
 	if err != nil {
 		return Frequency{}, err
@@ -82,7 +82,7 @@ func ifAdmitting(show func(Admission) string) func(*Proxy) string {
 var admitKeys = []key[Proxy]{
 	{
 		"admit.limit", "how often connections and UDP flows may start: a `COUNT/TIME` like 100/s",
-		field(func(p *Proxy) *Frequency { return &p.Admit.Limit }, ParseFrequency),
+		field(func(p *Proxy) *Frequency { return &p.Admit.Limit }, parseFrequency),
 		ifAdmitting(func(a Admission) string { return a.Limit.String() }),
 	},
 	{

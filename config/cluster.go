@@ -15,8 +15,8 @@ import (
 const (
 	// DefaultCluster is the name of one that has none.
 	DefaultCluster = "weir"
-	// RedisVariable is the environment variable that a file's cluster.redis gives way to.
-	RedisVariable = "WEIR_REDIS"
+	// redisVariable is the environment variable that a file's cluster.redis gives way to.
+	redisVariable = "WEIR_REDIS"
 
 	maxInstances = 1000
 )
@@ -78,7 +78,7 @@ func (b *builder) readRedisVariable() {
 	_, table := b.lines["cluster"]
 	c := &b.config.Cluster
 	if table || *c != (Cluster{}) {
-		c.Redis, c.Name = cmp.Or(RedisURL(strings.TrimSpace(os.Getenv(RedisVariable))), c.Redis), cmp.Or(c.Name, DefaultCluster)
+		c.Redis, c.Name = cmp.Or(RedisURL(strings.TrimSpace(os.Getenv(redisVariable))), c.Redis), cmp.Or(c.Name, DefaultCluster)
 	}
 }
 
@@ -105,9 +105,9 @@ func (c *Config) clusterProblems() (all []problem) {
 	ch.absent(!used, "nothing is shared: give a proxy or a link cluster = true, or remove this table")
 	ch.absent(c.Cluster.Instances == 0, "is required: give how many run, for each divides its limits by that until Redis answers", "instances")
 	ch.inRange(c.Cluster.Instances < 0 || c.Cluster.Instances > maxInstances, "instances")
-	ch.absent(c.Cluster.Redis == "", `is required: give it like "redis://127.0.0.1:6379/0", or set `+RedisVariable, "redis")
+	ch.absent(c.Cluster.Redis == "", `is required: give it like "redis://127.0.0.1:6379/0", or set `+redisVariable, "redis")
 	if err := cluster.CheckURL(string(c.Cluster.Redis)); err != nil && c.Cluster.Redis != "" {
-		ch.check(true, unless(os.Getenv(RedisVariable) == "", RedisVariable+" ")+err.Error(), "redis")
+		ch.check(true, unless(os.Getenv(redisVariable) == "", redisVariable+" ")+err.Error(), "redis")
 	}
 	return all
 }

@@ -12,7 +12,7 @@ const (
 )
 
 func TestProblemsWithAClusterNameTheirFixAndNoPassword(t *testing.T) {
-	t.Setenv(RedisVariable, "")
+	t.Setenv(redisVariable, "")
 	redis := func(value string) string { return shared + "[cluster]\ninstances = 3\nredis = " + value }
 	for text, want := range map[string]string{
 		shared:                                   `f:4: proxy.web.cluster: needs a [cluster] table`,
@@ -35,7 +35,7 @@ func TestProblemsWithAClusterNameTheirFixAndNoPassword(t *testing.T) {
 }
 
 func TestTheVariableWinsAndThePasswordNeverShows(t *testing.T) {
-	t.Setenv(RedisVariable, "rediss://:hunter3@elsewhere")
+	t.Setenv(redisVariable, "rediss://:hunter3@elsewhere")
 	c, err := Parse("f", []byte(onWan+wan+"cluster = true\n"+edge))
 	if shown := c.Describe() + fmt.Sprintf("%+v", c); err != nil || !c.Links[0].Cluster || !strings.Contains(shown, "rediss://elsewhere\n") || strings.Contains(shown, "hunter") {
 		t.Errorf("got %v and %s", err, shown)

@@ -24,7 +24,7 @@ func timeKey(name, help string, at func(*Shaping) *time.Duration) key[Shaping] {
 }
 
 func shareKey(name, help string, at func(*Shaping) *fault.Share) key[Shaping] {
-	return key[Shaping]{name, help, field(at, ParseShare), func(s *Shaping) string { return unless(*at(s) == 0, formatShare(*at(s))) }}
+	return key[Shaping]{name, help, field(at, parseShare), func(s *Shaping) string { return unless(*at(s) == 0, formatShare(*at(s))) }}
 }
 
 // faultKeys are shown only where they are set.
@@ -68,7 +68,7 @@ var faultKeys = []key[Shaping]{
 	timeKey("close_delay", "hold a TCP close back for this `TIME`", func(s *Shaping) *time.Duration { return &s.CloseDelay }),
 	{
 		"slice", "write TCP in pieces of at most this `SIZE`",
-		field(func(s *Shaping) *int64 { return &s.Slice }, ParseSize),
+		field(func(s *Shaping) *int64 { return &s.Slice }, parseSize),
 		func(s *Shaping) string { return unless(s.Slice == 0, FormatSize(s.Slice)) },
 	},
 }

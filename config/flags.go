@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// FlagProxy is the name of the proxy that flags describe.
-const FlagProxy = "default"
+// flagProxy is the name of the proxy that flags describe.
+const flagProxy = "default"
 
 // A Scope is what a key belongs to.
 type Scope uint8
@@ -33,7 +33,7 @@ type Flag struct {
 
 // Flags returns a flag for every key but those of links.
 func Flags() []Flag {
-	proxy := path{"proxy", FlagProxy}
+	proxy := path{"proxy", flagProxy}
 	flags := flagsOf(topKeys, TopScope, nil, "")
 	flags = append(flags, flagsOf(proxyKeys, ProxyScope, proxy, "")...)
 	flags = append(flags, flagsOf(shapingKeys, ShapingScope, proxy, "")...)
@@ -61,7 +61,7 @@ func flagName(key string) string { return strings.NewReplacer(".", "-", "_", "-"
 // FromFlags returns a configuration of one proxy. lookUp returns the values that a
 // flag was given, by name. A problem is of type [Errors].
 func FromFlags(lookUp func(name string) []string) (Config, error) {
-	entries := []entry{{path: path{"proxy", FlagProxy}, form: table}}
+	entries := []entry{{path: path{"proxy", flagProxy}, form: table}}
 	for _, f := range Flags() {
 		switch values := lookUp(f.Name); {
 		case f.Name == "rule":
@@ -76,7 +76,7 @@ func FromFlags(lookUp func(name string) []string) (Config, error) {
 	b.addAll(entries)
 	config, errs := b.finish()
 	for _, e := range errs {
-		if e.Key = "--" + strings.TrimPrefix(e.Key, "proxy."+FlagProxy+"."); !strings.HasPrefix(e.Key, "--rule") {
+		if e.Key = "--" + strings.TrimPrefix(e.Key, "proxy."+flagProxy+"."); !strings.HasPrefix(e.Key, "--rule") {
 			e.Key = flagName(e.Key)
 		}
 	}

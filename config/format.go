@@ -15,8 +15,8 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-// FormatRate returns a rate both ways: "10 Mbit/s (1.25 MB/s)".
-func FormatRate(r shaper.Rate) string {
+// formatRate returns a rate both ways: "10 Mbit/s (1.25 MB/s)".
+func formatRate(r shaper.Rate) string {
 	if r == 0 {
 		return "unlimited"
 	}
@@ -53,9 +53,9 @@ func formatPacketRate(r shaper.PacketRate) string {
 // formatBucket returns a limit's byte bucket with its burst and queue.
 func formatBucket(l shaper.Limit) string {
 	if l.Rate == 0 {
-		return FormatRate(0)
+		return formatRate(0)
 	}
-	return fmt.Sprintf("%s%s, burst %s, queue %s", formatTrace(l.Trace), FormatRate(l.Rate), FormatSize(int64(l.Burst)), formatQueue(l.Queue, l.Queue.Bytes == math.MaxInt))
+	return fmt.Sprintf("%s%s, burst %s, queue %s", formatTrace(l.Trace), formatRate(l.Rate), FormatSize(int64(l.Burst)), formatQueue(l.Queue, l.Queue.Bytes == math.MaxInt))
 }
 
 // formatPacketBucket is the same for its datagram bucket.
@@ -82,13 +82,13 @@ func FormatLimits(s Shaping) string {
 		}
 	}
 	total := s.levels().Total.Rate
-	add(total > 0, formatTrace(s.Trace)+FormatRate(total), "")
-	add(s.ClientRate > 0, FormatRate(s.ClientRate), " for each client")
-	add(s.ConnectionRate > 0, FormatRate(s.ConnectionRate), " for each connection")
+	add(total > 0, formatTrace(s.Trace)+formatRate(total), "")
+	add(s.ClientRate > 0, formatRate(s.ClientRate), " for each client")
+	add(s.ConnectionRate > 0, formatRate(s.ConnectionRate), " for each connection")
 	add(s.PacketRate > 0, formatPacketRate(s.PacketRate), "")
 	add(s.ClientPacketRate > 0, formatPacketRate(s.ClientPacketRate), " for each client")
-	add(s.Guarantee > 0, FormatRate(s.Guarantee), " guaranteed")
-	add(limits == nil, FormatRate(0), "")
+	add(s.Guarantee > 0, formatRate(s.Guarantee), " guaranteed")
+	add(limits == nil, formatRate(0), "")
 	for _, k := range faultKeys {
 		add(k.show(&s) != "", k.name+" ", k.show(&s))
 	}

@@ -63,7 +63,7 @@ var processKeys = []key[Config]{
 	},
 	{
 		"memory", "the bound on all queued data: a `SIZE` (default 1GiB)",
-		field(func(c *Config) *int64 { return &c.Memory }, aboveZero(ParseSize)),
+		field(func(c *Config) *int64 { return &c.Memory }, aboveZero(parseSize)),
 		func(c *Config) string { return FormatSize(cmp.Or(c.Memory, DefaultMemory)) },
 	},
 	{
@@ -211,16 +211,16 @@ var limitKeys = []key[Shaping]{
 	{
 		"guarantee", "",
 		field(func(s *Shaping) *shaper.Rate { return &s.Guarantee }, parseGuarantee),
-		func(s *Shaping) string { return unless(s.Guarantee == 0, FormatRate(s.Guarantee)) },
+		func(s *Shaping) string { return unless(s.Guarantee == 0, formatRate(s.Guarantee)) },
 	},
 	{
 		"packet_rate", "the datagrams of all flows together: a `COUNT/TIME` like 500/s",
-		field(func(s *Shaping) *shaper.PacketRate { return &s.PacketRate }, ParsePacketRate),
+		field(func(s *Shaping) *shaper.PacketRate { return &s.PacketRate }, parsePacketRate),
 		func(s *Shaping) string { return formatPacketBucket(s.levels().Total) },
 	},
 	{
 		"client_packet_rate", "the datagrams of each client: a `COUNT/TIME`",
-		field(func(s *Shaping) *shaper.PacketRate { return &s.ClientPacketRate }, ParsePacketRate),
+		field(func(s *Shaping) *shaper.PacketRate { return &s.ClientPacketRate }, parsePacketRate),
 		func(s *Shaping) string { return formatPacketBucket(s.levels().Client) },
 	},
 	{

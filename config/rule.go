@@ -171,7 +171,7 @@ var ruleKeys = []key[Rule]{
 	{"name", "", field(func(r *Rule) *string { return &r.Name }, parseName), func(r *Rule) string { return unless(r.Name == "", path{r.Name}.String()) }},
 	{"from", "", prefixes(func(r *Rule) *[]netip.Prefix { return &r.From }), func(r *Rule) string { return formatPrefixes(r.From, "") }},
 	{"together", "", field(func(r *Rule) *bool { return &r.Together }, booleans.parse), func(r *Rule) string { return unless(!r.Together, "true") }},
-	{"chance", "", field(func(r *Rule) *fault.Share { return &r.Chance }, ParseShare), func(r *Rule) string { return unless(r.Chance == 1, formatShare(r.Chance)) }},
+	{"chance", "", field(func(r *Rule) *fault.Share { return &r.Chance }, parseShare), func(r *Rule) string { return unless(r.Chance == 1, formatShare(r.Chance)) }},
 	{"hours", "", field(func(r *Rule) *Hours { return &r.Hours }, ParseHours), func(r *Rule) string { return r.Hours.String() }},
 	{"after", "", field(func(r *Rule) *time.Duration { return &r.After }, ParseDuration), func(r *Rule) string { return unless(r.After == 0, r.After.String()) }},
 	{"for", "", field(func(r *Rule) *time.Duration { return &r.For }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.For == 0, r.For.String()) }},

@@ -16,7 +16,7 @@ import (
 )
 
 func TestParseShare(t *testing.T) {
-	checkUnits(t, ParseShare, map[string]fault.Share{"1%": 0.01, "0.5 %": 0.005, "100%": 1, "0": 0},
+	checkUnits(t, parseShare, map[string]fault.Share{"1%": 0.01, "0.5 %": 0.005, "100%": 1, "0": 0},
 		map[string]string{"1": `"1%"`, "0.01": "not a percentage", "101%": "out of range", "-1%": "negative", "0,5%": "separator"})
 }
 
@@ -196,7 +196,7 @@ func FuzzTrace(f *testing.F) {
 func FuzzFrequency(f *testing.F) {
 	f.Add("20/10s")
 	f.Fuzz(func(t *testing.T, text string) {
-		limit, err := ParseFrequency(text)
+		limit, err := parseFrequency(text)
 		c := Config{Proxies: []Proxy{{Name: "a", Listen: "0", Upstream: "a:1", Admit: Admission{Limit: limit}}}}
 		if err == nil && c.Validate() != nil {
 			t.Errorf("accepted, and yet: %v", c.Validate())

@@ -131,9 +131,9 @@ func properPrefix(prefix string) string {
 	return strings.ToUpper(prefix[:1]) + strings.ToLower(prefix[1:])
 }
 
-// ParsePacketRate reads a number of datagrams for an interval, such as "500/s"
+// parsePacketRate reads a number of datagrams for an interval, such as "500/s"
 // or "20/10ms", or "unlimited".
-func ParsePacketRate(text string) (shaper.PacketRate, error) {
+func parsePacketRate(text string) (shaper.PacketRate, error) {
 	if isWord(text, "unlimited", "none") {
 		return 0, nil
 	}
@@ -157,8 +157,8 @@ func ParsePacketRate(text string) (shaper.PacketRate, error) {
 	}
 }
 
-// ParseSize reads a number of bytes, such as "1500B", "64kB" or "1.5 MiB".
-func ParseSize(text string) (int64, error) {
+// parseSize reads a number of bytes, such as "1500B", "64kB" or "1.5 MiB".
+func parseSize(text string) (int64, error) {
 	q, err := parseQuantity(text, `"64KiB" or "1.5MB"`)
 	if err != nil || q.number == 0 && q.unit == "" {
 		return 0, err
@@ -196,8 +196,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
-// ParseShare reads a percentage, such as "1%" or "0.5 %".
-func ParseShare(text string) (fault.Share, error) {
+// parseShare reads a percentage, such as "1%" or "0.5 %".
+func parseShare(text string) (fault.Share, error) {
 	q, err := parseQuantity(text, `"1%" or "0.5%"`)
 	switch {
 	case err != nil || q.number == 0 && q.unit == "":
@@ -220,7 +220,7 @@ func parseAmount(text string, packets bool) (shaper.Amount, error) {
 	if err != nil {
 		return shaper.Amount{}, err
 	}
-	if size, err := ParseSize(text); err == nil || strings.HasSuffix(strings.ToLower(q.unit), "b") {
+	if size, err := parseSize(text); err == nil || strings.HasSuffix(strings.ToLower(q.unit), "b") {
 		return shaper.Bytes(size), err
 	}
 	if q.unit == "M" {

@@ -43,13 +43,13 @@ func TestParseRate(t *testing.T) {
 }
 
 func TestParsePacketRate(t *testing.T) {
-	checkUnits(t, ParsePacketRate,
+	checkUnits(t, parsePacketRate,
 		map[string]shaper.PacketRate{"500/s": 500, "500 packets/s": 500, "500pps": 500, "20/10s": 2, "60/m": 1, "unlimited": 0},
 		map[string]string{"500": `"500/s"`, "5mbit/s": "not a count", "0/s": "unlimited", "-5/s": "negative", "2000000000/s": "out of range"})
 }
 
 func TestParseSize(t *testing.T) {
-	checkUnits(t, ParseSize,
+	checkUnits(t, parseSize,
 		map[string]int64{"64KiB": 65536, "64kB": 64_000, "64kb": 64_000, "1.5 MB": 1_500_000, "1500B": 1500, "1500 bytes": 1500, "1gib": 1 << 30, "0": 0},
 		map[string]string{"1500": `"1500B"`, "64k": `"64kB"`, "-1B": "negative", "64kbit": "not a size", "1Mb": "spells bits", "1MB/s": "not a size", "0.1B": "out of range", "9999TiB": "out of range"})
 }
@@ -92,10 +92,10 @@ func FuzzParseRate(f *testing.F) {
 }
 
 func FuzzParsePacketRate(f *testing.F) {
-	fuzzUnit(f, ParsePacketRate, maxPacketRate, "/s", "500/s", "20 packets/10ms", "1pps")
+	fuzzUnit(f, parsePacketRate, maxPacketRate, "/s", "500/s", "20 packets/10ms", "1pps")
 }
 
-func FuzzParseSize(f *testing.F) { fuzzUnit(f, ParseSize, maxSize, "B", "64KiB", "1.5 MB", "0") }
+func FuzzParseSize(f *testing.F) { fuzzUnit(f, parseSize, maxSize, "B", "64KiB", "1.5 MB", "0") }
 
 func FuzzParseDuration(f *testing.F) {
 	fuzzUnit(f, ParseDuration, Never, "ns", "250ms", "1.5 s", "1h 2min")

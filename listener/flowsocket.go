@@ -62,7 +62,7 @@ func (f *flow) connect(u *upstream) {
 	var socket sock.Packets
 	to, err := l.config().upstreams.lookUpUDP(l.closed, u)
 	if err == nil && l.config().upstreams.isOwn(to) {
-		err = ErrLoop
+		err = errLoop
 	}
 	if err == nil {
 		socket, err = l.host.network.Dial(sock.Unmapped(to))

@@ -253,7 +253,7 @@ func TestANameThatLeadsBackIsAnErrorNotALoop(t *testing.T) {
 		l := start(t, host, probe.Handlers{}, site{Fixtures: Fixtures{Log: slog.New(slog.NewTextHandler(&log, nil))}},
 			func(l *Listener, c *Config) { c.Upstreams = []string{fmt.Sprint("localhost:", l.Addr().Port())} })
 		write(t, dial(t, "udp", l), 1)
-		await(t, l, "it is logged", func(Stats) bool { return log.has(ErrLoop.Error()) })
+		await(t, l, "it is logged", func(Stats) bool { return log.has(errLoop.Error()) })
 		if conn, err := probe.DialTCP(l.Addr().String(), ""); err == nil { // the reset may come first
 			defer conn.Close()
 		}

@@ -17,8 +17,8 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// ErrLoop is the failure to reach an upstream that is the listener itself.
-var ErrLoop = errors.New("the upstream is this proxy's own address")
+// errLoop is the failure to reach an upstream that is the listener itself.
+var errLoop = errors.New("the upstream is this proxy's own address")
 
 // MaxUpstreams is the most in one ring.
 const MaxUpstreams = ring.MaxMembers
@@ -86,7 +86,7 @@ func newUpstreams(old *upstreams, addresses []string, timeout time.Duration, isO
 	}
 	us.dialer = net.Dialer{Timeout: timeout, Control: func(_, resolved string, _ syscall.RawConn) error {
 		if to, err := netip.ParseAddrPort(resolved); err == nil && isOwn(to) {
-			return ErrLoop
+			return errLoop
 		}
 		return nil
 	}}
