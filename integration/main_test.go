@@ -43,11 +43,13 @@ func TestMain(m *testing.M) {
 // A path is the value of --disable.
 type path string
 
+const fast, portable path = "", "all"
+
 // onEachPath runs a test on the fast path and on the portable one.
 func onEachPath(t *testing.T, test func(*testing.T, path)) {
 	t.Helper()
 	t.Parallel()
-	for name, p := range map[string]path{"fast": "", "portable": "all"} {
+	for name, p := range map[string]path{"fast": fast, "portable": portable} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, p)

@@ -32,6 +32,9 @@ var (
 // soakRate is the limit of the link that all uploads cross, whatever else changes.
 const soakRate = 4e6
 
+// soakPollers gives weir the same footprint on every machine.
+const soakPollers = 4
+
 // A soak is a weir under random traffic and random changes.
 type soak struct {
 	managed
@@ -223,7 +226,8 @@ func (s *soak) gauge(name string) float64 {
 type footprint struct{ descriptors, goroutines, queued, heap float64 }
 
 func (s *soak) footprint() footprint {
-	return footprint{s.gauge("process_open_fds"), s.gauge("go_goroutines"), s.gauge("weir_memory_bytes"), s.gauge("go_memstats_heap_alloc_bytes")}
+	live := s.gauge("go_memstats_next_gc_bytes") / 2 // the goal is twice what the last collection left
+	return footprint{s.gauge("process_open_fds"), s.gauge("go_goroutines"), s.gauge("weir_memory_bytes"), live}
 }
 
 func startSoak(t *testing.T, p path) *soak {
@@ -241,7 +245,7 @@ func startSoak(t *testing.T, p path) *soak {
 	}
 	managed{file: filepath.Join(filepath.Dir(s.file), "trace")}.write(t, "1\n1\n1\n5\n")
 	s.write(t, s.draw(nil))
-	s.weir = launch(t, "sh", "-c", `ulimit -n 160 && exec "$@"`, "sh", weirBinary, "run", "--config", s.file, "--disable", string(p))
+	s.weir = launch(t, "sh", "-c", fmt.Sprintf(`ulimit -n 160 && GOMAXPROCS=%d exec "$@"`, soakPollers), "sh", weirBinary, "run", "--config", s.file, "--disable", string(p))
 	s.admin = s.serving(t, "admin.listen")
 	return s
 }
@@ -289,7 +293,7 @@ func TestSoak(t *testing.T) {
 
 		s.write(t, strings.ReplaceAll(s.draw(nil), "link = ", "idle_timeout = '1s'\nlink = "))
 		s.succeed(t, "POST", "/api/v1/reload", "")
-		after := s.awaitRest(before)
+		after := s.awaitRest(before, p)
 		t.Logf("%d streams were whole and %d cut, %d datagrams came back, and %d MB went up, under %.0f reloads; before %v, after %v",
 			s.whole.Load(), s.cut.Load(), s.datagrams.Load(), s.uploaded.Total()/1e6, s.gauge(`weir_config_reloads_total{result="success"}`), before, after)
 		if s.whole.Load() == 0 || s.datagrams.Load() == 0 {
@@ -301,11 +305,17 @@ func TestSoak(t *testing.T) {
 
 // awaitRest waits until weir holds no more than at first. Its heap follows only with
 // garbage collections, which each look at the metrics brings nearer.
-func (s *soak) awaitRest(before footprint) footprint {
+func (s *soak) awaitRest(before footprint, p path) footprint {
 	s.t.Helper()
+	// These stay once they are made: the doorkeeper's filters, compressors for the
+	// metrics, and each poller's room for datagrams.
+	heap := before.heap + 8e6
+	if p == fast {
+		heap += soakPollers * 4.4e6
+	}
 	for deadline := time.Now().Add(2 * patience); ; time.Sleep(20 * time.Millisecond) {
 		now := s.footprint()
-		if now.descriptors <= before.descriptors && now.goroutines <= before.goroutines && now.queued == 0 && now.heap < before.heap+20e6 {
+		if now.descriptors <= before.descriptors && now.goroutines <= before.goroutines && now.queued == 0 && now.heap < heap {
 			return now
 		} else if time.Now().After(deadline) {
 			s.t.Fatalf("before %+v, and after %+v:\n%s", before, now, s.command(s.t, "status", 0))

@@ -198,7 +198,7 @@ func (l *Listener) victim(full *room, g *guest, atCap Refusal, knock bool) (*flo
 	// A TCP caller has come twice already, in its handshake.
 	if knock && g.UDP && full.oldest() != nil {
 		party := g.terms.party(g.id)
-		if seen := h.door.Knock(door.Hash(party)); !seen && l.tenants[party] == nil {
+		if seen := h.doorkeeper.Knock(door.Hash(party)); !seen && l.tenants[party] == nil {
 			f := full.spare()
 			if f == nil {
 				h.floodedUntil = clock() + floodMemory

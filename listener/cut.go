@@ -94,7 +94,7 @@ func (d *direction) windDown(now instant) {
 		return
 	}
 	pending, _ := d.src.Pending()
-	last := fault.Cut{After: shaper.Bytes(int64(min(d.ahead.size+pending, buffer.Max)))}
+	last := fault.Cut{After: shaper.Bytes(int64(min(d.ahead.size+pending, buffer.Passing)))}
 	if first := d.triggers.firstOffset(); first-d.taken < last.After.N {
 		last.After.N = first - d.taken
 	}

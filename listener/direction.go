@@ -52,6 +52,7 @@ type direction struct {
 	waiting bool  // for the shaper
 	blocked bool  // by the destination
 	eaten   bool  // a blackhole has had some of it
+	lost    bool  // the next bytes begin with a lost segment
 
 	memory queue.Share
 	// ahead holds what was read before it was paid for: what came with a header
@@ -194,7 +195,7 @@ func (d *direction) take() (n int, tried bool) {
 	var src sock.Source = d.src
 	n = d.credit
 	if d.ahead.size > 0 {
-		src, n = &d.ahead, min(n, d.ahead.size)
+		src, n = &d.ahead, min(n, len(d.ahead.first()))
 	}
 	switch {
 	case d.course.Faults.State == fault.Blackhole:
@@ -221,7 +222,7 @@ func (d *direction) take() (n int, tried bool) {
 }
 
 func (d *direction) eat(src sock.Source, n int) int {
-	b := buffer.Get(min(n, buffer.Max))
+	b := buffer.Get(min(n, buffer.Passing))
 	defer b.Put()
 	if n = src.Peek(b.Bytes); n > 0 {
 		src.Discard(n)
@@ -235,11 +236,16 @@ func (d *direction) eat(src sock.Source, n int) int {
 func (d *direction) delay(src sock.Source, n int) (taken int, room bool) {
 	n, lost := d.throw().Piece(&d.course.Faults, d.taken, min(n, buffer.Bulk))
 	due := clock() + d.dice.Delay(&d.course.Faults)
-	if lost {
+	d.lost = d.lost || lost // which is told once, even if there is no room yet
+	if d.lost {
 		due += d.course.Faults.Recovery()
+	}
+	taken, room = d.line.fill(src, n, &d.memory, due)
+	if taken > 0 && d.lost {
+		d.lost = false
 		d.counters.lostSegments.Add(1)
 	}
-	return d.line.fill(src, n, &d.memory, due)
+	return taken, room
 }
 
 // pay reports whether there are bytes that have been paid for.

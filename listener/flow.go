@@ -87,7 +87,7 @@ func (f *flow) touch() {
 type toClient struct{ *flow }
 
 func (f toClient) write(datagrams [][]byte) {
-	f.downWire.transmit(*f.listener.port.door.Load(), f.peer, datagrams)
+	f.downWire.transmit(*f.listener.port.replier.Load(), f.peer, datagrams)
 }
 
 func (f toClient) written(n int) {

@@ -26,7 +26,7 @@ type Host struct {
 	descriptors  int  // free
 	ports        int  // free, for UDP flows
 	room         room // for every listener's flows
-	door         door.Keeper
+	doorkeeper   door.Keeper
 	floodedUntil instant
 }
 

@@ -1,7 +1,6 @@
 package listener
 
 import (
-	"context"
 	"net"
 	"net/netip"
 	"sync"
@@ -20,7 +19,7 @@ const portSockets = 2
 // A port is a listener's bound sockets, which an outage closes and opens again.
 type port struct {
 	binding atomic.Pointer[sock.Binding]
-	door    atomic.Pointer[sock.Packets] // the UDP socket that was last served
+	replier atomic.Pointer[sock.Packets] // the UDP socket that was last served
 
 	mu sync.Mutex
 	place
@@ -64,28 +63,16 @@ func (p *port) receives(to netip.AddrPort) bool { return p.binding.Load().Receiv
 
 // open binds the sockets that a place wants and s lacks. If its port is 0, the
 // first of them decides it.
-func (s *sockets) open(network sock.Network, p *place) error {
-	version := ""
-	if p.at.Addr().Is4() {
-		version = "4" // or 0.0.0.0 would take IPv6 too
-	}
+func (s *sockets) open(network sock.Network, p *place) (err error) {
 	if p.wantTCP && s.tcp == nil {
-		var config net.ListenConfig
-		config.SetMultipathTCP(false) // it lacks the queue lengths and options that the relay needs
-		tcp, err := config.Listen(context.Background(), "tcp"+version, net.TCPAddrFromAddrPort(p.at).String())
-		if err != nil {
-			return err
-		}
-		p.at = sock.AddrPort(tcp.Addr())
-		socket, _ := tcp.(*net.TCPListener)
-		if s.tcp, err = network.Open(socket); err != nil {
+		if s.tcp, p.at, err = network.Open(p.at); err != nil {
 			return err
 		}
 	}
 	if !p.wantUDP || s.udp != nil {
 		return nil
 	}
-	udp, err := net.ListenUDP("udp"+version, net.UDPAddrFromAddrPort(p.at))
+	udp, err := net.ListenUDP(sock.NetworkOf("udp", p.at), net.UDPAddrFromAddrPort(p.at))
 	if err == nil {
 		p.at = sock.AddrPort(udp.LocalAddr())
 		s.udp, err = network.Listen(udp)
@@ -130,8 +117,8 @@ func (l *Listener) serve() error {
 	}
 	if p.udp != nil && !p.udpServed {
 		p.udpServed = true
-		p.door.Store(new(p.udp))
-		if err = p.udp.Start(frontDoor{l}); err != nil {
+		p.replier.Store(new(p.udp))
+		if err = p.udp.Start(reception{l}); err != nil {
 			p.close(false, true)
 		}
 	}

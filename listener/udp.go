@@ -7,23 +7,23 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// frontDoor receives what clients send to a listener's UDP port.
-type frontDoor struct{ *Listener }
+// reception receives what clients send to a listener's UDP port.
+type reception struct{ *Listener }
 
-func (d frontDoor) Receive(from sock.Peer, datagrams [][]byte) {
-	f := d.flowFor(from, len(datagrams))
+func (r reception) Receive(from sock.Peer, datagrams [][]byte) {
+	f := r.flowFor(from, len(datagrams))
 	if f == nil {
-		f = d.startFlow(from, len(datagrams))
+		f = r.startFlow(from, len(datagrams))
 	}
 	if f != nil {
-		d.offer(f.up, datagrams)
+		r.offer(f.up, datagrams)
 	}
 }
 
-func (d frontDoor) Missed(n int) { d.drop(&d.counters.up, Kernel, n) }
+func (r reception) Missed(n int) { r.drop(&r.counters.up, Kernel, n) }
 
 // Refused is about a reply to a client who has left, which is nobody's fault.
-func (frontDoor) Refused(error) {}
+func (reception) Refused(error) {}
 
 // flowFor returns the flow that n datagrams from a peer belong to, or nil.
 func (l *Listener) flowFor(from sock.Peer, n int) *flow {
@@ -38,8 +38,8 @@ func (l *Listener) flowFor(from sock.Peer, n int) *flow {
 }
 
 // startFlow returns a new flow for n datagrams, or drops them and returns nil.
-func (d frontDoor) startFlow(from sock.Peer, n int) *flow {
-	l, revision := d.Listener, d.revision.Load()
+func (r reception) startFlow(from sock.Peer, n int) *flow {
+	l, revision := r.Listener, r.revision.Load()
 	g, why, ok := l.admit(from.Remote.Addr(), true)
 	if !ok {
 		l.counters.up.unshaped.Add(int64(n))

@@ -43,8 +43,9 @@ type wire struct {
 
 // Send takes datagrams from the shaper.
 func (w *wire) Send(datagrams [][]byte) {
-	n, faults := len(datagrams), &w.course.Load().Faults
 	w.mu.Lock()
+	// Loaded any sooner, a delay that follow has just cut short could still hold up the line.
+	n, faults := len(datagrams), &w.course.Load().Faults
 	switch {
 	case w.closed:
 		w.listener.drop(w.counters, FlowEnded, n)

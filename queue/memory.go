@@ -1,6 +1,9 @@
 package queue
 
-import "sync/atomic"
+import (
+	"math"
+	"sync/atomic"
+)
 
 // Memory bounds the bytes that many queues hold together. It is safe for
 // concurrent use.
@@ -46,11 +49,16 @@ type Share struct {
 	held atomic.Int64
 }
 
+// Room returns how much more it may hold now. One reservation can go beyond that.
+func (s *Share) Room() int {
+	limit := float64(s.Of.limit.Load())
+	left := max(0, limit-float64(s.Of.Used()))
+	return int(min(math.Ceil(left*left/max(1, limit))-float64(s.held.Load()), math.MaxInt32))
+}
+
 // Reserve takes n bytes and reports true, or takes nothing.
 func (s *Share) Reserve(n int) bool {
-	limit := float64(s.Of.limit.Load())
-	left := limit - float64(s.Of.Used())
-	if float64(s.held.Load()) >= left*left/limit || !s.Of.Reserve(n) {
+	if s.Room() <= 0 || !s.Of.Reserve(n) {
 		return false
 	}
 	s.held.Add(int64(n))

@@ -9,7 +9,7 @@ import (
 )
 
 // MaxDatagram is the size of the largest datagram that a [Flow] can queue.
-const MaxDatagram = buffer.Max
+const MaxDatagram = buffer.Passing
 
 // smallestDatagram is the least room that a datagram takes in a queue, so that
 // empty ones cannot pile up without end.
@@ -83,20 +83,20 @@ func (f *Flow) offer(now time.Time, data []byte) {
 	f.count(it, +1)
 	f.enqueue(now, it, queue.Load{Bytes: max(it.size, smallestDatagram), Packets: 1})
 	// It is copied only now, because under overload it is the likeliest to go.
-	if f.queue.Len() == 0 || f.queue.Newest().copy != nil {
+	if f.queue.Len() == 0 || f.queue.Newest().kept != nil {
 		return
 	}
 	queued := f.queue.Newest()
 	if it.size <= MaxDatagram {
-		queued.copy = buffer.Hold(&f.memory, it.size)
+		queued.kept = buffer.Hold(&f.memory, it.size)
 	}
-	if queued.copy == nil {
+	if queued.kept == nil {
 		f.discard(f.queue.PopNewest().Item, &stats.OutOfMemory)
 		f.left()
 		return
 	}
-	copy(queued.copy.Bytes, data)
-	queued.data = queued.copy.Bytes
+	copy(queued.kept.Bytes, data)
+	queued.data = queued.kept.Bytes
 }
 
 // Hold keeps the flow's datagrams in the queue, or with false lets them go again.
@@ -140,8 +140,8 @@ func (f *Flow) count(it item, sign int64) {
 func (f *Flow) discard(it item, reason *int64) {
 	*reason++
 	f.count(it, -1)
-	if it.copy != nil {
-		it.copy.Put()
+	if it.kept != nil {
+		it.kept.Put()
 	}
 }
 
@@ -151,8 +151,8 @@ func (f *Flow) makeDue(it item) {
 	}
 	f.shaper.stats.Passed++
 	f.due.datagrams = append(f.due.datagrams, it.data)
-	if it.copy != nil {
-		f.due.copies = append(f.due.copies, it.copy)
+	if it.kept != nil {
+		f.due.copies = append(f.due.copies, it.kept)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 type item struct {
 	size int
 	data []byte
-	copy *buffer.Buffer // owns data, unless that is still the caller's
+	kept *buffer.Buffer // owns data, unless that is still the caller's
 
 	since time.Duration // when it was queued, from the scheduler's epoch
 	again bool          // it is the rest of a claim, within one turn

@@ -78,9 +78,12 @@ func (n *node) enqueue(now time.Time, it item, load queue.Load) {
 	n.push(it, load)
 	if n.queue.Len() == 1 {
 		// A gate was shut for what was next then. This item may be next now,
-		// and need less.
+		// and need less; or be a datagram, which cuts a long slice short.
 		for g := range n.gates() {
-			if g.shut() && g.node.queue.NextIn(g.lanes) == &n.queue && it.size < g.target {
+			if !g.shut() {
+				continue
+			}
+			if g.node.queue.NextIn(g.lanes) == &n.queue && it.size < g.target || load.Packets > 0 && g.target > max(g.tick(), g.burst) {
 				n.sched.open(now, g)
 			}
 		}

@@ -10,8 +10,8 @@ import (
 // This file decides how much goes at a time, which trades smoothness for wake-ups.
 
 const (
-	// grain is the least time between two drains: what a Go timer can tell
-	// apart in an idle process.
+	// grain is the least time between two drains. It bounds the wake-ups, and is
+	// what a Go timer can tell apart in an idle process.
 	grain = time.Millisecond
 
 	// A slice is the time at a bucket's rate that a waiting stream is granted at
@@ -48,7 +48,9 @@ func (g *gate) share() int {
 	stretch := max(1, float64(slice)/float64(shortestSlice))
 	tick := g.tick()
 	most := max(tick, ampleWrite)
-	if g.lease != nil {
+	if g.node.queue.Load().Packets > 0 {
+		most = tick // datagrams wait here, and a long turn would outlast their queue
+	} else if g.lease != nil {
 		most = min(most, tick*int(g.lease.longestTurn()/shortestSlice))
 	}
 	return max(min(tick, quantum), min(most, int(float64(tick)*stretch)/max(1, g.node.queue.Leaves())))

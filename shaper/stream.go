@@ -12,8 +12,8 @@ import (
 var ErrOverrun = errors.New("shaper: the stream overran its queue")
 
 // A Waker is told that a [Stream] has an answer to its claim, or that an [Alarm]
-// has rung. Wake runs with no lock held. It may call the stream and do a bounded
-// piece of work, but must not wait: other flows are next.
+// has rung. Wake runs with no lock held, perhaps on the alarm's goroutine. It may call
+// the stream and do a bounded piece of work, but must not wait: other flows are next.
 type Waker interface{ Wake() }
 
 // A Stream meters one direction of a connection. It never holds the bytes: its

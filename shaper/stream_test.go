@@ -221,6 +221,19 @@ func TestAFastStreamInACrowdKeepsShortSlices(t *testing.T) {
 	}
 }
 
+func TestACrowdsLongSlicesCostNoDatagramWithinItsShare(t *testing.T) {
+	s := newSim(Settings{ClientRate: Mbit})
+	for client := range 1000 {
+		s.writer(client).send(endless)
+	}
+	s.run(2 * time.Second)
+	call := s.sender(0).flood(50, 1000, 4*time.Second) // 40% of the rate
+	s.run(5 * time.Second)
+	if wait := slices.Max(call.waits); len(call.received) < len(call.offered) || wait > 50*ms {
+		t.Errorf("%d of %d arrived, after up to %v", len(call.received), len(call.offered), wait)
+	}
+}
+
 func TestNothingTicksWhileNothingWaits(t *testing.T) {
 	s := newSim(Settings{Rate: Mbit})
 	s.writer(0).send(100_000)

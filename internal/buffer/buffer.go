@@ -8,15 +8,17 @@ import (
 )
 
 const (
-	// Max is the size of the largest buffer for passing data. It holds any datagram.
-	Max = 64 << 10
-	// Bulk is the largest of all, for a stream that is kept a while. Each read lets
-	// the sender go on, which costs as much as copying 64 KiB.
+	// Least is what a stream can always [Borrow].
+	Least = 2 << 10
+	// Passing is the size of a buffer for data that moves on at once. It holds any datagram.
+	Passing = 64 << 10
+	// Bulk is the largest, for a stream that is kept a while. It saves reads, each of
+	// which wakes the sender and so costs as much as copying 64 KiB.
 	Bulk = 256 << 10
 )
 
 // sizes waste half of a buffer at most, and little for a full Ethernet frame.
-var sizes = [...]int{64, 128, 256, 512, 1024, 1280, 1536, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, Max, 128 << 10, Bulk}
+var sizes = [...]int{64, 128, 256, 512, 1024, 1280, 1536, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, Passing, 128 << 10, Bulk}
 
 var pools [len(sizes)]sync.Pool
 
@@ -59,13 +61,13 @@ func Hold(budget Budget, n int) *Buffer {
 	return b
 }
 
-// Borrow is like Hold, but if the budget has no room it returns up to 2 KiB
+// Borrow is like Hold, but if the budget has no room it returns up to [Least] bytes
 // outside of it. A stream may have one such buffer, so that it never stands still.
 func Borrow(budget Budget, n int) *Buffer {
 	if b := Hold(budget, n); b != nil {
 		return b
 	}
-	return Get(min(n, 2<<10))
+	return Get(min(n, Least))
 }
 
 // Put gives the buffer back.

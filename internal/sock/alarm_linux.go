@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,8 +20,14 @@ type clock struct {
 	mu     sync.Mutex
 	timer  int // -1 once closed
 	alarms minheap.Heap[Waker]
-	armed  int64 // when the timer fires; 0 while alarms ring, which ends in setting it
+	armed  atomic.Int64 // when the timer fires; written under mu
 }
+
+// What a clock is armed for, if not a time.
+const (
+	ringing = 0 // which ends in setting the timer
+	unarmed = math.MaxInt64
+)
 
 type alarm struct {
 	clock *clock
@@ -28,7 +35,8 @@ type alarm struct {
 }
 
 func (c *clock) init(p *poller) (err error) {
-	c.epoch, c.armed = time.Now(), math.MaxInt64
+	c.epoch = time.Now()
+	c.armed.Store(unarmed)
 	if c.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
 		return os.NewSyscallError("timerfd_create", err)
 	}
@@ -45,9 +53,17 @@ func (c *clock) newAlarm(w Waker) *alarm {
 
 func (c *clock) now() int64 { return int64(time.Since(c.epoch)) }
 
+// catchUp rings the alarms that are overdue. The timer's own event waits behind
+// those of all busy sockets, which can take longer than a bucket repays.
+func (c *clock) catchUp() {
+	if at := c.armed.Load(); at != unarmed && c.now()-at > int64(time.Millisecond) {
+		c.ready(0)
+	}
+}
+
 func (c *clock) ready(uint32) {
 	c.mu.Lock()
-	c.armed = 0
+	c.armed.Store(ringing)
 	now := c.now()
 	for first := c.alarms.Min(); first != nil && first.Key() <= now; first = c.alarms.Min() {
 		c.alarms.Remove(first)
@@ -63,14 +79,14 @@ func (c *clock) ready(uint32) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.armed = math.MaxInt64
+	c.armed.Store(unarmed)
 	c.arm(c.now())
 }
 
 func (c *clock) arm(now int64) {
-	if first := c.alarms.Min(); first != nil && first.Key() < c.armed && c.timer >= 0 {
-		c.armed = first.Key()
-		setTimer(c.timer, max(1, c.armed-now)) // zero would unset it
+	if first := c.alarms.Min(); first != nil && first.Key() < c.armed.Load() && c.timer >= 0 {
+		c.armed.Store(first.Key())
+		setTimer(c.timer, max(1, first.Key()-now)) // zero would unset it
 	}
 }
 

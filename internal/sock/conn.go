@@ -1,8 +1,10 @@
 package sock
 
 import (
+	"context"
 	"net"
 	"net/netip"
+	"syscall"
 	"time"
 )
 
@@ -32,10 +34,31 @@ type Door interface {
 	// Start begins accepting. It is called once.
 	Start(Greeter) error
 	// LimitSegments keeps later connections from using loopback's huge segments, for which
-	// a sender's kernel takes megabytes of buffer. Ethernet's are not affected.
+	// a sender's kernel takes megabytes of buffer. Those of a 1500-byte frame are smaller.
 	LimitSegments(limited bool)
 	// Close frees the port. The greeter may yet be given what was accepted before.
 	Close()
+}
+
+// NetworkOf returns what package net calls "tcp" or "udp" at an address. Without
+// the version, 0.0.0.0 would take IPv6 too.
+func NetworkOf(protocol string, at netip.AddrPort) string {
+	if at.Addr().Is4() {
+		return protocol + "4"
+	}
+	return protocol
+}
+
+// listenTCP calls prepare before any client can connect, so that all inherit what it sets.
+func listenTCP(at netip.AddrPort, prepare func(fd uintptr)) (*net.TCPListener, netip.AddrPort, error) {
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error { return raw.Control(prepare) }}
+	config.SetMultipathTCP(false) // it lacks the queue lengths and options that the relay needs
+	l, err := config.Listen(context.Background(), NetworkOf("tcp", at), net.TCPAddrFromAddrPort(at).String())
+	if err != nil {
+		return nil, at, err
+	}
+	tcp, _ := l.(*net.TCPListener)
+	return tcp, AddrPort(l.Addr()), nil
 }
 
 // A backoff is the pause after a failure to accept.

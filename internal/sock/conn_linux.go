@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -30,18 +31,20 @@ func (n *native) ConnectAtOnce(to netip.AddrPort) (Conn, error) {
 		return nil, nil //nolint:nilerr // the usual way reports it
 	}
 	prepare(fd)
-	// The kernel runs a local handshake within the first call, and the second says how it went.
-	errno := connect(fd, &address, size)
-	if errno == unix.EINPROGRESS {
-		errno = connect(fd, &address, size)
+	// The kernel runs a local handshake within the call, though it says that it has only begun.
+	if errno := connect(fd, &address, size); errno != 0 && errno != unix.EINPROGRESS {
+		closeFD(fd)
+		return nil, nil
 	}
+	c, state := rawConn{fd, to}, tcpState(fd)
+	made := state != unix.BPF_TCP_SYN_SENT && (state != unix.BPF_TCP_CLOSE || queued(uintptr(fd), unix.SIOCINQ) > 0)
 	// If nothing listens on a port, a socket that is given that port connects to itself.
-	if c := (rawConn{fd, to}); errno == 0 && c.Local() != to {
+	if made && c.Local() != Unmapped(to) {
 		return c, nil
 	}
-	closeFD(fd)
-	if errno == unix.ECONNRESET || errno == unix.EPIPE {
-		return nil, os.NewSyscallError("connect", errno)
+	defer closeFD(fd)
+	if err := pendingError(uintptr(fd)); errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE) {
+		return nil, os.NewSyscallError("connect", err)
 	}
 	return nil, nil
 }

@@ -1,7 +1,7 @@
 package sock
 
 import (
-	"net"
+	"net/netip"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -24,20 +24,27 @@ type door struct {
 	pause   backoff
 }
 
-func (n *native) Open(l *net.TCPListener) (Door, error) {
+func (n *native) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
+	l, at, err := listenTCP(at, func(fd uintptr) { prepareDoor(int(fd)) })
+	if err != nil {
+		return nil, at, err
+	}
 	fd, err := takeOver(l)
 	if err != nil {
-		return nil, err
+		return nil, at, err
 	}
+	d := &door{guarded: guarded{poller: n.poller(), fd: fd}}
+	d.alarm = d.poller.clock.newAlarm(d)
+	return d, at, nil
+}
+
+func prepareDoor(fd int) {
 	prepare(fd)
 	// As in package net: a peer that has vanished is noticed within three minutes.
 	setOption(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, int32(1))
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, int32(15))
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, int32(15))
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, int32(9))
-	d := &door{guarded: guarded{poller: n.poller(), fd: fd}}
-	d.alarm = d.poller.clock.newAlarm(d)
-	return d, nil
 }
 
 func (d *door) Start(g Greeter) error {

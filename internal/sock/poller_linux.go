@@ -60,6 +60,7 @@ func (p *poller) run() {
 				if w != nil {
 					w.ready(e.Events)
 				}
+				p.clock.catchUp()
 			}
 			if rounds%busyRounds == 0 {
 				letOthersRun()

@@ -22,7 +22,13 @@ func (n *portable) Streams(a, b Conn, waker Waker) (Stream, Stream, error) {
 	return newPortableStream(n, first, waker), newPortableStream(n, second, waker), nil
 }
 
-func (n *portable) Open(l *net.TCPListener) (Door, error) { return portableDoor{n, l}, nil }
+func (n *portable) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
+	l, at, err := listenTCP(at, func(uintptr) {}) // each connection is prepared when it is adopted
+	if err != nil {
+		return nil, at, err
+	}
+	return portableDoor{n, l}, at, nil
+}
 
 func (*portable) ConnectAtOnce(netip.AddrPort) (Conn, error) { return nil, nil }
 

@@ -48,7 +48,7 @@ func (p *portablePackets) receive(r Receiver) error {
 	if err := awaitReadable(p.raw); errors.Is(err, net.ErrClosed) {
 		return err
 	} // Any other error is the socket's, and the read fetches it.
-	b := buffer.Get(buffer.Max)
+	b := buffer.Get(buffer.Passing)
 	defer b.Put()
 	n, controlLen, _, remote, err := p.conn.ReadMsgUDPAddrPort(b.Bytes, p.control[:])
 	if err != nil {

@@ -69,7 +69,7 @@ func (s *portableStream) read() {
 	var in *buffer.Buffer
 	n, err := 0, awaitReadable(s.raw)
 	if err == nil {
-		in = buffer.Borrow(s.network.memory, buffer.Max)
+		in = buffer.Borrow(s.network.memory, buffer.Passing)
 		n, err = s.conn.Read(in.Bytes)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -168,7 +168,7 @@ func (s *portableStream) Write(p []byte) int {
 	if !s.Writable() {
 		return 0
 	}
-	out := buffer.Borrow(s.network.memory, min(len(p), buffer.Max))
+	out := buffer.Borrow(s.network.memory, min(len(p), buffer.Passing))
 	n := copy(out.Bytes, p)
 	s.mu.Lock()
 	s.writing = true

@@ -56,10 +56,11 @@ type Network interface {
 	// Streams takes over two connections, even if it fails, for relaying to
 	// each other. The waker is told whenever either may have news.
 	Streams(a, b Conn, waker Waker) (Stream, Stream, error)
-	// Open takes over a listening socket, even if it fails.
-	Open(l *net.TCPListener) (Door, error)
+	// Open listens for TCP, and returns the address with its real port.
+	Open(at netip.AddrPort) (Door, netip.AddrPort, error)
 	// ConnectAtOnce returns a connection to a loopback address if the system can make
-	// one without waiting, or else nil. It fails only if one was made and reset.
+	// one without waiting. If it returns neither that nor an error, the caller should dial.
+	// It fails only if one was made, and reset before it said anything.
 	ConnectAtOnce(to netip.AddrPort) (Conn, error)
 	// Listen takes over a bound socket, even if it fails.
 	Listen(c *net.UDPConn) (Packets, error)

@@ -82,7 +82,7 @@ type Stream interface {
 // Copy moves up to n bytes from src to dst, and returns how many. What dst does
 // not take stays in src, so a stuck reader holds no buffer.
 func Copy(dst Stream, src Source, n int) int {
-	b := buffer.Get(min(n, buffer.Max))
+	b := buffer.Get(min(n, buffer.Passing))
 	defer b.Put()
 	if n = src.Peek(b.Bytes); n > 0 {
 		n = dst.Write(b.Bytes[:n])
