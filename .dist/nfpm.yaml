@@ -12,10 +12,10 @@ contents:
   - { src: "${BINARY}", dst: /usr/bin/weir, expand: true }
   - { src: .dist/weir.toml, dst: /etc/weir/weir.toml, type: config|noreplace }
   - { src: .dist/weir.service, dst: /usr/lib/systemd/system/weir.service }
-  - { src: dist/work/weir.1.gz, dst: /usr/share/man/man1/weir.1.gz }
-  - { src: dist/work/completions/weir.bash, dst: /usr/share/bash-completion/completions/weir }
-  - { src: dist/work/completions/weir.zsh, dst: /usr/share/zsh/vendor-completions/_weir }
-  - { src: dist/work/completions/weir.fish, dst: /usr/share/fish/vendor_completions.d/weir.fish }
+  - { src: weir.1.gz, dst: /usr/share/man/man1/weir.1.gz }
+  - { src: completions/weir.bash, dst: /usr/share/bash-completion/completions/weir }
+  - { src: completions/weir.zsh, dst: /usr/share/zsh/vendor-completions/_weir }
+  - { src: completions/weir.fish, dst: /usr/share/fish/vendor_completions.d/weir.fish }
   - { src: README.md, dst: /usr/share/doc/weir/README.md }
   - { src: CHANGELOG.md, dst: /usr/share/doc/weir/CHANGELOG.md }
   - { src: docs, dst: /usr/share/doc/weir/docs, type: tree }

@@ -136,7 +136,7 @@ var portKeys = []key[Proxy]{
 		func(p *Proxy) string { return countOr(p.MaxConnections, "what the system allows") },
 	},
 	{
-		"max_client_connections", "the same `COUNT` for each client (default: no cap)",
+		"max_client_connections", "the most TCP connections and UDP flows of each client: a `COUNT` (default: no cap)",
 		field(func(p *Proxy) *int { return &p.MaxClientConnections }, parseCap),
 		func(p *Proxy) string { return showCap(p.MaxClientConnections) },
 	},

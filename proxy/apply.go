@@ -59,7 +59,7 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 		c := &cfg.Links[i]
 		l := s.links[c.Name]
 		if l == nil {
-			l = s.newLink(c)
+			l = s.newLink(c.Name)
 		}
 		links[c.Name] = l
 		if l.lifts(c) {

@@ -1,10 +1,13 @@
 package proxy_test
 
 import (
+	"bytes"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -144,5 +147,19 @@ func TestAChangeKeepsTheClockOfRulesAndMovesFlowsToTheNewUpstream(t *testing.T) 
 	echoes(t, flow)
 	if rule().Due || rule().Bytes.Up != counted || server.Snapshot().Proxies["test"].Opened != 1 {
 		t.Errorf("%+v", server.Snapshot())
+	}
+}
+
+func TestTheLogAndTheSnapshotShowARuleInForceOnce(t *testing.T) {
+	rule := config.Rule{Name: "slow", Chance: 1}
+	rule.Change(config.Down, "latency", func(s *config.Shaping) { s.Delay += 300 * time.Millisecond })
+	var log bytes.Buffer
+	server := start(t, config.Proxy{Upstream: "127.0.0.1:1", Rules: []config.Rule{rule}}, proxy.Options{Log: slog.New(slog.NewTextHandler(&log, nil))})
+	server.Close()
+	if got := server.Snapshot().Proxies["test"].Rules[0].InForce.Down.Delay; got != 300*time.Millisecond {
+		t.Errorf("the rule's delay shows as %v", got)
+	}
+	if !strings.Contains(log.String(), `down="unlimited, delay 300ms"`) {
+		t.Errorf("the log has %s", &log)
 	}
 }

@@ -23,10 +23,8 @@ type link struct {
 }
 
 // newLink returns a link that the caller must update, and stop.
-func (s *Server) newLink(c *config.Link) *link {
-	l := &link{up: s.scheduler.NewLink(shaper.LinkSettings{}), down: s.scheduler.NewLink(shaper.LinkSettings{}), log: s.log.With("link", c.Name)}
-	l.logSettings("sharing", c)
-	return l
+func (s *Server) newLink(name string) *link {
+	return &link{up: s.scheduler.NewLink(shaper.LinkSettings{}), down: s.scheduler.NewLink(shaper.LinkSettings{}), log: s.log.With("link", name)}
 }
 
 // update puts c in force, which it keeps.
@@ -49,6 +47,9 @@ func (l *link) update(c *config.Link, in seat, zone *time.Location) {
 	l.config, l.seat = c, in
 	l.schedule.Store(s)
 	s.start(old != nil)
+	if old == nil {
+		l.logSettings("sharing", c)
+	}
 }
 
 // lifts reports whether c leaves a direction without the limit that it had.

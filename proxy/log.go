@@ -11,6 +11,7 @@ import (
 
 func (p *proxy) logSettings(message string) {
 	address := p.listener.Addr().String()
+	up, down := p.policy.schedule.inForce(p.config.Up, p.config.Down)
 	log := p.log
 	if p.config.Link != "" {
 		log = log.With("link", p.config.Link, "weight", max(1, p.config.Weight))
@@ -19,9 +20,9 @@ func (p *proxy) logSettings(message string) {
 		"protocol", p.config.Protocol.String(),
 		"listen", address,
 		"upstream", strings.Join(p.config.Upstreams(), ","),
-		"up", config.FormatLimits(p.config.Up),
-		"down", config.FormatLimits(p.config.Down),
-		"round_trip", (p.config.Up.Delay + p.config.Down.Delay).String(),
+		"up", config.FormatLimits(up),
+		"down", config.FormatLimits(down),
+		"round_trip", (up.Delay + down.Delay).String(),
 		"rules", len(p.base.Rules),
 		"seed", p.seed,
 		"reachable_from", config.Reach(address))
@@ -46,7 +47,8 @@ func (s *Server) logChangedLinks(before []config.Link) {
 }
 
 func (l *link) logSettings(message string, c *config.Link) {
-	l.log.Info(message, "up", config.FormatLimits(c.Up), "down", config.FormatLimits(c.Down), "rules", len(c.Rules))
+	up, down := l.schedule.Load().inForce(c.Up, c.Down)
+	l.log.Info(message, "up", config.FormatLimits(up), "down", config.FormatLimits(down), "rules", len(c.Rules))
 }
 
 func (s *Server) logOverrides(message string, overrides config.Overrides) {

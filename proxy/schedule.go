@@ -136,6 +136,11 @@ func (s *schedule) resolve(up, down config.Shaping, rules []int) (_, _ config.Sh
 	return up, down
 }
 
+// inForce returns the shaping that holds for all callers now.
+func (s *schedule) inForce(up, down config.Shaping) (_, _ config.Shaping) {
+	return s.resolve(up, down, s.forAll(s.dueNow()))
+}
+
 // forAll returns the rules that are due and pick out no connections.
 func (s *schedule) forAll(due []bool) (rules []int) {
 	for i := range due {

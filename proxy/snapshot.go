@@ -114,8 +114,11 @@ func (s *Server) shaped(t config.Target, schedule *schedule, base Pair[config.Sh
 			continue
 		}
 		r := RuleStatus{Name: t.Rule, Due: due[i], Overrides: s.overrides.Of(t)}
-		at, _ := slices.BinarySearch(forAll, i)
-		r.InForce.Up, r.InForce.Down = schedule.resolve(base.Up, base.Down, slices.Insert(slices.Clip(forAll), at, i))
+		rules := forAll
+		if at, among := slices.BinarySearch(forAll, i); !among {
+			rules = slices.Insert(slices.Clip(forAll), at, i)
+		}
+		r.InForce.Up, r.InForce.Down = schedule.resolve(base.Up, base.Down, rules)
 		if b := bytes[r.Name]; b != nil {
 			r.Bytes = Pair[int64]{b[0].Load(), b[1].Load()}
 		}

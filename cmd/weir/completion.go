@@ -5,16 +5,23 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/weir/weir/config"
 )
 
-// The scripts ask weir for the words that may come next, and fall back to file
-// names. They pass no value that was typed, so completing never runs a command.
+// The scripts ask weir for the words that may come next. After a flag that takes a
+// value they offer file names, or the presets. They pass no value that was typed, so
+// completing never runs a command.
 var completionScripts = map[string]string{
 	"bash": `_weir() {
-	local word=${COMP_WORDS[COMP_CWORD]} command=()
+	local words command=()
 	((COMP_CWORD > 1)) && command=("${COMP_WORDS[1]}")
-	[[ ${COMP_WORDS[COMP_CWORD-1]} == -* ]] && return
-	COMPREPLY=($(compgen -W "$(weir "${command[@]}" --generate-bash-completion 2>/dev/null)" -- "$word"))
+	case ${COMP_WORDS[COMP_CWORD-1]} in
+	--profile) words="PROFILES" ;;
+	-*) [[ " SWITCHES " == *" ${COMP_WORDS[COMP_CWORD-1]} "* ]] || return ;;
+	esac
+	words=${words:-$(weir "${command[@]}" --generate-bash-completion 2>/dev/null)}
+	COMPREPLY=($(compgen -W "$words" -- "${COMP_WORDS[COMP_CWORD]}"))
 }
 complete -o default -F _weir weir
 `,
@@ -22,13 +29,25 @@ complete -o default -F _weir weir
 _weir() {
 	local -a command
 	((CURRENT > 2)) && command=($words[2])
-	[[ $words[CURRENT-1] == -* ]] && { _files; return }
+	case $words[CURRENT-1] in
+	--profile) compadd PROFILES; return ;;
+	-*) [[ " SWITCHES " == *" $words[CURRENT-1] "* ]] || { _files; return } ;;
+	esac
 	compadd -- ${(f)"$(weir $command --generate-bash-completion 2>/dev/null)"}
 }
 if [[ $funcstack[1] == _weir ]]; then _weir; else compdef _weir weir; fi
 `,
-	"fish": `complete -c weir -f -a '(weir (commandline -opc)[2..][1] --generate-bash-completion 2>/dev/null)'
-complete -c weir -n '__fish_seen_subcommand_from run exec check' -s c -l config -r -F
+	"fish": `function __weir_words
+	set -l words (commandline -opc)
+	if test "$words[-1]" = --profile
+		string split ' ' 'PROFILES'
+	else if string match -q -- '-*' $words[-1]; and not contains -- $words[-1] SWITCHES
+		__fish_complete_path (commandline -ct)
+	else
+		weir $words[2] --generate-bash-completion 2>/dev/null
+	end
+end
+complete -c weir -f -a '(__weir_words)'
 `,
 }
 
@@ -47,10 +66,26 @@ func completionCommand() *cli.Command {
 			if !ok || c.NArg() > 1 {
 				return usagef("name a shell: weir completion bash, zsh or fish")
 			}
-			_, err := fmt.Fprint(c.App.Writer, script)
+			var profiles []string
+			for _, p := range config.Profiles() {
+				profiles = append(profiles, p.Name)
+			}
+			_, err := strings.NewReplacer("PROFILES", strings.Join(profiles, " "), "SWITCHES", strings.Join(switches(c.App), " ")).WriteString(c.App.Writer, script)
 			return err
 		},
 	}
+}
+
+// switches returns the flags that take no value.
+func switches(app *cli.App) (names []string) {
+	for _, command := range app.Commands {
+		for _, f := range command.Flags {
+			if b, ok := f.(*cli.BoolFlag); ok {
+				names = append(names, "--"+b.Name)
+			}
+		}
+	}
+	return names
 }
 
 // completeWords lists a command's subcommands and flags. The default would leave
