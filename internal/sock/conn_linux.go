@@ -28,7 +28,7 @@ func (n *native) ConnectAtOnce(to netip.AddrPort) (Conn, error) {
 	size := address.set(to)
 	fd, err := unix.Socket(int(address.Family), unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, nil //nolint:nilerr // the usual way reports it
+		return nil, nil // a dial will report it
 	}
 	prepare(fd)
 	// The kernel runs a local handshake within the call, though it says that it has only begun.
