@@ -102,7 +102,7 @@ func (r *relay) step() {
 		if why != "" {
 			r.close(why)
 		} else if again = min(again, r.up.next(), r.down.next(), r.up.triggers.firstTime(), r.down.triggers.firstTime()); again != notSet {
-			r.up.src.Alarm().Within(again - clock())
+			r.up.src.Alarm().Promptly(again - clock())
 		}
 	}
 }

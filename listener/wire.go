@@ -163,7 +163,7 @@ func (w *wire) flush(now instant) {
 		batch.buffers[i], batch.datagrams[i] = nil, nil
 	}
 	if line := w.sooner(); line.Len() > 0 {
-		w.alarm.Within(instant(line.Due()) - clock())
+		w.alarm.Promptly(instant(line.Due()) - clock())
 	}
 }
 

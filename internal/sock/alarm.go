@@ -6,11 +6,13 @@ import (
 )
 
 // An Alarm wakes its waker once after each time that it is set. On Linux it is
-// exact to some microseconds, where a Go timer in an idle process takes up to a
+// as exact as the kernel, where a Go timer in an idle process takes up to a
 // millisecond. It is safe for concurrent use.
 type Alarm interface {
 	// Within has it ring after wait, unless it is set to ring sooner.
 	Within(wait time.Duration)
+	// Promptly is like Within, and may spend a second wake-up on being less late.
+	Promptly(wait time.Duration)
 	// Stop unsets it. A ring that has begun goes on.
 	Stop()
 }
@@ -36,6 +38,8 @@ func (a *portableAlarm) Within(wait time.Duration) {
 		a.timer.Reset(wait)
 	}
 }
+
+func (a *portableAlarm) Promptly(wait time.Duration) { a.Within(wait) }
 
 func (a *portableAlarm) ring() {
 	a.Stop()

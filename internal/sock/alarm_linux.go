@@ -19,7 +19,7 @@ type clock struct {
 
 	mu     sync.Mutex
 	timer  int // -1 once closed
-	alarms minheap.Heap[Waker]
+	alarms minheap.Heap[*alarm]
 	armed  atomic.Int64 // when the timer fires; written under mu
 }
 
@@ -30,8 +30,10 @@ const (
 )
 
 type alarm struct {
-	clock *clock
-	slot  minheap.Slot[Waker]
+	clock  *clock
+	waker  Waker
+	slot   minheap.Slot[*alarm]
+	prompt bool
 }
 
 func (c *clock) init(p *poller) (err error) {
@@ -48,7 +50,9 @@ func (c *clock) init(p *poller) (err error) {
 }
 
 func (c *clock) newAlarm(w Waker) *alarm {
-	return &alarm{clock: c, slot: minheap.Slot[Waker]{Value: w}}
+	a := &alarm{clock: c, waker: w}
+	a.slot.Value = a
+	return a
 }
 
 func (c *clock) now() int64 { return int64(time.Since(c.epoch)) }
@@ -67,7 +71,7 @@ func (c *clock) ready(uint32) {
 	now := c.now()
 	for first := c.alarms.Min(); first != nil && first.Key() <= now; first = c.alarms.Min() {
 		c.alarms.Remove(first)
-		c.due = append(c.due, first.Value)
+		c.due = append(c.due, first.Value.waker)
 	}
 	c.mu.Unlock()
 
@@ -83,10 +87,25 @@ func (c *clock) ready(uint32) {
 	c.arm(c.now())
 }
 
+// A core that has slept for long takes a tenth of a millisecond or more to wake, above all a virtual one. So
+// for a prompt alarm the timer fires that much early, and the short sleep that is left ends on time.
+const (
+	longSleep = int64(2 * time.Millisecond)
+	headStart = int64(150 * time.Microsecond)
+)
+
 func (c *clock) arm(now int64) {
-	if first := c.alarms.Min(); first != nil && first.Key() < c.armed.Load() && c.timer >= 0 {
-		c.armed.Store(first.Key())
-		setTimer(c.timer, max(1, first.Key()-now)) // zero would unset it
+	first := c.alarms.Min()
+	if first == nil || c.timer < 0 {
+		return
+	}
+	at := first.Key()
+	if first.Value.prompt && at-now > longSleep {
+		at -= headStart
+	}
+	if at < c.armed.Load() {
+		c.armed.Store(at)
+		setTimer(c.timer, max(1, at-now)) // zero would unset it
 	}
 }
 
@@ -97,12 +116,16 @@ func (c *clock) close() {
 	c.timer = -1
 }
 
-func (a *alarm) Within(wait time.Duration) {
+func (a *alarm) Within(wait time.Duration)   { a.set(wait, false) }
+func (a *alarm) Promptly(wait time.Duration) { a.set(wait, true) }
+
+func (a *alarm) set(wait time.Duration, prompt bool) {
 	c := a.clock
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.now()
 	if at := now + int64(max(0, wait)); !a.slot.InHeap() || at < a.slot.Key() {
+		a.prompt = prompt
 		c.alarms.Put(&a.slot, at)
 		c.arm(now)
 	}

@@ -49,3 +49,19 @@ func TestAnAlarmDoesNotWaitForARoundOfBusySockets(t *testing.T) {
 		t.Errorf("it first rang after %d sockets, want 1", n)
 	}
 }
+
+func TestAHeadStartNeverRingsAnAlarmEarly(t *testing.T) {
+	p, err := newPoller()
+	must(t, err)
+	defer p.close()
+	rang := make(chan time.Time)
+	alarm := p.clock.newAlarm(callback(func() { rang <- time.Now() }))
+	const wait = 2 * time.Duration(longSleep)
+	for range 50 {
+		set := time.Now()
+		alarm.Promptly(wait)
+		if after := (<-rang).Sub(set); after < wait {
+			t.Fatalf("it rang after %v", after)
+		}
+	}
+}
