@@ -16,7 +16,6 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -29,6 +28,7 @@ import (
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/logqueue"
 	"github.com/weir/weir/listener"
 	"github.com/weir/weir/queue"
 	"github.com/weir/weir/shaper"
@@ -38,6 +38,10 @@ import (
 type Options struct {
 	// Log gets a line for each proxy at the start and the end, one for each change,
 	// and warnings at a bounded pace. Nil discards them.
+	//
+	// The server never waits for Log. Lines pass through a bounded queue, and are
+	// written on another goroutine, at the latest by [Server.Close]. If Log does not
+	// keep up, lines are dropped, and [Server.DroppedLogLines] counts them.
 	Log *slog.Logger
 	// Disable turns fast paths off, for a kernel or driver with a fault in one.
 	Disable listener.FastPaths
@@ -48,7 +52,8 @@ type Server struct {
 	host      *listener.Host
 	memory    *queue.Memory
 	scheduler *shaper.Scheduler
-	log       *slog.Logger
+	log       *slog.Logger // writes to logQueue
+	logQueue  logqueue.Logger
 	drains    sync.WaitGroup
 	ended     sync.Once
 	stopping  atomic.Bool // set under mu
@@ -73,9 +78,10 @@ func Start(cfg config.Config, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	log := logqueue.Wrap(options.Log)
 	s := &Server{
 		host: host, memory: memory, scheduler: shaper.NewScheduler(memory, host.NewAlarm),
-		log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), draining: make(map[*proxy]struct{}),
+		log: log.Logger, logQueue: log, draining: make(map[*proxy]struct{}),
 	}
 	if err := s.Apply(cfg); err != nil {
 		s.Close()
@@ -101,6 +107,9 @@ func (s *Server) Config() config.Config {
 	defer s.mu.Unlock()
 	return s.config.Clone()
 }
+
+// DroppedLogLines returns how many lines were dropped because the log did not keep up.
+func (s *Server) DroppedLogLines() int64 { return s.logQueue.Dropped() }
 
 // Stopping reports whether the server is shutting down, or closed.
 func (s *Server) Stopping() bool { return s.stopping.Load() }
@@ -133,8 +142,10 @@ func (s *Server) Shutdown(ctx context.Context) error {
 }
 
 // Close resets the open connections, and frees all that the server holds. It
-// waits for no peer, and may be called more than once.
+// waits for no peer, and may be called more than once. It waits for the queued log
+// lines, but gives up if the log takes none for a second, or after five seconds.
 func (s *Server) Close() {
+	defer s.logQueue.Flush()
 	s.ended.Do(func() {
 		running, draining := s.stop()
 		for _, p := range draining {

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/internal/logqueue"
 )
 
 func demoCommand() *cli.Command {
@@ -37,6 +38,7 @@ Examples:
 			if err != nil {
 				return err
 			}
+			options.Log = logqueue.Wrap(options.Log).Logger // one queue keeps the phases' lines in order
 			return demo.Demo{Config: cfg, Options: options, Out: os.Stdout, Redraw: term.IsTerminal(int(os.Stdout.Fd()))}.Run(c.Context)
 		},
 	}

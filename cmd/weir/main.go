@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"time"
 	_ "time/tzdata" // for rules with hours, on systems without zone files
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/logqueue"
 )
 
 // Exit statuses.
@@ -37,15 +39,20 @@ func main() {
 		os.Exit(int(code))
 	}
 	if problems, ok := errors.AsType[config.Errors](err); ok {
-		fmt.Fprintln(os.Stderr, problems) // as a compiler prints them, for editors to follow
-		os.Exit(misuse)
+		exit(misuse, problems.Error()) // as a compiler prints them, for editors to follow
 	}
-	fmt.Fprintln(os.Stderr, "weir:", err)
 	// The only exit codes that package cli makes are for unknown help topics.
 	if errors.As(err, new(usageError)) || errors.As(err, new(cli.ExitCoder)) {
-		os.Exit(misuse)
+		exit(misuse, "weir: "+err.Error())
 	}
-	os.Exit(failed)
+	exit(failed, "weir: "+err.Error())
+}
+
+// exit prints a last message and ends the process, even if nobody reads standard error.
+func exit(code int, message string) {
+	time.AfterFunc(logqueue.StallTimeout, func() { os.Exit(code) })
+	fmt.Fprintln(os.Stderr, message)
+	os.Exit(code)
 }
 
 func newApp() *cli.App {
