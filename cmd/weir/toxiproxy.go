@@ -85,9 +85,9 @@ func runToxiproxy(c *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	server := web.NewServer(api.Handler(), time.Minute, options.Log)
-	defer server.Close()
-	go func() { _ = server.Serve(l) }() // it ends with Close
+	server := web.NewServer(api.Handler(), service.Limiter(), time.Minute, options.Log)
+	defer server.Shutdown(0)
+	go server.Serve(l)
 	options.Log.Info("serving", "key", "toxiproxy", "at", "http://"+l.Addr().String(), "reachable_from", config.Reach(l.Addr().String()))
 	signals.serve(c.Context, service)
 	return nil

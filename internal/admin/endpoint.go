@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,33 +9,27 @@ import (
 	"net/http"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
-
-	"golang.org/x/net/netutil"
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/web"
 )
 
-// The bounds on an admin server. Its connections fit in the descriptors that the
-// proxies leave in reserve.
-const (
-	maxConnections = 32
-	idleTime       = 10 * time.Second
-)
+// idleTime is how long an admin server keeps a connection between requests.
+const idleTime = 10 * time.Second
 
 // An endpoint is an HTTP server whose address a reload can change: prepare, and then
 // either abandon, or retire and commit.
 type endpoint struct {
 	key     string
 	handler http.Handler
+	limiter *web.Limiter
 	log     *slog.Logger
 
 	address  string // empty while there is no server
 	listener net.Listener
-	server   *http.Server
+	server   *web.Server
 	serving  sync.WaitGroup
 
 	nextAddress  string
@@ -88,16 +81,12 @@ func (e *endpoint) retire() {
 	if old == nil || e.nextAddress == e.address {
 		return
 	}
-	old.SetKeepAlivesEnabled(false)
+	old.DisableKeepAlives()
 	if e.listener != nil {
 		_ = e.listener.Close() // it is open
 	}
 	e.server, e.listener = nil, nil
-	e.serving.Go(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		_, _ = old.Shutdown(ctx), old.Close() // the second ends what the first did not
-	})
+	e.serving.Go(func() { old.Shutdown(time.Second) })
 }
 
 func (e *endpoint) commit() {
@@ -106,8 +95,7 @@ func (e *endpoint) commit() {
 	if l == nil {
 		return
 	}
-	e.server = web.NewServer(e.handler, idleTime, e.log)
-	e.server.ConnState = limitIdle()
+	e.server = web.NewServer(e.handler, e.limiter, idleTime, e.log)
 	e.serve(l)
 	at := "http://" + l.Addr().String()
 	if _, isUnix := config.SocketPath(e.address); isUnix {
@@ -116,25 +104,10 @@ func (e *endpoint) commit() {
 	e.log.Info("serving", "key", e.key, "at", at)
 }
 
-// limitIdle returns a hook that keeps idle connections from taking all of the room.
-func limitIdle() func(net.Conn, http.ConnState) {
-	var open atomic.Int32
-	return func(conn net.Conn, state http.ConnState) {
-		switch {
-		case state == http.StateNew:
-			open.Add(1)
-		case state == http.StateClosed:
-			open.Add(-1)
-		case state == http.StateIdle && open.Load() > maxConnections/2:
-			_ = conn.Close() // its answer has gone out
-		}
-	}
-}
-
 func (e *endpoint) serve(l net.Listener) {
-	server, limited := e.server, netutil.LimitListener(l, maxConnections)
-	e.listener = limited
-	e.serving.Go(func() { _ = server.Serve(limited) }) // it ends with the listener
+	server := e.server
+	e.listener = l
+	e.serving.Go(func() { server.Serve(l) })
 }
 
 func (e *endpoint) close() {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/config"
+	"github.com/weir/weir/internal/logqueue"
+	"github.com/weir/weir/internal/web"
 	"github.com/weir/weir/proxy"
 )
 
@@ -33,6 +35,8 @@ type Service struct {
 	*proxy.Server
 	options Options
 	started time.Time
+	log     logqueue.Logger // shared with the proxies
+	limiter *web.Limiter
 
 	token   atomic.Pointer[config.Secret]
 	reloads atomic.Pointer[Reloads]
@@ -44,12 +48,13 @@ type Service struct {
 
 // Start runs cfg, or binds nothing. The caller must close the service.
 func Start(cfg config.Config, options Options) (*Service, error) {
-	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	s := &Service{options: options, started: time.Now()}
+	log := logqueue.Wrap(options.Log)
+	options.Log = log.Logger
+	s := &Service{options: options, started: time.Now(), log: log, limiter: web.NewLimiter()}
 	s.reloads.Store(&Reloads{Possible: options.Load != nil, OK: true, Time: s.started})
 	metrics := s.metricsHandler()
-	s.api = endpoint{key: "admin.listen", handler: s.guard(s.routes(metrics)), log: options.Log}
-	s.metrics = endpoint{key: "admin.metrics_listen", handler: fromNoWebPage(s.monitoring(http.NewServeMux(), metrics)), log: options.Log}
+	s.api = endpoint{key: "admin.listen", handler: s.guard(s.routes(metrics)), limiter: s.limiter, log: options.Log}
+	s.metrics = endpoint{key: "admin.metrics_listen", handler: fromNoWebPage(s.monitoring(http.NewServeMux(), metrics)), limiter: s.limiter, log: options.Log}
 
 	s.mu.Lock() // a reload may be asked for as soon as the API is served
 	defer s.mu.Unlock()
@@ -93,8 +98,12 @@ func (s *Service) apply(cfg config.Config, proxies func() error) error {
 	return nil
 }
 
-// Log returns the service's.
-func (s *Service) Log() *slog.Logger { return s.options.Log }
+// Log returns the service's logger, which never waits. Close flushes it.
+func (s *Service) Log() *slog.Logger { return s.log.Logger }
+
+// Limiter returns the limit that the admin servers share with any other HTTP server
+// of the process.
+func (s *Service) Limiter() *web.Limiter { return s.limiter }
 
 // Reloads says how reloading has gone. Before the first, it is about the start.
 type Reloads struct {
@@ -142,4 +151,5 @@ func (s *Service) Close() {
 	s.Server.Close()
 	s.api.close()
 	s.metrics.close()
+	s.log.Flush()
 }

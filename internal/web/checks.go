@@ -1,36 +1,16 @@
-// Package web makes HTTP servers that are not meant for web pages, and keeps those away.
 package web
 
 import (
-	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
-	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 )
-
-type loopbackKey struct{}
-
-// NewServer returns a server with bounds on what a request may take. It keeps a
-// connection that is idle for so long.
-func NewServer(handler http.Handler, idle time.Duration, log *slog.Logger) *http.Server {
-	return &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug), DisableGeneralOptionsHandler: true,
-		MaxHeaderBytes: 16 << 10, ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: idle,
-		BaseContext: func(l net.Listener) context.Context {
-			at, isTCP := l.Addr().(*net.TCPAddr)
-			return context.WithValue(context.Background(), loopbackKey{}, isTCP && at.IP.IsLoopback())
-		},
-	}
-}
 
 // CheckOrigin refuses a request that a page of another origin made, by its Origin
 // and fetch-metadata headers. Unlike package http, it refuses a GET too.
