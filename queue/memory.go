@@ -40,20 +40,35 @@ func (m *Memory) Release(n int) { m.used.Add(-int64(n)) }
 // Used returns the bytes that are reserved now.
 func (m *Memory) Used() int64 { return m.used.Load() }
 
-// A Share is one holder's part of a Memory. It stops growing once its fraction
-// of the whole is the square of the fraction that is left. So one holder gets
-// 38%, and n that are stuck, one after another, still leave about 1/n. It is safe
-// for concurrent use.
+// A Share is one holder's part of a Memory. It is bounded by a dynamic threshold, as in
+// a switch's shared buffer, so that holders who are stuck leave room for the others:
+//
+//   - A share may grow until its fraction of the whole is the square of the fraction
+//     that is free. So a single holder gets 38%, and n that are stuck leave about 1/n.
+//   - A holder that has passed data on is not stuck. It may hold as much as it has
+//     released, up to half of what is free.
+//   - Half of what the others in its group hold is taken off what is free, and so for
+//     the group's group. However many holders a group has, it leaves a third.
+//
+// It is safe for concurrent use.
 type Share struct {
-	Of   *Memory
-	held atomic.Int64
+	Of *Memory
+	// Group, if set, adds up this share and others. It reserves nothing itself.
+	Group *Share
+
+	held, released atomic.Int64
 }
 
 // Room returns how much more it may hold now. One reservation can go beyond that.
 func (s *Share) Room() int {
-	limit := float64(s.Of.limit.Load())
-	left := max(0, limit-float64(s.Of.Used()))
-	return int(min(math.Ceil(left*left/max(1, limit))-float64(s.held.Load()), math.MaxInt32))
+	limit, held := float64(s.Of.limit.Load()), float64(s.held.Load())
+	free := limit - float64(s.Of.Used())
+	for g := s.Group; g != nil; g = g.Group {
+		free -= (float64(g.held.Load()) - held) / 2
+	}
+	free = max(0, free)
+	allowed := max(math.Ceil(free*free/max(1, limit)), min(float64(s.released.Load()), free/2))
+	return int(min(allowed-held, math.MaxInt32))
 }
 
 // Reserve takes n bytes and reports true, or takes nothing.
@@ -61,12 +76,19 @@ func (s *Share) Reserve(n int) bool {
 	if s.Room() <= 0 || !s.Of.Reserve(n) {
 		return false
 	}
-	s.held.Add(int64(n))
+	s.add(n)
 	return true
 }
 
 // Release gives back n reserved bytes.
 func (s *Share) Release(n int) {
-	s.held.Add(-int64(n))
+	s.add(-n)
+	s.released.Add(int64(n))
 	s.Of.Release(n)
+}
+
+func (s *Share) add(n int) {
+	for ; s != nil; s = s.Group {
+		s.held.Add(int64(n))
+	}
 }

@@ -83,6 +83,7 @@ type client struct {
 	absence *list.Element // in Shaper.absent, while flows is zero
 	since   time.Time     // when its last flow closed
 	recent  lastSecond    // of its bytes
+	memory  queue.Share   // of the flows that began as its own
 }
 
 // A leaf is what streams and datagram flows have in common.
@@ -95,7 +96,12 @@ type leaf struct {
 	element *list.Element // in Shaper.leaves, or nil once closed
 	// stranger is set while the flow counts for strangers.
 	stranger *stranger
+	memory   queue.Share
 }
+
+// Memory returns the flow's share of the scheduler's memory, for data that its user
+// holds outside the queue. It counts against the flow's client and shaper too.
+func (l *leaf) Memory() *queue.Share { return &l.memory }
 
 type stranger struct {
 	id    Client
@@ -114,7 +120,9 @@ func (s *Shaper) open(l *leaf, f flow, lane queue.Lane, id Client, class *Class)
 		l.stranger, id = &stranger{id, now}, strangers
 		s.stats.Strangers++
 	}
-	l.join(id, lane)
+	l.client = s.join(id)
+	l.hang(&l.client.node, lane)
+	l.memory.Of, l.memory.Group = sched.memory, &l.client.memory
 	l.follow(now)
 }
 
@@ -140,17 +148,14 @@ func (l *leaf) assign(now time.Time, id Client, class *Class) {
 	if l.closed() || l.client.id == id && l.class == class {
 		return
 	}
-	if l.client.id != id {
-		var entries []queue.Entry[item]
-		for l.queue.Len() > 0 {
-			entries = append(entries, l.queue.Pop())
-		}
-		l.left()
-		l.leave(now)
-		l.join(id, l.queue.Lane())
-		for _, e := range entries {
-			l.queue.Push(e)
-		}
+	if old := l.client; old.id != id {
+		l.settle(now)
+		old.settle(now)
+		l.client = l.shaper.join(id)
+		l.parent = &l.client.node
+		l.queue.Move(&l.client.queue)
+		old.abandonWaits()
+		l.shaper.leave(now, old)
 	}
 	l.class = class
 	l.follow(now)
@@ -158,27 +163,27 @@ func (l *leaf) assign(now time.Time, id Client, class *Class) {
 	l.trim()
 }
 
-// join puts an empty leaf below a client.
-func (l *leaf) join(id Client, lane queue.Lane) {
-	s := l.shaper
+// join counts one flow more for a client, which it makes if need be.
+func (s *Shaper) join(id Client) *client {
 	c := s.clients[id]
 	if c == nil {
 		c = &client{id: id}
-		c.sched = l.sched
-		c.hang(&s.root, lane)
+		c.sched, c.memory.Group = s.root.sched, &s.memory
+		c.hang(&s.root, queue.Streams)
 		s.clients[id] = c
 	} else if c.absence != nil {
 		s.absent.Remove(c.absence)
 		c.absence = nil
 	}
 	c.flows++
-	l.client = c
-	l.hang(&c.node, lane)
+	return c
 }
 
 // follow puts the leaf's class in force, for its client too.
 func (l *leaf) follow(now time.Time) {
 	class := cmp.Or(l.class, l.shaper.class)
+	l.settleBefore(now, &class.connection)
+	l.client.settleBefore(now, &class.client)
 	l.client.class = l.class
 	l.client.set(now, &class.client)
 	l.set(now, &class.connection)
@@ -196,12 +201,11 @@ func (l *leaf) closed() bool { return l.element == nil }
 func (l *leaf) detach(now time.Time) {
 	l.shaper.leaves.Remove(l.element)
 	l.element = nil
-	l.leave(now)
+	l.shaper.leave(now, l.client)
 }
 
-// leave takes an empty leaf from its client.
-func (l *leaf) leave(now time.Time) {
-	s, c := l.shaper, l.client
+// leave counts one flow less for a client.
+func (s *Shaper) leave(now time.Time, c *client) {
 	c.flows--
 	if c.flows == 0 {
 		c.absence, c.since = s.absent.PushBack(c), now
@@ -221,9 +225,14 @@ func (s *Shaper) forget(now time.Time) {
 	}
 }
 
+// eachLeaf yields the open flows. The lock may be released between two of them, so it
+// keeps its place with an element of its own in the list.
 func (s *Shaper) eachLeaf(yield func(*leaf) bool) {
-	for e := s.leaves.Front(); e != nil; e = e.Next() {
-		if l, _ := e.Value.(*leaf); !yield(l) {
+	cursor := s.leaves.PushFront(nil)
+	defer s.leaves.Remove(cursor)
+	for e := cursor.Next(); e != nil; e = cursor.Next() {
+		s.leaves.MoveAfter(cursor, e)
+		if l, isLeaf := e.Value.(*leaf); isLeaf && !yield(l) {
 			return
 		}
 	}

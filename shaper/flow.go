@@ -22,8 +22,7 @@ type Sink interface{ Send(datagrams [][]byte) }
 // A Flow shapes the datagrams from one sender to one receiver.
 type Flow struct {
 	leaf
-	sink   Sink
-	memory queue.Share
+	sink Sink
 	// sending is held from taking a batch until it is sent. That keeps the
 	// order, and keeps the offers from outrunning the sink.
 	sending sync.Mutex
@@ -40,7 +39,7 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // OpenFlow is like [Shaper.OpenStream], for datagrams.
 func (s *Shaper) OpenFlow(client Client, class *Class, sink Sink) *Flow {
-	f := &Flow{sink: sink, memory: queue.Share{Of: s.root.sched.memory}}
+	f := &Flow{sink: sink}
 	s.open(&f.leaf, f, queue.Datagrams, client, class)
 	return f
 }
@@ -105,7 +104,6 @@ func (f *Flow) Hold(held bool) {
 	defer f.sched.unlock(now)
 	f.held = held
 	f.repause()
-	f.root().serve(now)
 }
 
 // Busy reports whether the flow holds datagrams that its sink has not yet been

@@ -17,6 +17,8 @@ type gate struct {
 	opening minheap.Slot[*gate]
 	target  int    // the tokens that it is shut for
 	lease   *Lease // if its limit is pooled, and in use
+	// settling has it pay out whatever it holds, however little that is.
+	settling bool
 }
 
 func (g *gate) shut() bool { return g.opening.InHeap() }

@@ -51,7 +51,9 @@ func (l *Link) Set(settings LinkSettings) {
 	if limit.Rate > 0 { // a guarantee reserves as much of the queue as of the rate
 		rules.ReserveScale = min(float64(limit.Queue.Bytes), float64(limit.Queue.Packets)*quantum) / float64(limit.Rate)
 	}
-	l.set(now, &level{Limit: limit, Pooled: settings.Pooled, whole: true, rules: rules})
+	next := &level{Limit: limit, Pooled: settings.Pooled, whole: true, rules: rules}
+	l.settleBefore(now, next)
+	l.set(now, next)
 	l.serve(now)
 	l.trim()
 }
@@ -88,7 +90,7 @@ type membership struct {
 	slot minheap.Slot[*membership]
 }
 
-// set moves the shaper, with all that it has queued. The caller serves the tree.
+// set moves the shaper, with all that it has queued.
 func (m *membership) set(now time.Time, link *Link, guarantee Rate) {
 	if link == m.link && guarantee == m.guarantee {
 		return
@@ -109,6 +111,10 @@ func (m *membership) set(now time.Time, link *Link, guarantee Rate) {
 		m.root.parent = &link.node
 		m.root.queue.Move(&link.queue)
 	}
+	if m.link != nil {
+		m.link.abandonWaits()
+	}
+	m.root.markDirty()
 	m.link, m.guarantee, m.due, m.slot.Value = link, guarantee, now.Sub(m.root.sched.epoch), m
 	if link != nil && guarantee > 0 {
 		m.root.queue.Promote(int64(m.due))

@@ -31,6 +31,7 @@ type node struct {
 	flow           flow  // of a leaf
 	link           *Link // of a link
 	paused, held   bool  // by its settings, and by its user
+	dirty          bool  // it is in Scheduler.dirty
 }
 
 // A flow is what the scheduler needs of a leaf.
@@ -50,7 +51,26 @@ func (n *node) hang(parent *node, lane queue.Lane) {
 	n.queue.Init(n, &parent.queue, lane)
 }
 
-// set puts a limit in force. The caller serves the tree afterwards.
+// settle pays the streams that wait for n's byte bucket what it has saved up for them.
+// Among many streams that is up to a second of the rate, which would be lost if the
+// bucket were changed or left. It must not be called while the tree is being served.
+func (n *node) settle(now time.Time) {
+	if g := n.bytes; g != nil && g.shut() && g.target > g.tick() {
+		n.sched.open(now, g)
+		g.settling = true
+		n.root().serve(now)
+		g.settling = false
+	}
+}
+
+// settleBefore settles the node's bucket if l would change it.
+func (n *node) settleBefore(now time.Time, l *level) {
+	if n.bytes != nil && (n.level.Rate != l.Rate || n.level.Burst != l.Burst) {
+		n.settle(now)
+	}
+}
+
+// set puts a limit in force.
 func (n *node) set(now time.Time, l *level) {
 	if n.bytes != nil && (n.level.Pooled != l.Pooled || l.Rate == 0) {
 		n.bytes.lease = nil
@@ -115,6 +135,17 @@ func (n *node) repause() {
 		}
 	}
 	n.queue.Pause(lanes)
+	if lanes != queue.AllLanes {
+		n.markDirty()
+	}
+}
+
+// markDirty has n's tree served before the scheduler is unlocked, if anything waits at n.
+func (n *node) markDirty() {
+	if root := n.root(); n.queue.Len() > 0 && !root.dirty {
+		root.dirty = true
+		n.sched.dirty = append(n.sched.dirty, root)
+	}
 }
 
 // gates yields those that meter a leaf, from its own upward.

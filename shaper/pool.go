@@ -140,6 +140,7 @@ func (l *Lease) End() {
 // refit puts the node's part of its limit in force, if that has changed.
 func (n *node) refit(now time.Time) {
 	if part := n.part(); float64(part.Rate) != n.bytes.rate || part.Burst != n.bytes.burst {
+		n.settle(now)
 		n.set(now, n.level)
 		n.root().serve(now)
 		n.trim()

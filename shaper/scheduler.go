@@ -2,6 +2,7 @@ package shaper
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +28,11 @@ type Scheduler struct {
 	armed    time.Duration // when it rings, or never
 	drained  time.Duration // when it last did
 	lateness time.Duration // of the drain under way, beyond the grain
+
+	// dirty are the nodes below which something may have become free to go. Unlocking
+	// serves their trees, so no change can leave a flow waiting without a timer.
+	dirty []*node
+	turns int // served since the lock was taken
 
 	granted []*Stream // streams with a grant from the turns under way
 	news    []flow    // flows whose deliver is due
@@ -58,14 +64,16 @@ func newScheduler(memory *queue.Memory, c clock) *Scheduler {
 // lock returns the time, read under the lock so that it never goes back.
 func (s *Scheduler) lock() time.Time {
 	s.mu.Lock()
+	s.turns = 0
 	return s.clock.now()
 }
 
-// unlock sets the alarm for whatever is left to do.
+// unlock serves the dirty trees, and sets the alarm for whatever is left to do.
 func (s *Scheduler) unlock(now time.Time) {
 	defer s.mu.Unlock()
+	s.serveDirty(now)
 	var next time.Duration
-	if len(s.news) == 0 {
+	if len(s.news) == 0 && len(s.dirty) == 0 {
 		first := s.openings.Min()
 		if first == nil {
 			return
@@ -77,6 +85,44 @@ func (s *Scheduler) unlock(now time.Time) {
 		s.alarm.Within(next - now.Sub(s.epoch))
 	}
 }
+
+// These bound the work that is done in one hold of the lock, to about a millisecond.
+const (
+	maxTurns = 1024 // of flows that are served
+	maxBatch = 256  // of clients or flows that a sweep visits
+)
+
+// serveDirty serves the trees that have changed, as far as maxTurns allows.
+func (s *Scheduler) serveDirty(now time.Time) {
+	done := 0
+	for ; done < len(s.dirty) && s.turns < maxTurns; done++ {
+		n := s.dirty[done]
+		n.dirty = false
+		n.root().serve(now)
+	}
+	s.dirty = slices.Delete(s.dirty, 0, done)
+}
+
+// A sweep holds the scheduler's lock for a walk over many clients or flows, and lets
+// traffic through between batches of them.
+type sweep struct {
+	sched   *Scheduler
+	now     time.Time
+	visited int
+}
+
+func (s *Scheduler) beginSweep() *sweep { return &sweep{sched: s, now: s.lock()} }
+
+// step counts one visit. It may release the lock for a moment.
+func (w *sweep) step() {
+	if w.visited++; w.visited%maxBatch == 0 {
+		w.end()
+		runtime.Gosched() // otherwise this goroutine would win the lock again at once
+		w.now = w.sched.lock()
+	}
+}
+
+func (w *sweep) end() { w.sched.unlock(w.now) }
 
 // fewNews is the most flows that are told on the alarm's own goroutine. More are
 // worth one of their own, which holds up nothing and can use another core.
@@ -91,16 +137,10 @@ func (s *Scheduler) drain() {
 	}
 
 	// All open before any is served, or the first would pass the others.
-	roots := make([]*node, 0, 8)
 	for first := s.openings.Min(); first != nil && first.Key() <= int64(s.drained); first = s.openings.Min() {
 		s.open(now, first.Value)
-		if root := first.Value.node.root(); len(roots) == 0 || roots[len(roots)-1] != root {
-			roots = append(roots, root)
-		}
 	}
-	for _, root := range roots {
-		root.serve(now)
-	}
+	s.serveDirty(now)
 	news := s.news
 	s.news, s.armed, s.lateness = nil, never, 0
 	s.unlock(now)
@@ -125,7 +165,7 @@ func (s *Scheduler) shut(now time.Time, g *gate, lane queue.Lane, size int) {
 	g.node.repause()
 }
 
-// open lets a shut gate's waiters take turns again. The caller serves them.
+// open lets a shut gate's waiters take turns again.
 func (s *Scheduler) open(now time.Time, g *gate) {
 	g.resume(now, g.target)
 	s.unshut(g)

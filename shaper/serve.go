@@ -111,20 +111,32 @@ func (n *node) left() {
 	if n.queue.Len() > 0 {
 		return
 	}
-	for g := range n.gates() {
-		if g.shut() && g.node.queue.NextIn(g.lanes) == nil {
+	for ; n != nil; n = n.parent {
+		n.abandonWaits()
+	}
+}
+
+// abandonWaits opens those of n's own gates that nobody waits for.
+func (n *node) abandonWaits() {
+	for _, g := range [...]*gate{n.bytes, n.packets} {
+		if g != nil && g.shut() && n.queue.NextIn(g.lanes) == nil {
 			g.abandon()
 			n.sched.unshut(g)
 		}
 	}
 }
 
-// serve grants turns below a root until every entry stands behind a shut gate.
+// serve grants turns below a root until every entry stands behind a shut gate. If
+// that takes more than maxTurns, the scheduler's alarm goes on with it.
 func (n *node) serve(now time.Time) {
 	if n.link != nil {
 		n.link.promote(now)
 	}
 	for next := n.queue.Next(); next != nil; next = n.queue.Next() {
+		if n.sched.turns++; n.sched.turns > maxTurns {
+			n.markDirty()
+			break
+		}
 		next.Owner.flow.takeTurn(now)
 	}
 	n.sched.endTurns()

@@ -46,6 +46,7 @@ type Shaper struct {
 	claims  int       // streams that wait
 	stats   Stats
 	tally   tally
+	memory  queue.Share // of all its flows
 }
 
 // A level is what the nodes at one depth of the tree have in common.
@@ -95,30 +96,33 @@ func (s *Scheduler) New(settings Settings) *Shaper {
 // Set replaces the settings, for open flows too. Buckets keep their tokens or
 // their debt, and queues keep what fits the new bounds. Set waits for no flow.
 func (s *Shaper) Set(settings Settings) {
-	sched := s.root.sched
-	now := sched.lock()
-	defer sched.unlock(now)
+	sweep := s.root.sched.beginSweep()
+	defer sweep.end()
 	if s.class != nil && settings == s.settings {
 		return
 	}
 	s.settings, s.class = settings, NewClass(settings)
-	s.member.set(now, settings.Link, settings.Guarantee)
-	s.root.set(now, &s.class.total)
-	for _, c := range s.clients {
-		if c.class == nil {
-			c.set(now, &s.class.client)
-		}
-	}
+	s.root.settleBefore(sweep.now, &s.class.total)
+	s.member.set(sweep.now, settings.Link, settings.Guarantee)
+	s.root.set(sweep.now, &s.class.total)
 	for l := range s.eachLeaf {
 		if l.class == nil {
-			l.follow(now)
+			l.follow(sweep.now)
 		} else {
 			l.police()
 		}
+		sweep.step()
 	}
-	s.root.root().serve(now)
+	for _, c := range s.clients {
+		if c.class == nil && c.level != &s.class.client {
+			c.set(sweep.now, &s.class.client)
+		}
+		sweep.step()
+	}
+	s.root.root().serve(sweep.now)
 	for l := range s.eachLeaf {
 		l.trim()
+		sweep.step()
 	}
 }
 

@@ -63,6 +63,9 @@ func (g *gate) least(now time.Time, lane queue.Lane, size int) int {
 	if lane == queue.Datagrams {
 		return g.deposit(size)
 	}
+	if g.settling {
+		return 1
+	}
 	least := min(size, (g.share()+1)/2)
 	if !g.busy(now) {
 		least = min(least, max(g.tick(), g.burst))

@@ -77,6 +77,23 @@ func (s *Stream) ask(now time.Time, ready int) {
 	s.enqueue(now, item{size: ready}, s.load(ready))
 }
 
+// Borrow pays for n bytes at once, ahead of all that waits, if every bucket can lend
+// them. A bucket lends 1500 bytes at most. A claim that waits keeps its place.
+func (s *Stream) Borrow(n int) bool {
+	now := s.sched.lock()
+	defer s.sched.unlock(now)
+	if s.closed() || s.paused {
+		return false
+	}
+	for g := range s.gates() {
+		if !g.lends(n, g.tokens(now)) {
+			return false
+		}
+	}
+	s.charge(now, n)
+	return true
+}
+
 // Refund gives back the tokens for n granted bytes that could not be sent.
 func (s *Stream) Refund(n int) {
 	now := s.sched.lock()

@@ -24,9 +24,10 @@ type Waits struct {
 type Usage struct {
 	Bytes int64 // let through
 	Waits Waits
-	// Over the last second.
-	Rate     Rate
-	MeanWait time.Duration
+	// Over the last second. Rate is what went on to the receivers, and Discarded is
+	// what was let through and then did not.
+	Rate, Discarded Rate
+	MeanWait        time.Duration
 
 	// Share is the rate that it runs at, if its limit is pooled.
 	Share Rate
@@ -39,14 +40,19 @@ type Usage struct {
 
 // A tally keeps a node's Usage.
 type tally struct {
-	usage                 Usage
-	bytes                 int64 // which refunds take back
-	recent, waits, waited lastSecond
+	usage                            Usage
+	bytes                            int64 // which refunds take back
+	recent, discarded, waits, waited lastSecond
 }
 
 func (t *tally) charge(elapsed time.Duration, size int) {
 	t.bytes += int64(size)
 	t.recent.add(elapsed, int64(size))
+}
+
+func (t *tally) impair(elapsed time.Duration, discarded, duplicated int) {
+	t.recent.add(elapsed, int64(duplicated-discarded))
+	t.discarded.add(elapsed, int64(discarded))
 }
 
 func (t *tally) wait(elapsed, wait time.Duration) {
@@ -64,6 +70,7 @@ func (t *tally) read(n *node, now time.Time) Usage {
 	u, elapsed, load := &t.usage, now.Sub(n.sched.epoch), n.queue.Load()
 	u.Bytes = max(u.Bytes, t.bytes) // a counter never goes back
 	u.Rate, u.MeanWait = Rate(t.recent.sum(elapsed)), time.Duration(t.waited.sum(elapsed)/max(1, t.waits.sum(elapsed)))
+	u.Discarded = Rate(t.discarded.sum(elapsed))
 	u.QueuedDatagrams, u.QueuedBytes, u.WaitingStreams = load.Packets, load.Bytes, n.queue.Len()-load.Packets
 	u.Share = 0
 	if n.bytes != nil && n.bytes.lease != nil {
@@ -103,6 +110,18 @@ func (l *leaf) countBytes(now time.Time, size int) {
 	l.shaper.tally.charge(elapsed, size)
 	if l.shaper.member.link != nil {
 		l.shaper.member.link.tally.charge(elapsed, size)
+	}
+}
+
+// CountImpaired corrects the [Usage] for what happened to the flow's bytes after they
+// were let through: some were discarded, and some were sent twice.
+func (l *leaf) CountImpaired(discarded, duplicated int) {
+	elapsed := l.sched.lock().Sub(l.sched.epoch)
+	defer l.sched.mu.Unlock()
+	l.client.recent.add(elapsed, int64(duplicated-discarded))
+	l.shaper.tally.impair(elapsed, discarded, duplicated)
+	if l.shaper.member.link != nil {
+		l.shaper.member.link.tally.impair(elapsed, discarded, duplicated)
 	}
 }
 
@@ -153,10 +172,11 @@ func (s *Shaper) ClientUsage(id Client) ClientUsage {
 
 // Busiest returns up to n clients with flows or traffic, fastest first.
 func (s *Shaper) Busiest(n int) (busiest []ClientUsage) {
-	now := s.root.sched.lock()
-	defer s.root.sched.mu.Unlock()
+	sweep := s.root.sched.beginSweep()
+	defer sweep.end()
 	for _, c := range s.clients {
-		u := c.usage(now)
+		u := c.usage(sweep.now)
+		sweep.step()
 		if u.Rate == 0 && u.Flows == 0 || len(busiest) == n && (n == 0 || u.Rate <= busiest[n-1].Rate) {
 			continue
 		}
