@@ -2,7 +2,6 @@ package listener
 
 import (
 	"context"
-	"net/netip"
 	"time"
 
 	"github.com/weir/weir/internal/door"
@@ -31,9 +30,6 @@ type cost struct{ descriptors, ports int }
 var (
 	tcpCost = cost{descriptors: 2}
 	udpCost = cost{descriptors: 1, ports: 1}
-	// A plain HTTP request also has the far end of a private connection, and one
-	// to its server.
-	forwardCost = cost{descriptors: 4}
 	// Until its PROXY header has come, a connection is nobody's.
 	headerCost = cost{descriptors: 1}
 )
@@ -54,17 +50,19 @@ type guest struct {
 	wait   time.Duration // before it may reach the upstream
 	// standing says that it is in a full room until it has been confirmed.
 	standing bool
+	// hopLimit is what a flow's first datagram came with. Once the flow has a seat, it is what
+	// its datagrams go on with, or zero for the system's.
+	hopLimit int
 }
 
-// admit decides on a newcomer. If it reports false, that has been counted.
-func (l *Listener) admit(addr netip.Addr, udp bool) (g guest, why Refusal, ok bool) {
-	g.config = l.config()
-	g.Caller, g.seat.cost = Caller{Addr: addr.Unmap(), UDP: udp}, tcpCost
+// admit decides on a newcomer, whose seed it draws. If it reports false, that has been counted.
+// The hop limit is that of a flow's first datagram, or zero.
+func (l *Listener) admit(c Caller, hopLimit int) (g guest, why Refusal, ok bool) {
+	g.config, g.Caller, g.seat.cost, g.hopLimit = l.config(), c, tcpCost, hopLimit
+	g.Addr = g.Addr.Unmap()
 	seeds := &l.tcpSeeds
-	if udp {
+	if c.UDP {
 		seeds, g.seat.cost = &l.udpSeeds, udpCost
-	} else if g.config.forward != nil {
-		g.seat.cost = forwardCost
 	}
 	l.host.mu.Lock()
 	g.Seed = seeds.Uint64()
@@ -123,13 +121,18 @@ func (l *Listener) makeRoom(g *guest) (why Refusal, ok bool) {
 		if victim == nil {
 			return why, false
 		}
-		victim.evict()
+		victim.evict(l.host.isFull(l, g.seat.cost, 0))
 	}
 }
 
-// evict needs the host's lock, and lets go of it meanwhile.
-func (f *flow) evict() {
+// evict ends a flow to make room, which its listener warns of if the host is out of room.
+// It needs the host's lock, and lets go of it meanwhile.
+func (f *flow) evict(hostIsFull bool) {
 	h := f.listener.host
+	if hostIsFull {
+		f.listener.counters.evictedByHost.Add(1)
+		f.listener.reporter.notice(nil)
+	}
 	f.listener.counters.evicted.Add(1)
 	f.unlist()
 	h.mu.Unlock()
@@ -144,12 +147,39 @@ func (l *Listener) refuse(why Refusal) {
 	}
 }
 
+// refuseFor is like refuse, with a cause for the log.
+func (l *Listener) refuseFor(why Refusal, cause error) {
+	l.reporter.refusal.Store(&cause)
+	l.refuse(why)
+}
+
+// loopFlows is how many flows a client may have before it is suspected of being another proxy
+// that sends weir's own datagrams back. In such a loop each datagram starts a new flow.
+const loopFlows = 8
+
+// checkHopLimit ends forwarding loops as a router does: the further flows of a suspect go on with
+// one hop less than they came with. It reports false if none is left. It needs the host's lock.
+func (l *Listener) checkHopLimit(g *guest) bool {
+	if g.hopLimit == 0 {
+		return true
+	}
+	if t := l.tenants[g.terms.party(g.id)]; t == nil || t.seated < loopFlows {
+		g.hopLimit = 0
+		return true
+	}
+	g.hopLimit--
+	return g.hopLimit > 0
+}
+
 // takeSeat makes room for a guest, if need be by ending idle UDP flows. A guest
 // without terms is no client yet.
 func (l *Listener) takeSeat(g *guest) (why Refusal, ok bool) {
 	h := l.host
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if !l.checkHopLimit(g) {
+		return Loop, false
+	}
 	for first := true; ; first = false {
 		var victim *flow
 		full, atCap := l.fullRoom(g, 1)
@@ -172,7 +202,7 @@ func (l *Listener) takeSeat(g *guest) (why Refusal, ok bool) {
 			l.seat(g)
 			return 0, true
 		}
-		victim.evict()
+		victim.evict(h.isFull(l, g.seat.cost, 1))
 	}
 }
 
@@ -186,10 +216,24 @@ func (l *Listener) fullRoom(g *guest, seats int) (full *room, why Refusal) {
 	if most := g.config.MaxConnections; most > 0 && l.room.seated+seats > most {
 		return &l.room, Full
 	}
-	if h := l.host; h.descriptors < seats*g.seat.descriptors || h.ports < seats*g.seat.ports {
-		return &h.room, Full
+	if !l.host.isFull(l, g.seat.cost, seats) {
+		return nil, 0
 	}
-	return nil, 0
+	// A listener takes from the one with the most flows, unless it has more than that itself.
+	if most := l.host.byFlows.Min(); most != nil && most.Value.room.seated > l.room.seated {
+		return &most.Value.room, Full
+	}
+	return &l.room, Full
+}
+
+// isFull reports whether l cannot have so many more seats of the host. TCP connections are never
+// evicted, so the last eighth of the descriptors is kept for listeners with less than an equal share.
+func (h *Host) isFull(l *Listener, each cost, seats int) bool {
+	free := h.descriptors
+	if l.descriptors > h.capacity/h.listeners {
+		free -= h.capacity / 8
+	}
+	return free < seats*each.descriptors || h.ports < seats*each.ports
 }
 
 // victim returns the flow that gives way to g in a full room, or why none does.
@@ -219,6 +263,7 @@ func (l *Listener) victim(full *room, g *guest, atCap Refusal, knock bool) (*flo
 // sockets and tells l.active.
 func (l *Listener) seat(g *guest) {
 	l.active.Add(1)
+	l.descriptors += g.seat.descriptors
 	l.host.descriptors -= g.seat.descriptors
 	l.host.ports -= g.seat.ports
 	l.room.seated++
@@ -234,6 +279,7 @@ func (l *Listener) seat(g *guest) {
 }
 
 func (l *Listener) leaveSeat(s seat) {
+	l.descriptors -= s.descriptors
 	l.host.descriptors += s.descriptors
 	l.host.ports += s.ports
 	l.room.seated--

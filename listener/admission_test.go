@@ -94,18 +94,6 @@ func TestAHeaderHasADeadline(t *testing.T) {
 	})
 }
 
-func TestAFailedUpstreamRestsAndThenOneCallerTriesIt(t *testing.T) {
-	var u upstream
-	u.tcp.Store(int64(clock() + upstreamRest))
-	if u.tcp.try(time.Hour) {
-		t.Error("it was tried at once")
-	}
-	u.tcp.Add(-int64(upstreamRest))
-	if first, second := u.tcp.try(time.Hour), u.tcp.try(time.Hour); !first || second {
-		t.Errorf("after its rest, the first caller may try: %t; and the second: %t", first, second)
-	}
-}
-
 func TestSpentExchangesGiveWayToAnyone(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
 		twice := probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {

@@ -3,6 +3,7 @@ package listener
 import (
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/weir/weir/internal/sock"
 )
@@ -52,7 +53,7 @@ func (h *Host) Bind(moves ...Move) error {
 		if err != nil {
 			m.abandon()
 		} else if m.TCP || m.UDP {
-			lostFlows = m.commit()
+			lostFlows = m.commit(h)
 		}
 		m.port.mu.Unlock()
 		if err != nil {
@@ -70,15 +71,19 @@ func (h *Host) Bind(moves ...Move) error {
 // openAll first opens what needs no other listener's port, so that most failures
 // come before anything was closed.
 func (h *Host) openAll(all []move) error {
-	leaving := make(map[uint16][]*move)
+	leaving, added := make(map[uint16][]*move), 0
 	for i := range all {
 		m := &all[i]
 		if err := m.plan(); err != nil {
 			return &BindError{m.Move, err}
 		}
+		added += m.to.socketCount() - m.port.socketCount()
 		if m.leavesTCP() || m.leavesUDP() {
 			leaving[m.port.at.Port()] = append(leaving[m.port.at.Port()], m)
 		}
+	}
+	if err := h.checkCapacity(added); err != nil {
+		return &BindError{all[slices.IndexFunc(all, func(m move) bool { return m.TCP || m.UDP })].Move, err}
 	}
 	var blocked []*move
 	for i := range all {
@@ -148,10 +153,18 @@ func (m *move) open(network sock.Network) (err error) {
 func (m *move) abandon() { m.next.close(m.next.tcp != m.port.tcp, m.next.udp != m.port.udp) }
 
 // commit reports whether the flows have lost their way in.
-func (m *move) commit() bool {
+func (m *move) commit(h *Host) bool {
 	p := m.port
 	p.close(m.leavesTCP(), m.leavesUDP())
+	h.countPortSockets(m.to.socketCount() - p.socketCount())
 	p.sockets, p.place = m.next, m.to
+	unprotectOld := p.unprotect
+	if p.unprotect = nil; m.TCP {
+		p.unprotect = h.Protect(p.at)
+	}
+	if unprotectOld != nil {
+		unprotectOld()
+	}
 	if !m.stays {
 		p.binding.Store(sock.NewBinding(p.at))
 	}

@@ -2,14 +2,12 @@ package listener
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
-	"net"
 	"net/netip"
 	"time"
 
 	"github.com/weir/weir/internal/cidr"
-	"github.com/weir/weir/internal/forward"
+	"github.com/weir/weir/listener/internal/upstream"
 	"github.com/weir/weir/shaper"
 )
 
@@ -29,7 +27,7 @@ const Never = 100 * 365 * 24 * time.Hour
 type Fixtures struct {
 	// Up shapes what clients send, and Down what they receive. Both are required.
 	Up, Down *shaper.Shaper
-	// Log gets warnings at a bounded pace. Nil discards them.
+	// Log gets warnings at a bounded pace, and is never waited for. Nil discards them.
 	Log *slog.Logger
 }
 
@@ -51,9 +49,12 @@ type Config struct {
 	// AcceptProxyProtocol are the senders whose connections must begin with one.
 	AcceptProxyProtocol []netip.Prefix
 
-	// SlowUploads keeps a client on this host from running megabytes ahead of the
-	// upstream. It would cost a fast connection some CPU.
-	SlowUploads bool
+	// ForwardToHost lets a forward proxy's clients on other hosts reach this host's
+	// loopback and link-local addresses.
+	ForwardToHost bool
+	// ResetFailedRequests has a forward proxy reset the connection of a plain HTTP request
+	// that it cannot pass on. Otherwise it sends an error response.
+	ResetFailedRequests bool
 
 	ConnectTimeout time.Duration
 	// IdleTimeout ends what has moved nothing and has nothing queued. Zero
@@ -68,10 +69,11 @@ type Config struct {
 // A setup is a Config, and what is made of it. It is immutable.
 type setup struct {
 	Config
-	upstreams *upstreams
+	upstreams *upstream.Pool
 	trusted   cidr.Table[struct{}]
-	forward   *forward.Proxy // if the upstream is Forward
 }
+
+func (s *setup) forwards() bool { return s.Upstreams[0] == Forward }
 
 func (l *Listener) config() *setup { return l.setup.Load() }
 
@@ -84,16 +86,8 @@ func (l *Listener) Update(config Config) {
 		config.Policy = new(plainPolicy)
 	}
 	old := l.config()
-	s := &setup{Config: config, upstreams: newUpstreams(cmp.Or(old, new(setup)).upstreams, config.Upstreams, config.ConnectTimeout, l.port.receives)}
+	s := &setup{Config: config, upstreams: upstream.NewPool(cmp.Or(old, new(setup)).upstreams, config.Upstreams, l.log.Logger)}
 	s.trusted.Add(struct{}{}, config.AcceptProxyProtocol...)
-	if config.Upstreams[0] == Forward {
-		if l.forward.Load() == nil {
-			l.forward.Store(forward.New(func(ctx context.Context, address string) (*net.TCPConn, error) {
-				return l.config().upstreams.dialAddress(ctx, address)
-			}, l.failedToConnect))
-		}
-		s.forward = l.forward.Load()
-	}
 
 	l.host.mu.Lock()
 	l.setup.Store(s)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/weir/weir/internal/buffer"
-	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/fault"
 )
@@ -104,4 +103,4 @@ func (d *direction) windDown(now instant) {
 func (r *relay) alwaysCloses() bool { return r.terms != nil && r.terms.alwaysCloses() }
 
 // whole reports whether nothing has been lost from the direction's stream.
-func (d *direction) whole() bool { return !d.eaten && d.src.Fault() != sock.Aborted && !d.plain.Cut() }
+func (d *direction) whole() bool { return !d.eaten && !d.src.Fault().CutShort() }

@@ -5,9 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/buffer"
-	"github.com/weir/weir/internal/forward"
 	"github.com/weir/weir/internal/sock"
-	"github.com/weir/weir/queue"
 	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/fault"
 )
@@ -39,8 +37,8 @@ const (
 type direction struct {
 	src, dst sock.Stream
 	shaper   *shaper.Shaper
-	meter    *shaper.Stream   // nil until there are terms
-	plain    *forward.Session // if that is what the source carries
+	meter    *shaper.Stream // nil until there are terms
+	listener *Listener
 	counters *traffic
 	course   *Course
 	seed     uint64
@@ -54,7 +52,9 @@ type direction struct {
 	eaten   bool  // a blackhole has had some of it
 	lost    bool  // the next bytes begin with a lost segment
 
-	memory queue.Share
+	probed bool // see probeAfter
+
+	window receiveWindow
 	// ahead holds what was read before it was paid for: what came with a header
 	// or a handshake, or what a policed stream has sent beyond its rate. Left
 	// in the socket, that would slow the sender, who might then never overrun.
@@ -81,7 +81,6 @@ func (d *direction) follow(id shaper.Client, course *Course, waker shaper.Waker)
 		return
 	}
 	d.refund()
-	d.meter.Withdraw() // a grant under the old terms is void
 	d.meter.Assign(id, course.Class)
 }
 
@@ -147,9 +146,8 @@ func (d *direction) deliver() (n int, tried bool) {
 		return 0, false
 	}
 	first := d.line.first()
-	n = d.dst.Write(first[:d.slice(len(first))])
+	n = d.write(func() int { return d.dst.Write(first[:d.slice(len(first))]) })
 	d.line.Discard(n)
-	d.wrote(n)
 	return n, true
 }
 
@@ -165,11 +163,16 @@ func (d *direction) slice(n int) int {
 	return min(n, cmp.Or(s.Slice, n))
 }
 
-func (d *direction) wrote(n int) {
+// write counts the bytes that move passes to the destination, and returns them.
+func (d *direction) write(move func() int) int {
+	d.counters.writing.RLock()
+	n := move()
 	d.counters.delivered(d.course, n)
+	d.counters.writing.RUnlock()
 	if n > 0 && d.course.Faults.SlicePause > 0 {
 		d.pauseEnd = clock() + d.course.Faults.SlicePause
 	}
+	return n
 }
 
 func (d *direction) throw() *fault.Dice {
@@ -204,14 +207,14 @@ func (d *direction) take() (n int, tried bool) {
 		var room bool
 		if n, room = d.delay(src, n); !room {
 			d.rest() // until the line has moved on
+			d.counters.shortOfMemory.Store(true)
+			d.listener.reporter.notice(nil)
 			return 0, false
 		}
 	case d.ahead.size > 0:
-		n = sock.Copy(d.dst, src, d.slice(n))
-		d.wrote(n)
+		n = d.write(func() int { return sock.Copy(d.dst, src, d.slice(n)) })
 	default:
-		n = d.src.Forward(d.dst, d.slice(n))
-		d.wrote(n)
+		n = d.write(func() int { return d.src.Forward(d.dst, d.slice(n)) })
 	}
 	d.credit -= n
 	d.taken += int64(n)
@@ -227,6 +230,7 @@ func (d *direction) eat(src sock.Source, n int) int {
 	if n = src.Peek(b.Bytes); n > 0 {
 		src.Discard(n)
 		d.eaten = true
+		d.meter.CountImpaired(n, 0)
 	}
 	return n
 }
@@ -240,7 +244,7 @@ func (d *direction) delay(src sock.Source, n int) (taken int, room bool) {
 	if d.lost {
 		due += d.course.Faults.Recovery()
 	}
-	taken, room = d.line.fill(src, n, &d.memory, due)
+	taken, room = d.line.fill(src, n, d.meter.Memory(), due)
 	if taken > 0 && d.lost {
 		d.lost = false
 		d.counters.lostSegments.Add(1)
@@ -256,7 +260,7 @@ func (d *direction) pay() bool {
 	pending, ended := d.src.Pending()
 	ready := int(min(int64(d.ahead.size+pending), d.triggers.firstOffset()-d.taken))
 	if ready == 0 {
-		if ended && (d.src.Fault() == sock.Aborted || d.plain.Cut()) {
+		if ended && d.src.Fault().CutShort() {
 			d.end = broken
 		} else if ended {
 			d.end = complete
@@ -264,6 +268,7 @@ func (d *direction) pay() bool {
 		return false
 	}
 
+	d.sizeWindow(pending)
 	var err error
 	if d.credit, err = d.meter.Claim(ready); err != nil {
 		d.finish(overran)
@@ -271,12 +276,26 @@ func (d *direction) pay() bool {
 	}
 	if d.waiting = d.credit == 0; d.waiting && !d.meter.Policed() {
 		d.src.Mute()
+		d.window.throttle(d.taken)
 	} else if d.waiting && pending > 0 {
-		if n, _ := d.ahead.fill(d.src, pending, &d.memory, 0); n > 0 {
+		if n, _ := d.ahead.fill(d.src, pending, d.meter.Memory(), 0); n > 0 {
 			d.dst.Yield() // to claim more
 		}
 	}
 	return !d.waiting
+}
+
+// probeAfter sends one byte out of turn when the opposite direction has had a FIN. A peer that has
+// closed looks like one that is only done sending, until it answers data with a reset. Without
+// the probe, each closed connection would first use up a whole turn of those that are left.
+func (d *direction) probeAfter(opposite *direction) {
+	if d.probed || opposite.end != complete {
+		return
+	}
+	if d.probed = true; d.waiting && d.meter.Borrow(1) {
+		d.credit++
+		d.pump()
+	}
 }
 
 // conclude passes on the source's end. It travels like data: an outage holds it

@@ -24,17 +24,20 @@ type flow struct {
 	dialing          atomic.Int32 // dials that wait for their turn or for a name
 	failures         atomic.Int32 // of its dials
 	answered         atomic.Bool
+	unansweredSince  atomic.Int64 // the instant of its first datagram since an answer, or zero
+	hopLimit         int          // of its datagrams to the upstream, or zero for the system's
 
-	mu       sync.Mutex
-	socket   sock.Packets     // nil before it is dialed, and after the end
-	upstream *upstream        // of the socket
-	early    []*buffer.Buffer // shaped while there was no socket
+	mu         sync.Mutex
+	socket     sock.Packets     // nil before it is dialed, and after the end
+	target     target           // of the socket
+	nextLookup instant          // the earliest at which its upstream's name may be looked up again
+	early      []*buffer.Buffer // shaped while there was no socket
 	// questions are its first datagrams, until one is answered.
 	questions          []*buffer.Buffer
 	keepsNoMore, ended bool
 
 	// Guarded by the host's lock.
-	places      [3]*list.Element // in its rooms; nil after the end
+	places      [2]*list.Element // in its rooms; nil after the end
 	began, used time.Time
 	lasting     bool // it is more than one exchange
 	counted     bool // it began under UDPReplies
@@ -44,8 +47,8 @@ type flow struct {
 // longestExchange is how long a question and its answers are taken to last.
 const longestExchange = time.Second
 
-func (f *flow) rooms() [3]*room {
-	return [...]*room{&f.listener.host.room, &f.listener.room, &f.seat.tenant.room}
+func (f *flow) rooms() [2]*room {
+	return [...]*room{&f.listener.room, &f.seat.tenant.room}
 }
 
 // enter, leave, use and touch keep the flow's places. They need the host's lock.
@@ -143,6 +146,7 @@ func (f *flow) unlist() bool {
 	}
 	f.leave()
 	delete(l.flows, f.peer)
+	l.rank()
 	l.leaveSeat(f.seat)
 	return true
 }

@@ -2,10 +2,12 @@ package listener
 
 import (
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/weir/weir/internal/buffer"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/listener/internal/upstream"
 )
 
 const (
@@ -19,9 +21,9 @@ const (
 // begin gives a new flow its socket, once its turn has come. It returns without waiting.
 func (f *flow) begin(g guest) {
 	l := f.listener
-	u, _ := g.config.upstreams.pickUDP(g.seat.tenant.id)
+	u, _ := g.config.upstreams.PickUDP(g.seat.tenant.id)
 	if g.wait == 0 && !g.unconfirmed() {
-		f.dial(u)
+		f.dial(target{Upstream: u})
 		return
 	}
 	f.up.Hold(true) // before the buckets, or its datagrams would all go at once
@@ -32,19 +34,25 @@ func (f *flow) begin(g guest) {
 		}
 		select {
 		case <-time.After(g.wait):
-			f.connect(u)
+			f.connect(target{Upstream: u})
 			f.up.Hold(false)
 		case <-l.closed.Done():
 		}
 	})
 }
 
-// dial gives the flow a socket to u. It never waits for a name.
-func (f *flow) dial(u *upstream) {
-	if u.literal.IsValid() {
-		f.connect(u)
+// A target is where a flow's socket sends to.
+type target struct {
+	*upstream.Upstream
+	addr netip.AddrPort // which is looked up if it is not valid
+}
+
+// dial gives the flow a socket. It never waits for a name.
+func (f *flow) dial(to target) {
+	if to.Named() && !to.addr.IsValid() {
+		f.inBackground(func() { f.connect(to) })
 	} else {
-		f.inBackground(func() { f.connect(u) })
+		f.connect(to)
 	}
 }
 
@@ -57,37 +65,46 @@ func (f *flow) inBackground(work func()) {
 	})
 }
 
-func (f *flow) connect(u *upstream) {
+func (f *flow) connect(to target) {
 	l := f.listener
-	var socket sock.Packets
-	to, err := l.config().upstreams.lookUpUDP(l.closed, u)
-	if err == nil && l.config().upstreams.isOwn(to) {
-		err = errLoop
-	}
+	socket, err := f.openSocket(&to)
 	if err == nil {
-		socket, err = l.host.network.Dial(sock.Unmapped(to))
-	}
-	if err == nil {
-		err = f.adopt(backDoor{f, socket, u})
+		err = f.adopt(backDoor{f, socket, to})
 	}
 	if err == nil {
 		return
 	}
-	if next := f.moveOn(u, err); next != nil && socket == nil && int(f.failures.Add(1)) < len(l.config().upstreams.all) {
-		f.dial(next)
+	if next := f.moveOn(to.Upstream, err); next != nil && socket == nil && int(f.failures.Add(1)) < len(l.config().upstreams.All()) {
+		f.dial(target{Upstream: next})
 	} else {
-		l.failedToConnect(err)
+		l.countFailure(err)
 		f.end()
 	}
 }
 
+func (f *flow) openSocket(to *target) (sock.Packets, error) {
+	l := f.listener
+	if !to.addr.IsValid() {
+		addrs, err := to.ResolveUDP(l.closed, l.config().ConnectTimeout)
+		if err != nil {
+			return nil, err
+		}
+		to.addr = addrs[0]
+	}
+	if err := l.port.checkLoop(netip.Addr{}, to.addr); err != nil {
+		return nil, err
+	}
+	return l.host.network.Dial(to.addr, f.hopLimit)
+}
+
 // moveOn notes that u has failed, and returns the upstream to try next, or nil.
-func (f *flow) moveOn(u *upstream, err error) *upstream {
+func (f *flow) moveOn(u *upstream.Upstream, err error) *upstream.Upstream {
 	if f.listener.closed.Err() != nil || sock.IsShortage(err) {
 		return nil
 	}
-	f.listener.upstreamFailed(u, &u.udp, err)
-	if next, fit := f.listener.config().upstreams.pickUDP(f.seat.tenant.id); fit {
+	pool := f.listener.config().upstreams
+	pool.FailedUDP(u, err)
+	if next, healthy := pool.PickUDP(f.seat.tenant.id); healthy {
 		return next
 	}
 	return nil
@@ -101,7 +118,7 @@ func (f *flow) adopt(door backDoor) error {
 		door.socket.Close()
 		return nil
 	}
-	f.socket, f.upstream = door.socket, door.upstream
+	f.socket, f.target = door.socket, door.target
 	f.socket.Send(sock.Peer{}, contents(f.questions)) // they have been counted
 	f.sendUp(contents(f.early))
 	f.releaseEarly()
@@ -123,7 +140,7 @@ func (f *flow) releaseEarly() {
 	f.early = nil
 }
 
-// sendUp writes to the socket. On a ring it keeps a flow's first few datagrams
+// sendUp writes to the socket. If the flow has other addresses to go to, it keeps its first few datagrams
 // until one is answered, so that they can follow the flow if they are refused.
 func (f *flow) sendUp(datagrams [][]byte) {
 	for _, d := range datagrams {
@@ -131,8 +148,8 @@ func (f *flow) sendUp(datagrams [][]byte) {
 			break
 		}
 		var kept *buffer.Buffer
-		if len(f.questions) < maxQuestions && len(d) <= maxQuestion && len(f.listener.config().upstreams.all) > 1 {
-			kept = buffer.Hold(&f.upWire.memory, len(d))
+		if len(f.questions) < maxQuestions && len(d) <= maxQuestion && (f.target.Named() || len(f.listener.config().upstreams.All()) > 1) {
+			kept = buffer.Hold(f.up.Memory(), len(d))
 		}
 		if kept == nil {
 			f.forgetQuestions()
@@ -142,6 +159,9 @@ func (f *flow) sendUp(datagrams [][]byte) {
 		}
 	}
 	f.upWire.transmit(f.socket, sock.Peer{}, datagrams)
+	if f.target.Named() {
+		f.awaitAnswer()
+	}
 }
 
 func (f *flow) forgetQuestions() {
@@ -178,7 +198,7 @@ func (f *flow) keepEarly(datagrams [][]byte) {
 	for _, d := range datagrams {
 		if len(f.early) == maxEarly {
 			l.drop(up, Undeliverable, 1)
-		} else if b := buffer.Hold(&f.upWire.memory, len(d)); b == nil {
+		} else if b := buffer.Hold(f.up.Memory(), len(d)); b == nil {
 			l.drop(up, OutOfMemory, 1)
 		} else {
 			copy(b.Bytes, d)
@@ -191,11 +211,12 @@ func (f *flow) keepEarly(datagrams [][]byte) {
 // backDoor receives what an upstream sends to a flow's socket.
 type backDoor struct {
 	*flow
-	socket   sock.Packets
-	upstream *upstream
+	socket sock.Packets
+	target target
 }
 
-func (d backDoor) Receive(_ sock.Peer, datagrams [][]byte) {
+func (d backDoor) Receive(_ sock.Peer, _ int, datagrams [][]byte) {
+	d.unansweredSince.Store(0)
 	if !d.answered.Load() && !d.answered.Swap(true) {
 		d.mu.Lock()
 		d.forgetQuestions()
@@ -206,40 +227,17 @@ func (d backDoor) Receive(_ sock.Peer, datagrams [][]byte) {
 
 func (d backDoor) Missed(n int) { d.listener.drop(&d.listener.counters.down, Kernel, n) }
 
-// Refused moves the flow on round the ring, if there is somewhere to go.
+// Refused moves the flow on round the ring if there is somewhere to go, or else to where
+// its upstream's name leads now.
 func (d backDoor) Refused(err error) {
 	if sock.Unreachable(err) {
-		if next := d.moveOn(d.upstream, err); next != nil {
-			d.redial(d.socket, next)
+		if next := d.moveOn(d.target.Upstream, err); next != nil {
+			d.redial(d.socket, target{Upstream: next})
 			return
 		}
+		d.mu.Lock()
+		d.lookUpAgain(true)
+		d.mu.Unlock()
 	}
-	d.listener.reporter.notice(fmt.Errorf("udp %s: %w", d.upstream.address, err))
-}
-
-// followUpstreams moves the flow if its upstream is no longer listed. Unlike a
-// connection, it might never end by itself.
-func (f *flow) followUpstreams() {
-	f.mu.Lock()
-	socket, u := f.socket, f.upstream
-	f.mu.Unlock()
-	if us := f.listener.config().upstreams; socket != nil && us.byAddress[u.address] != u {
-		next, _ := us.pickUDP(f.seat.tenant.id)
-		f.redial(socket, next)
-	}
-}
-
-// redial replaces a socket, unless that has happened already.
-func (f *flow) redial(old sock.Packets, to *upstream) {
-	f.mu.Lock()
-	if f.socket != old {
-		f.mu.Unlock()
-		return
-	}
-	old.Close()
-	f.socket = nil
-	f.listener.active.Add(1) // the flow may end before it has dialed
-	defer f.listener.active.Done()
-	f.mu.Unlock()
-	f.dial(to)
+	d.listener.reporter.notice(fmt.Errorf("udp %s: %w", d.target.Address, err))
 }

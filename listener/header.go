@@ -13,8 +13,8 @@ import (
 
 	"github.com/pires/go-proxyproto"
 
-	"github.com/weir/weir/internal/forward"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/listener/internal/forward"
 )
 
 // headerTime is how long a PROXY header may take. The protocol asks for at least
@@ -66,14 +66,13 @@ func awaitLine(in *bufio.Reader) {
 	}
 }
 
-// writeHeader tells a new connection's upstream of its origin.
-func (o origin) writeHeader(upstream *net.TCPConn, version byte) error {
+// header returns the PROXY header that tells an upstream of the origin.
+func (o origin) header(version byte) ([]byte, error) {
 	to := o.to
 	if from := o.from.Addr(); from.Is4() && !to.Addr().Is4() { // a header has one family
 		to = netip.AddrPortFrom(netip.IPv4Unspecified(), to.Port())
 	} else if !from.Is4() && to.Addr().Is4() {
 		to = netip.AddrPortFrom(netip.IPv6Unspecified(), to.Port())
 	}
-	_, err := proxyproto.HeaderProxyFromAddrs(version, net.TCPAddrFromAddrPort(o.from), net.TCPAddrFromAddrPort(to)).WriteTo(upstream)
-	return err
+	return proxyproto.HeaderProxyFromAddrs(version, net.TCPAddrFromAddrPort(o.from), net.TCPAddrFromAddrPort(to)).Format()
 }

@@ -18,13 +18,13 @@ package listener
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/forward"
+	"github.com/weir/weir/internal/logqueue"
+	"github.com/weir/weir/internal/minheap"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/shaper"
 )
@@ -34,13 +34,15 @@ type Listener struct {
 	host     *Host
 	fixtures Fixtures
 	setup    atomic.Pointer[setup]
-	forward  atomic.Pointer[forward.Proxy] // once it has been one
 	port     port
 	revision atomic.Int64 // counts the refreshes
 	patience patience
 
 	counters counters
 	reporter reporter
+	log      logqueue.Logger
+
+	reached, unreachable addressList // by a forward proxy
 
 	closed    context.Context //nolint:containedctx // ends dials and lookups, which no caller waits for
 	close     context.CancelFunc
@@ -53,7 +55,9 @@ type Listener struct {
 	tcpSeeds, udpSeeds rand.PCG
 	room               room
 	tenants            map[shaper.Client]*tenant
-	arrivals           map[*arrival]struct{}
+	descriptors        int                     // that its connections and flows hold
+	byFlows            minheap.Slot[*Listener] // in the host's heap, while it has flows
+	pending            map[*pendingConn]struct{}
 	relays             map[*relay]struct{}
 	flows              map[sock.Peer]*flow
 	expiry             *time.Timer
@@ -62,23 +66,23 @@ type Listener struct {
 // New returns a listener, which accepts once it has had a port from [Host.Bind]
 // and then a config from [Listener.Update]. The caller must close it.
 func (h *Host) New(fixtures Fixtures) *Listener {
-	fixtures.Log = cmp.Or(fixtures.Log, slog.New(slog.DiscardHandler))
 	l := &Listener{
 		host:     h,
 		fixtures: fixtures,
 		patience: defaultPatience,
-		arrivals: make(map[*arrival]struct{}),
+		log:      logqueue.Wrap(fixtures.Log),
+		pending:  make(map[*pendingConn]struct{}),
 		tenants:  make(map[shaper.Client]*tenant),
 		relays:   make(map[*relay]struct{}),
 		flows:    make(map[sock.Peer]*flow),
 	}
-	l.reporter.listener = l
+	l.reporter.listener, l.byFlows.Value = l, l
 	l.closed, l.close = context.WithCancel(context.Background())
 	l.stopped, l.stop = context.WithCancel(l.closed)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.descriptors -= portSockets
+	h.listeners++
 	return l
 }
 
@@ -126,13 +130,11 @@ func (l *Listener) Close() {
 	l.active.Wait()
 	l.port.stop(true)
 	l.closeOnce.Do(func() {
-		if forward := l.forward.Load(); forward != nil {
-			forward.Close()
-		}
+		l.port.release(l.host)
 		l.reporter.stop()
 		l.host.mu.Lock()
 		defer l.host.mu.Unlock()
-		l.host.descriptors += portSockets
+		l.host.listeners--
 	})
 }
 

@@ -8,25 +8,25 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/shaper"
 )
 
 // rebindPause is how soon a port that could not be opened again is tried anew.
 const rebindPause = 250 * time.Millisecond
 
-// portSockets is the most that one port has.
-const portSockets = 2
-
 // A port is a listener's bound sockets, which an outage closes and opens again.
 type port struct {
-	binding atomic.Pointer[sock.Binding]
-	replier atomic.Pointer[sock.Packets] // the UDP socket that was last served
+	binding  atomic.Pointer[sock.Binding]
+	replier  atomic.Pointer[sock.Packets] // the UDP socket that was last served
+	acceptor atomic.Pointer[sock.Door]    // likewise for TCP
 
 	mu sync.Mutex
 	place
 	sockets
-	stopped bool
-	err     error // why it could not be opened again
-	retry   *time.Timer
+	stopped   bool
+	err       error // why it could not be opened again
+	retry     *time.Timer
+	unprotect func() // undoes Host.Protect, if it has TCP
 }
 
 // A place is where a port should be open.
@@ -34,6 +34,15 @@ type place struct {
 	asked            string
 	at               netip.AddrPort
 	wantTCP, wantUDP bool
+}
+
+func (p *place) socketCount() (n int) {
+	for _, wanted := range [...]bool{p.wantTCP, p.wantUDP} {
+		if wanted {
+			n++
+		}
+	}
+	return n
 }
 
 // sockets are nil where they are not open.
@@ -58,8 +67,19 @@ func (l *Listener) PortError() error {
 	return l.port.err
 }
 
-// receives reports whether what is sent to an address comes back to the port.
-func (p *port) receives(to netip.AddrPort) bool { return p.binding.Load().Receives(to) }
+// startSlowly sets how later connections begin. That is fixed by their handshake, before weir
+// knows who they are, so the last connection's terms stand in for theirs.
+func (p *port) startSlowly(slow bool) { (*p.acceptor.Load()).StartSlowly(slow) }
+
+// release gives back to the host what a port has had of it, once it is closed for good.
+func (p *port) release(h *Host) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h.countPortSockets(-p.socketCount())
+	if p.unprotect != nil {
+		p.unprotect()
+	}
+}
 
 // open binds the sockets that a place wants and s lacks. If its port is 0, the
 // first of them decides it.
@@ -106,7 +126,8 @@ func (l *Listener) serve() error {
 	p := &l.port
 	err := p.open(l.host.network, &p.place)
 	if p.tcp != nil {
-		p.tcp.LimitSegments(l.config().SlowUploads)
+		p.acceptor.Store(new(p.tcp))
+		p.startSlowly(isSlow(l.fixtures.Up, shaper.Client{}, nil))
 	}
 	if p.tcp != nil && !p.tcpServed {
 		p.tcpServed = true

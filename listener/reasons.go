@@ -39,12 +39,15 @@ const (
 	Unseen                     // likewise, and it must come again to displace anyone
 	NotAdmitted                // by the Admitter
 	Stopping                   // the listener is
+	Loop                       // its datagram has gone round a loop of proxies until its hop limit ran out
+	BadRequest                 // it asked a forward proxy for something that that does not do
+	Forbidden                  // it asked a forward proxy for a destination that it may not reach
 	refusalReasons
 )
 
 // String returns the reason's name in logs and metrics.
 func (r Refusal) String() string {
-	return [refusalReasons]string{"denied", "outage", "bad_header", "client_full", "full", "unseen", "not_admitted", "stopping"}[r]
+	return [refusalReasons]string{"denied", "outage", "bad_header", "client_full", "full", "unseen", "not_admitted", "stopping", "loop", "bad_request", "forbidden"}[r]
 }
 
 func (r Refusal) drops() DropReason {

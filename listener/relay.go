@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/buffer"
-	"github.com/weir/weir/internal/forward"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/listener/internal/forward"
 	"github.com/weir/weir/shaper"
 )
 
@@ -23,6 +23,7 @@ type relay struct {
 
 	mu       sync.Mutex
 	up, down direction
+	router   *forward.Router // the upstream, if the client sends plain HTTP to a forward proxy
 	id       shaper.Client
 	terms    *Terms
 	watch    watch
@@ -30,22 +31,21 @@ type relay struct {
 	closed   bool
 }
 
-// startRelay takes over both connections, even if it fails.
-func (l *Listener) startRelay(clientConn, upstreamConn sock.Conn, link forward.Link, from netip.AddrPort, g guest) error {
-	r := &relay{listener: l, from: from, caller: g.Caller, seat: g.seat}
+// startRelay takes over both connections, even if it fails. Without an upstream, the
+// client is one of plain HTTP at a forward proxy.
+func (l *Listener) startRelay(p *pendingConn, upstreamConn sock.Conn) error {
+	r := &relay{listener: l, from: p.origin.from, caller: p.Caller, seat: p.seat}
 	r.mu.Lock() // events may come before it is whole
 	defer r.mu.Unlock()
 
-	client, upstream, err := l.host.network.Streams(clientConn, upstreamConn, r)
+	client, upstream, err := r.openStreams(p, upstreamConn)
 	if err != nil {
 		r.closed = true
 		return err
 	}
-	r.up = direction{src: client, dst: upstream, shaper: l.fixtures.Up, counters: &l.counters.up, seed: g.Seed, endAt: notSet}
-	r.down = direction{src: upstream, dst: client, shaper: l.fixtures.Down, counters: &l.counters.down, seed: ^g.Seed, endAt: notSet}
-	r.up.memory.Of, r.down.memory.Of = l.host.memory, l.host.memory
-	r.down.plain = link.Plain
-	if early := link.Early; len(early) > 0 {
+	r.up = direction{src: client, dst: upstream, listener: l, shaper: l.fixtures.Up, counters: &l.counters.up, seed: p.Seed, endAt: notSet}
+	r.down = direction{src: upstream, dst: client, listener: l, shaper: l.fixtures.Down, counters: &l.counters.down, seed: ^p.Seed, endAt: notSet}
+	if early := p.origin.early; len(early) > 0 {
 		chunk := buffer.Get(len(early))
 		copy(chunk.Bytes, early)
 		r.up.ahead.push(chunk, 0)
@@ -64,6 +64,48 @@ func (l *Listener) startRelay(clientConn, upstreamConn sock.Conn, link forward.L
 	return nil
 }
 
+func (r *relay) openStreams(p *pendingConn, upstreamConn sock.Conn) (client, upstream sock.Stream, err error) {
+	l := r.listener
+	if upstreamConn == nil {
+		options := forward.RouterOptions{
+			Network: l.host.network, Dial: p.forwardDial(), Memory: routerMemory{r},
+			Background: l.active.Go, Failed: l.countFailure, ResetOnFailure: p.config.ResetFailedRequests,
+		}
+		if client, err = l.host.network.Stream(p.client, r, nil); err != nil {
+			return nil, nil, err
+		}
+		r.router = forward.NewRouter(options, client, r)
+		return client, r.router, nil
+	}
+
+	var header []byte
+	if version := p.config.SendProxyProtocol; version > 0 && !p.config.forwards() {
+		if !p.origin.to.IsValid() {
+			p.origin.to = p.client.Local()
+		}
+		header, _ = p.origin.header(version) // both addresses are valid, and of one family
+	}
+	if client, err = l.host.network.Stream(p.client, r, nil); err != nil {
+		upstreamConn.Close(false)
+		return nil, nil, err
+	}
+	if upstream, err = l.host.network.Stream(upstreamConn, r, client); err != nil {
+		client.Close(false)
+		return nil, nil, err
+	}
+	if header != nil {
+		upstream.Write(header) // a new socket has room for it, and a failure shows as its fault
+	}
+	return client, upstream, nil
+}
+
+// routerMemory charges the request heads that a router holds to the relay's up direction, whose
+// share of the memory does not exist yet when the router is made.
+type routerMemory struct{ relay *relay }
+
+func (m routerMemory) Reserve(n int) bool { return m.relay.up.meter.Memory().Reserve(n) }
+func (m routerMemory) Release(n int)      { m.relay.up.meter.Memory().Release(n) }
+
 // Wake moves what can be moved, and ends the relay if its time has come.
 func (r *relay) Wake() {
 	r.mu.Lock()
@@ -81,9 +123,8 @@ func (r *relay) step() {
 		r.up.pump()
 	}
 
-	if r.up.state == flowing && r.down.state == broken && r.down.plain.Cut() {
-		r.up.finish(broken) // its socket shows no fault
-	}
+	r.down.probeAfter(&r.up)
+	r.up.probeAfter(&r.down)
 
 	now := clock()
 	if r.cutIfDue(&r.up, now) || r.cutIfDue(&r.down, now) {
@@ -121,19 +162,19 @@ func (r *relay) abort() {
 type ending string
 
 const (
-	finished   ending = "finished"
-	cutByClose ending = "cut with a close"
-	cutByReset ending = "cut with a reset"
-	outage     ending = "outage"
-	peerLeft   ending = "reset by a peer"
-	timedOut   ending = "idle too long"
-	overrun    ending = "overran its queue"
-	stopped    ending = "proxy stopped"
+	finished     ending = "finished"
+	cutByClose   ending = "cut with a close"
+	cutByReset   ending = "cut with a reset"
+	outage       ending = "outage"
+	peerLeft     ending = "reset by a peer"
+	peerVanished ending = "a peer stopped answering"
+	timedOut     ending = "idle too long"
+	overrun      ending = "overran its queue"
+	stopped      ending = "proxy stopped"
 )
 
 func (r *relay) close(why ending) {
 	r.closed = true
-	r.down.plain.End()
 	l := r.listener
 	// The seat goes first, so that a client who sees the end may come again.
 	l.host.mu.Lock()
@@ -150,7 +191,7 @@ func (r *relay) close(why ending) {
 }
 
 func (l *Listener) debug(what string, client netip.AddrPort, why ending) {
-	switch log := l.fixtures.Log; {
+	switch log := l.log; {
 	case !log.Enabled(context.Background(), slog.LevelDebug):
 	case why == "":
 		log.Debug(what, "client", client)

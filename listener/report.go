@@ -17,10 +17,10 @@ const (
 // A reporter logs what a listener has lost, at a bounded pace and off the data
 // path. It ticks only while there is something to tell.
 type reporter struct {
-	listener  *Listener
-	due       atomic.Bool
-	cause     atomic.Pointer[error] // the latest
-	badHeader atomic.Pointer[error] // likewise
+	listener *Listener
+	due      atomic.Bool
+	cause    atomic.Pointer[error] // of the latest failure
+	refusal  atomic.Pointer[error] // the cause of the latest refusal that has one
 
 	mu       sync.Mutex
 	timer    *time.Timer
@@ -40,39 +40,69 @@ func (r *reporter) notice(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.stopped {
-		r.timer = time.AfterFunc(max(reportDelay, reportPause-time.Since(r.reported)), r.report)
+		wait := max(reportDelay, reportPause-time.Since(r.reported))
+		r.timer, r.reported = time.AfterFunc(wait, r.report), time.Now().Add(wait)
 	}
 }
 
 func (r *reporter) report() {
-	r.mu.Lock()
 	r.due.Store(false)
-	before, now, stopped := r.told, r.listener.Stats(), r.stopped
-	r.told, r.reported = now, time.Now()
+	now := r.listener.Stats() // which waits for writers, and they may call notice
+	r.mu.Lock()
+	before, stopped := r.told, r.stopped
+	r.told = now
 	r.mu.Unlock()
 	if stopped {
 		return
 	}
 
-	warn := func(message string, attrs []slog.Attr) {
-		if len(attrs) > 0 {
-			r.listener.fixtures.Log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
-		}
-	}
-	subtract(now.Up.Drops[:], before.Up.Drops[:])
-	subtract(now.Down.Drops[:], before.Down.Drops[:])
-	if up, down := now.Up.Drops, now.Down.Drops; up.Total()+down.Total() > 0 {
-		warn("dropped datagrams", []slog.Attr{slog.GroupAttrs("up", Attrs(up.All())...), slog.GroupAttrs("down", Attrs(down.All())...)})
-	}
+	r.reportDrops(before, now)
 	subtract(now.Refusals[:], before.Refusals[:])
 	now.Refusals[InOutage] = 0
 	turned := appendCount(Attrs(now.Refusals.All()), "overrun", now.Overrun-before.Overrun)
-	if cause := r.badHeader.Swap(nil); cause != nil {
+	if cause := r.refusal.Swap(nil); cause != nil {
 		turned = append(turned, slog.Any("error", *cause))
 	}
-	warn("turned connections away", turned)
+	r.log(slog.LevelWarn, "turned connections away", turned)
 	if cause := r.cause.Swap(nil); cause != nil {
-		warn("cannot relay", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
+		r.log(slog.LevelWarn, "cannot relay", append(appendCount(nil, "failed", now.Failed-before.Failed), slog.Any("error", *cause)))
+	}
+
+	counters := &r.listener.counters
+	r.log(slog.LevelWarn, "weir is out of descriptors or local ports, and has ended idle UDP flows to make room",
+		appendCount(nil, "evicted", counters.evictedByHost.Swap(0)))
+	if up, down := counters.up.shortOfMemory.Swap(false), counters.down.shortOfMemory.Swap(false); up || down {
+		r.listener.log.Warn("delayed streams are slowed, because they have used up their share of the memory setting")
+	}
+}
+
+// reportDrops warns of the datagrams that weir failed to deliver. It leaves out the losses that
+// were asked for, and mentions a full queue only once: that is how a limit holds for UDP.
+func (r *reporter) reportDrops(before, now Stats) {
+	up, down := now.Up.Drops, now.Down.Drops
+	if before.Up.Drops[QueueFull]+before.Down.Drops[QueueFull] == 0 {
+		r.log(slog.LevelInfo, "datagrams come faster than the limit, and the excess is dropped; the status counts them from here on",
+			dropAttrs(Drops{QueueFull: up[QueueFull]}, Drops{QueueFull: down[QueueFull]}))
+	}
+	subtract(up[:], before.Up.Drops[:])
+	subtract(down[:], before.Down.Drops[:])
+	for _, intended := range [...]DropReason{QueueFull, Lost, Outage} {
+		up[intended], down[intended] = 0, 0
+	}
+	r.log(slog.LevelWarn, "dropped datagrams", dropAttrs(up, down))
+}
+
+func dropAttrs(up, down Drops) []slog.Attr {
+	if up.Total()+down.Total() == 0 {
+		return nil
+	}
+	return []slog.Attr{slog.GroupAttrs("up", Attrs(up.All())...), slog.GroupAttrs("down", Attrs(down.All())...)}
+}
+
+// log writes a line, unless it has no attributes.
+func (r *reporter) log(level slog.Level, message string, attrs []slog.Attr) {
+	if len(attrs) > 0 {
+		r.listener.log.LogAttrs(context.Background(), level, message, attrs...)
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// A room is the connections and flows under one cap: a host's, a listener's or a
+// A room is the connections and flows under one cap: a listener's or a
 // client's. The host's lock guards it.
 type room struct {
 	seated int

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir/internal/buffer"
 	"github.com/weir/weir/queue"
+	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/fault"
 )
 
@@ -29,8 +30,8 @@ func TestStuckSpoolsLeaveRoomForTheNext(t *testing.T) {
 
 func TestALossWaitsForRoomInTheLine(t *testing.T) {
 	memory := queue.NewMemory(1 << 20)
-	d := direction{course: new(Course), counters: new(traffic)}
-	d.memory.Of = memory
+	meter := shaper.NewScheduler(memory, nil).New(shaper.Settings{}).OpenStream(shaper.Client{}, nil, nil)
+	d := direction{course: new(Course), counters: new(traffic), meter: meter}
 	d.delay(endlessSource{}, fault.SegmentSize)
 
 	d.course.Faults.Loss = 1

@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/weir/weir/shaper"
@@ -49,10 +50,17 @@ type counters struct {
 	up, down                             traffic
 	opened, cut, silent, failed, evicted atomic.Int64
 	refusals                             [refusalReasons]atomic.Int64
+	evictedByHost                        atomic.Int64 // since the last warning
 }
 
 // traffic counts what happens to one direction outside of its shaper.
 type traffic struct {
+	// writing is held for reading from a write until that is counted. Stats waits for it,
+	// so it includes all that a peer has received.
+	writing sync.RWMutex
+
+	shortOfMemory atomic.Bool // a stream has had to wait for memory, since the last warning
+
 	bytes, datagrams                               atomic.Int64
 	early                                          atomic.Int64 // datagrams that wait for a socket
 	unshaped                                       atomic.Int64 // datagrams that got no flow
@@ -88,6 +96,8 @@ func (l *Listener) Stats() Stats {
 }
 
 func (t *traffic) with(shaped shaper.Stats) Traffic {
+	t.writing.Lock()
+	defer t.writing.Unlock()
 	drops := Drops{QueueFull: shaped.Overflowed, OutOfMemory: shaped.OutOfMemory, FlowEnded: shaped.Abandoned}
 	for why := range drops {
 		drops[why] += t.drops[why].Load()
@@ -106,17 +116,11 @@ func (t *traffic) with(shaped shaper.Stats) Traffic {
 }
 
 // Upstreams returns them in the order of the [Config]. A forward proxy has none.
-func (l *Listener) Upstreams() []UpstreamStats {
-	if config := l.config(); config.forward == nil {
-		return config.upstreams.stats()
+func (l *Listener) Upstreams() (stats []UpstreamStats) {
+	if config := l.config(); !config.forwards() {
+		for _, u := range config.upstreams.All() {
+			stats = append(stats, UpstreamStats{Address: u.Address, Failures: u.Failures(), Failing: u.Failing()})
+		}
 	}
-	return nil
-}
-
-// Destinations returns the first 20 that a forward proxy has connected to.
-func (l *Listener) Destinations() []string {
-	if forward := l.forward.Load(); forward != nil {
-		return forward.Reached()
-	}
-	return nil
+	return stats
 }

@@ -47,6 +47,10 @@ type Course struct {
 
 func (t *Terms) alwaysCloses() bool { return t.Up.Faults.AlwaysClose || t.Down.Faults.AlwaysClose }
 
+func (t *Terms) connectDelay() time.Duration {
+	return max(t.Up.Faults.ConnectDelay, t.Down.Faults.ConnectDelay)
+}
+
 // resets reports whether the terms, or the lack of any, end a connection.
 func (t *Terms) resets() bool {
 	return t == nil || max(t.Up.Faults.State, t.Down.Faults.State) >= fault.Reset
@@ -76,12 +80,10 @@ func (l *Listener) Refresh() {
 	l.revision.Add(1)
 	l.tendPort()
 	l.host.mu.Lock()
-	arrivals := slices.Collect(maps.Keys(l.arrivals))
+	pending := slices.Collect(maps.Keys(l.pending))
 	l.host.mu.Unlock()
-	for _, a := range arrivals {
-		if _, terms := l.config().Policy.Terms(a.caller); terms.resets() {
-			a.cancel(errOutage)
-		}
+	for _, p := range pending {
+		p.refresh()
 	}
 	relays, flows := l.open()
 	for _, r := range relays {

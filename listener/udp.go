@@ -10,10 +10,10 @@ import (
 // reception receives what clients send to a listener's UDP port.
 type reception struct{ *Listener }
 
-func (r reception) Receive(from sock.Peer, datagrams [][]byte) {
+func (r reception) Receive(from sock.Peer, hopLimit int, datagrams [][]byte) {
 	f := r.flowFor(from, len(datagrams))
 	if f == nil {
-		f = r.startFlow(from, len(datagrams))
+		f = r.startFlow(from, hopLimit, len(datagrams))
 	}
 	if f != nil {
 		r.offer(f.up, datagrams)
@@ -38,21 +38,22 @@ func (l *Listener) flowFor(from sock.Peer, n int) *flow {
 }
 
 // startFlow returns a new flow for n datagrams, or drops them and returns nil.
-func (r reception) startFlow(from sock.Peer, n int) *flow {
+func (r reception) startFlow(from sock.Peer, hopLimit, n int) *flow {
 	l, revision := r.Listener, r.revision.Load()
-	g, why, ok := l.admit(from.Remote.Addr(), true)
+	g, why, ok := l.admit(Caller{Addr: from.Remote.Addr(), UDP: true}, hopLimit)
 	if !ok {
 		l.counters.up.unshaped.Add(int64(n))
 		l.drop(&l.counters.up, why.drops(), n)
 		return nil
 	}
 	l.debug("flow started", sock.Unmapped(from.Remote), "")
-	f := &flow{listener: l, peer: from, caller: g.Caller, seat: g.seat, began: time.Now(), used: time.Now()}
+	f := &flow{listener: l, peer: from, caller: g.Caller, seat: g.seat, hopLimit: g.hopLimit, began: time.Now(), used: time.Now()}
 	f.replies, f.counted = n*g.config.UDPReplies, g.config.UDPReplies > 0
 	open := func(s *shaper.Shaper, c *Course, w *wire, out outlet, counters *traffic, seed uint64) *shaper.Flow {
-		w.listener, w.counters, w.out, w.seed, w.memory.Of = l, counters, out, seed, l.host.memory
+		w.listener, w.counters, w.out, w.seed = l, counters, out, seed
 		w.course.Store(c)
-		return s.OpenFlow(g.id, c.Class, w)
+		w.flow = s.OpenFlow(g.id, c.Class, w)
+		return w.flow
 	}
 	f.up = open(l.fixtures.Up, &g.terms.Up, &f.upWire, toUpstream{f}, &l.counters.up, g.Seed)
 	f.down = open(l.fixtures.Down, &g.terms.Down, &f.downWire, toClient{f}, &l.counters.down, ^g.Seed)
@@ -64,6 +65,7 @@ func (r reception) startFlow(from sock.Peer, n int) *flow {
 	l.host.mu.Lock()
 	l.flows[from] = f
 	f.enter()
+	l.rank()
 	if len(l.flows) == 1 {
 		l.expireLater()
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/listener/internal/forward"
 )
 
 // patience is how long a listener waits for a connection that has partly begun or ended.
@@ -14,19 +15,20 @@ type patience struct {
 	// peerGone: without progress, for the other side to take what was sent
 	// before a reset.
 	peerGone time.Duration
-	// clientAborted: in all, to deliver what a client sent before its reset. It
-	// is short, because a cancelled upload may leave minutes of data behind.
+	// clientAborted: without delivering a byte of what a client sent before its
+	// reset. Unlike for the others, waiting for tokens is no progress.
 	clientAborted time.Duration
 	header        time.Duration
 }
 
-var defaultPatience = patience{halfClosed: time.Hour, peerGone: time.Minute, clientAborted: time.Second, header: headerTime}
+var defaultPatience = patience{halfClosed: time.Hour, peerGone: time.Minute, clientAborted: 20 * time.Second, header: headerTime}
 
 // A watch holds a relay's times.
 type watch struct {
-	progress instant // when it last moved bytes, or they waited for weir
-	aborted  instant // when the client's reset was noticed
-	unsent   int     // what the kernel still had to send, when last asked
+	progress  instant // when it last moved bytes, or they waited for weir
+	aborted   instant // when the client's reset was noticed, or its data last moved after that
+	delivered int64   // of the client's bytes, by then
+	unsent    int     // what the kernel still had to send, when last asked
 }
 
 // review returns why a relay that has not finished should end now, or else when
@@ -52,14 +54,17 @@ func (r *relay) review(now instant, active bool) (why ending, again instant) {
 			return why, notSet
 		}
 		if unsent != w.unsent {
-			w.unsent, w.progress = unsent, now
+			w.unsent, w.progress, w.aborted = unsent, now, notSet
 		}
 		if unsent == 0 {
 			look = limit
 		}
 	}
 	wait := min(look, limit-(now-w.progress))
-	if client.Fault() == sock.Aborted && !r.alwaysCloses() {
+	if client.Fault().CutShort() && !r.alwaysCloses() {
+		if delivered := r.up.taken - int64(r.up.line.size); delivered != w.delivered {
+			w.delivered, w.aborted = delivered, now
+		}
 		w.aborted = min(w.aborted, now)
 		wait = min(wait, r.listener.patience.clientAborted+2*r.up.course.Faults.RoundTrip-(now-w.aborted))
 	}
@@ -82,8 +87,12 @@ func (r *relay) idleLimit() (time.Duration, ending) {
 		idle = 0
 	}
 	switch {
+	case r.up.src.Fault() == sock.Vanished || r.down.src.Fault() == sock.Vanished:
+		return min(cmp.Or(idle, patience.peerGone), patience.peerGone), cmp.Or(r.cut, peerVanished)
 	case r.cut != "" || r.up.state == broken || r.down.state == broken || r.up.src.Fault() != sock.Sound || r.down.src.Fault() != sock.Sound:
 		return min(cmp.Or(idle, patience.peerGone), patience.peerGone), cmp.Or(r.cut, peerLeft)
+	case r.router.AwaitsClient():
+		return min(cmp.Or(idle, forward.RequestTimeout), forward.RequestTimeout), timedOut
 	case r.up.end != flowing || r.down.end != flowing:
 		return cmp.Or(idle, patience.halfClosed), timedOut
 	default:

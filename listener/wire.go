@@ -7,6 +7,7 @@ import (
 	"github.com/weir/weir/internal/buffer"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/queue"
+	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/fault"
 )
 
@@ -31,7 +32,7 @@ type wire struct {
 	seed     uint64
 	course   atomic.Pointer[Course]
 	held     atomic.Int64 // datagrams in the lines
-	memory   queue.Share
+	flow     *shaper.Flow // that feeds it
 
 	mu sync.Mutex
 	// A reordered datagram has a line apart, where others can pass it.
@@ -51,12 +52,20 @@ func (w *wire) Send(datagrams [][]byte) {
 		w.listener.drop(w.counters, FlowEnded, n)
 	case faults.State == fault.Blackhole:
 		w.listener.drop(w.counters, Outage, n)
+		w.flow.CountImpaired(totalSize(datagrams), 0)
 	case !faults.Alters() && w.held.Load() == 0:
 		w.out.write(datagrams)
 	default:
-		now := clock()
+		now, discarded, duplicated := clock(), 0, 0
 		for _, d := range datagrams {
-			w.impair(faults, now, d)
+			if copies := w.impair(faults, now, d); copies == 0 {
+				discarded += len(d)
+			} else {
+				duplicated += (copies - 1) * len(d)
+			}
+		}
+		if discarded+duplicated > 0 {
+			w.flow.CountImpaired(discarded, duplicated)
 		}
 		w.flush(now)
 	}
@@ -64,15 +73,24 @@ func (w *wire) Send(datagrams [][]byte) {
 	w.out.written(n)
 }
 
-func (w *wire) impair(faults *fault.Settings, now instant, datagram []byte) {
+func totalSize(datagrams [][]byte) (size int) {
+	for _, d := range datagrams {
+		size += len(d)
+	}
+	return size
+}
+
+// impair returns how many copies of a datagram it has put in a line.
+func (w *wire) impair(faults *fault.Settings, now instant, datagram []byte) (copies int) {
 	if w.dice == nil {
 		w.dice, w.alarm = fault.NewDice(w.seed), w.listener.host.network.NewAlarm(w)
 	}
 	fate := w.dice.Datagram(faults, len(datagram))
 	if fate.Lost {
 		w.listener.drop(w.counters, Lost, 1)
-		return
+		return 0
 	}
+	before := w.held.Load()
 	line, due := &w.inOrder, now+fate.Delay
 	if fate.Reordered {
 		line = &w.reordered
@@ -86,11 +104,12 @@ func (w *wire) impair(faults *fault.Settings, now instant, datagram []byte) {
 		w.counters.duplicated.Add(1)
 		w.hold(line, datagram, due)
 	}
+	return int(w.held.Load() - before)
 }
 
 // hold puts a copy of datagram in a line and returns it, or drops it.
 func (w *wire) hold(line *queue.Line[*buffer.Buffer], datagram []byte, due instant) []byte {
-	b := buffer.Hold(&w.memory, len(datagram))
+	b := buffer.Hold(w.flow.Memory(), len(datagram))
 	if b == nil {
 		w.listener.drop(w.counters, OutOfMemory, 1)
 		return nil
@@ -116,18 +135,23 @@ func (w *wire) follow(course *Course) {
 	defer w.mu.Unlock()
 	latest := clock() + course.Faults.LongestDelay()
 	w.inOrder.Hasten(int64(latest))
-	w.reordered.Hasten(int64(latest))
+	w.reordered.Hasten(int64(latest + course.Faults.ReorderedBy()))
 	if w.sooner().Len() > 0 {
-		w.alarm.Within(latest - clock())
+		w.alarm.Within(instant(w.sooner().Due()) - clock())
 	}
 }
 
 // transmit writes to the socket at the wire's end.
 func (w *wire) transmit(socket sock.Packets, to sock.Peer, datagrams [][]byte) {
+	w.counters.writing.RLock()
 	sent := socket.Send(to, datagrams)
 	w.counters.delivered(w.course.Load(), sent.Bytes)
 	w.counters.datagrams.Add(int64(sent.Datagrams))
-	w.listener.drop(w.counters, Undeliverable, len(datagrams)-sent.Datagrams)
+	w.counters.writing.RUnlock()
+	if failed := len(datagrams) - sent.Datagrams; failed > 0 {
+		w.listener.drop(w.counters, Undeliverable, failed)
+		w.flow.CountImpaired(totalSize(datagrams)-sent.Bytes, 0)
+	}
 }
 
 // Wake sends what has become due.

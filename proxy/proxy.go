@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"reflect"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -70,7 +69,6 @@ func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *con
 		// lifts its own only after they have theirs.
 		p.up.Set(keepLimits(up, p.up.Settings()))
 		p.down.Set(keepLimits(down, p.down.Settings()))
-		settings.SlowUploads = isSlow(up)
 		p.listener.Update(settings)
 		p.up.Set(up)
 		p.down.Set(down)
@@ -82,14 +80,6 @@ func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *con
 	} else if !reflect.DeepEqual(oldBase, base) && describeProxy(oldBase) != describeProxy(base) {
 		p.logSettings("changed")
 	}
-}
-
-// isSlow reports whether a limit is so low that what a sender's kernel holds, some 4 MB,
-// would take over a second.
-func isSlow(s shaper.Settings) bool {
-	levels := s.Levels()
-	return slices.ContainsFunc([]shaper.Rate{levels.Total.Rate, levels.Client.Rate, levels.Connection.Rate, s.Link.Rate()},
-		func(r shaper.Rate) bool { return r > 0 && r <= 25*shaper.Mbit })
 }
 
 // keepLimits returns next, with the limits on the whole that it lacks from before.

@@ -10,3 +10,9 @@ func unsent(fd uintptr) int {
 func limitUnsent(fd uintptr) {
 	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) // only saves memory
 }
+
+func finAtRisk(fd uintptr) bool {
+	const closeWait = 5 // TCPS_CLOSE_WAIT in netinet/tcp_fsm.h
+	info, err := unix.GetsockoptTCPConnectionInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_CONNECTION_INFO)
+	return err == nil && info.State == closeWait
+}

@@ -14,6 +14,10 @@ func limitUnsent(fd uintptr) {
 	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, int32(maxUnsent))
 }
 
+// finAtRisk is false on Linux, which keeps unread data after a reset, and reports a reset
+// after a FIN as EPIPE.
+func finAtRisk(uintptr) bool { return false }
+
 // queued asks a socket for the length of one of its queues.
 func queued(fd, which uintptr) int {
 	var n int32

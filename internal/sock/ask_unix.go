@@ -35,6 +35,9 @@ func disconnected(fd uintptr) bool {
 	return err != nil
 }
 
+// failed reports whether an open connection has been reset, and leaves its error in the socket.
+func failed(fd uintptr) bool { return disconnected(fd) }
+
 // DescriptorLimit returns how many descriptors the process may have open.
 func DescriptorLimit() int {
 	var limit unix.Rlimit

@@ -32,20 +32,36 @@ func pendingError(fd uintptr) error {
 // disconnected need not be known: here a reset fails every later read.
 func disconnected(uintptr) bool { return false }
 
-// unsent returns the bytes in flight, from SIO_TCP_INFO. Windows does not tell
-// what waits behind them.
-func unsent(fd uintptr) int {
+func failed(fd uintptr) bool { return pendingError(fd) != nil || tcpInfo(fd).state == stateClosed }
+
+// These are values of TCPSTATE in mstcpip.h.
+const (
+	stateClosed    = 0
+	stateCloseWait = 7
+	stateUnknown   = math.MaxUint32
+)
+
+// connectionInfo is TCP_INFO_v0.
+type connectionInfo struct {
+	state         uint32
+	_             [24]byte
+	bytesInFlight uint32
+	_             [56]byte
+}
+
+func tcpInfo(fd uintptr) connectionInfo {
 	const sioTCPInfo = windows.IOC_INOUT | windows.IOC_VENDOR | 39
 	var version, size uint32
-	var info struct { // TCP_INFO_v0
-		_             [28]byte
-		bytesInFlight uint32
-		_             [56]byte
-	}
+	info := connectionInfo{state: stateUnknown}
 	_ = windows.WSAIoctl(windows.Handle(fd), sioTCPInfo, &bytesOf(&version)[0], uint32(unsafe.Sizeof(version)),
-		&bytesOf(&info)[0], uint32(unsafe.Sizeof(info)), &size, nil, 0) // a failure leaves zero
-	return int(info.bytesInFlight)
+		&bytesOf(&info)[0], uint32(unsafe.Sizeof(info)), &size, nil, 0) // a failure leaves it as it is
+	return info
 }
+
+func finAtRisk(fd uintptr) bool { return tcpInfo(fd).state == stateCloseWait }
+
+// unsent returns the bytes in flight. Windows does not tell what waits behind them.
+func unsent(fd uintptr) int { return int(tcpInfo(fd).bytesInFlight) }
 
 // DescriptorLimit returns how many descriptors the process may have open.
 func DescriptorLimit() int { return math.MaxInt32 }

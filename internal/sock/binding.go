@@ -8,23 +8,19 @@ import (
 	"time"
 )
 
-// A Binding is the address of a listening socket. It is safe for concurrent use.
-type Binding struct {
-	address netip.AddrPort
-
-	// A wildcard proxy often has the same port as its upstream, and listing the
-	// interfaces for each of its connections would be slow.
-	mu     sync.Mutex
-	local  []netip.Addr
-	listed time.Time
-}
+// A Binding is the address of a listening socket.
+type Binding struct{ address netip.AddrPort }
 
 // NewBinding returns the binding to address. The IPv6 wildcard takes IPv4 too.
 func NewBinding(address netip.AddrPort) *Binding { return &Binding{address: address} }
 
 // Receives reports whether what this host sends to an address arrives at b.
-func (b *Binding) Receives(to netip.AddrPort) bool {
-	dst, own := to.Addr().Unmap(), b.address.Addr().Unmap()
+func (b *Binding) Receives(to netip.AddrPort) bool { return b.ReceivesFrom(netip.Addr{}, to) }
+
+// ReceivesFrom is like Receives, given the source address that the system chose. If that is
+// the destination itself, it is an address of this host, even if no interface lists it.
+func (b *Binding) ReceivesFrom(from netip.Addr, to netip.AddrPort) bool {
+	dst, own := bare(to.Addr()), bare(b.address.Addr())
 	switch {
 	case to.Port() != b.address.Port():
 		return false
@@ -33,21 +29,36 @@ func (b *Binding) Receives(to netip.AddrPort) bool {
 	case own.Is4() && !dst.Is4():
 		return false
 	default:
-		return dst.IsLoopback() || dst.IsUnspecified() || b.isLocal(dst.WithZone(""))
+		return dst.IsUnspecified() || dst == bare(from) || IsLocal(dst)
 	}
 }
 
-func (b *Binding) isLocal(addr netip.Addr) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if time.Since(b.listed) > 10*time.Second {
-		b.local, b.listed = nil, time.Now()
+// bare returns the one spelling of an address: IPv4 as itself, and IPv6 without a zone.
+func bare(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+
+// interfaces caches this host's addresses. A wildcard proxy often has the same port as its
+// upstream, and listing them for each of its connections would be slow.
+var interfaces struct {
+	sync.Mutex
+	addrs  []netip.Addr
+	listed time.Time
+}
+
+// IsLocal reports whether an address is loopback, or that of one of this host's interfaces.
+func IsLocal(addr netip.Addr) bool {
+	if addr = bare(addr); addr.IsLoopback() {
+		return true
+	}
+	interfaces.Lock()
+	defer interfaces.Unlock()
+	if time.Since(interfaces.listed) > 10*time.Second {
+		interfaces.addrs, interfaces.listed = nil, time.Now()
 		all, _ := net.InterfaceAddrs() // without them, only loopback is known
 		for _, a := range all {
 			if prefix, err := netip.ParsePrefix(a.String()); err == nil {
-				b.local = append(b.local, prefix.Addr())
+				interfaces.addrs = append(interfaces.addrs, prefix.Addr())
 			}
 		}
 	}
-	return slices.Contains(b.local, addr)
+	return slices.Contains(interfaces.addrs, addr)
 }

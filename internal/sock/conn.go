@@ -13,8 +13,7 @@ import (
 type Conn interface {
 	Remote() netip.AddrPort
 	Local() netip.AddrPort
-	// Failed reports whether it has been reset. It must then be closed, for a read may
-	// show a clean end.
+	// Failed reports whether it has been reset.
 	Failed() bool
 	// Net hands it over to package net, even if that fails.
 	Net() (*net.TCPConn, error)
@@ -33,9 +32,10 @@ type Greeter interface {
 type Door interface {
 	// Start begins accepting. It is called once.
 	Start(Greeter) error
-	// LimitSegments keeps later connections from using loopback's huge segments, for which
-	// a sender's kernel takes megabytes of buffer. Those of a 1500-byte frame are smaller.
-	LimitSegments(limited bool)
+	// StartSlowly has later connections begin with a small receive window, and keep
+	// segments no larger than Ethernet's, so that a throttled sender's kernel does not
+	// take megabytes of buffer. That costs a fast connection some CPU. Linux only.
+	StartSlowly(slow bool)
 	// Close frees the port. The greeter may yet be given what was accepted before.
 	Close()
 }
@@ -72,19 +72,19 @@ func (b *backoff) next() time.Duration {
 // Adopt takes over a connection of package net.
 func Adopt(c *net.TCPConn) Conn {
 	_ = c.SetLinger(0) // fails only if it is closed or the peer is gone, which a read finds out
-	return netConn{c}
+	return netConn{conn: c}
 }
 
-type netConn struct{ conn *net.TCPConn }
+type netConn struct {
+	conn  *net.TCPConn
+	fault Fault // that its handshake has already met
+}
 
 func (c netConn) Remote() netip.AddrPort     { return AddrPort(c.conn.RemoteAddr()) }
 func (c netConn) Local() netip.AddrPort      { return AddrPort(c.conn.LocalAddr()) }
 func (c netConn) Net() (*net.TCPConn, error) { return c.conn, nil }
 
-func (c netConn) Failed() (failed bool) {
-	raw, _ := c.conn.SyscallConn() // fails only for the zero conn
-	return raw.Control(func(fd uintptr) { failed = pendingError(fd) != nil }) != nil || failed
-}
+func (c netConn) Failed() bool { return ask(c, failed) }
 
 func (c netConn) Close(clean bool) {
 	if clean {

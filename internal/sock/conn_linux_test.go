@@ -1,7 +1,6 @@
 package sock
 
 import (
-	"net"
 	"net/netip"
 	"testing"
 
@@ -29,27 +28,34 @@ func TestADoorIsPreparedBeforeItListens(t *testing.T) {
 	}
 }
 
-func TestConnectingAtOnceKeepsTheWordsBeforeAReset(t *testing.T) {
-	server, err := probe.Serve("127.0.0.1:0", probe.Handlers{TCP: func(c *net.TCPConn) {
-		_, _ = c.Write([]byte("421 busy"))
-		_ = c.SetLinger(0)
-		_ = c.Close()
-	}})
+// gVisor's accepted sockets inherit nothing. A door whose own options were cleared imitates that.
+func TestAnAcceptedSocketThatInheritsNothingIsPrepared(t *testing.T) {
+	network, err := NewNetwork(0, nil)
 	must(t, err)
-	defer server.Close()
-	for range 500 {
-		c, err := new(native).ConnectAtOnce(netip.MustParseAddrPort(server.Addr))
+	defer network.Close()
+	opened, at, err := network.Open(netip.MustParseAddrPort("127.0.0.1:0"))
+	must(t, err)
+	defer opened.Close()
+	opened.(*door).use(func(fd int) {
+		setOption(fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{})
+		setOption(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, int32(0))
+	})
+	accepted := make(acceptedConns, 1)
+	must(t, opened.Start(accepted))
+	for range 2 {
+		client, err := probe.DialTCP(at.String(), "")
 		must(t, err)
-		if c == nil { // the kernel has put the handshake off
-			continue
-		}
-		fd, _ := descriptor(c)
-		must(t, unix.SetNonblock(fd, false))
-		words := make([]byte, 100)
-		n, err := unix.Read(fd, words)
+		c := <-accepted
+		keepAlive, _ := unix.GetsockoptInt(c.(rawConn).fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE)
 		c.Close(false)
-		if got := string(words[:max(0, n)]); got != "421 busy" {
-			t.Fatalf("read %q and %v", got, err)
+		if _, err := client.Read(make([]byte, 1)); !reset.has(err) || keepAlive == 0 {
+			t.Errorf("the client got %v, and SO_KEEPALIVE is %d", err, keepAlive)
 		}
+		must(t, client.Close())
 	}
 }
+
+type acceptedConns chan Conn
+
+func (a acceptedConns) Accept(c Conn) { a <- c }
+func (acceptedConns) Failed(error)    {}

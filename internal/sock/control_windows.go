@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"os"
 	"unsafe"
@@ -25,9 +26,18 @@ func enablePacketInfo(fd uintptr, ipv6 bool) error {
 	return os.NewSyscallError("setsockopt", err)
 }
 
-// parseControl returns the address to answer from, if there is a choice, and the
-// size of a train's segments, if it is one.
-func parseControl(messages []byte) (local netip.Addr, segment int) {
+// Hop limits are not passed on here.
+func askForHopLimit(uintptr)         {}
+func setHopLimit(uintptr, bool, int) {}
+
+// reportRefusals has a read fail after an ICMP "port unreachable". Package net turns that off.
+func reportRefusals(fd uintptr) {
+	enable, size := uint32(1), uint32(0)
+	_ = windows.WSAIoctl(windows.Handle(fd), windows.SIO_UDP_CONNRESET, &bytesOf(&enable)[0], uint32(unsafe.Sizeof(enable)),
+		nil, 0, &size, nil, 0) // without it, a dead upstream is only noticed by its silence
+}
+
+func parseControl(messages []byte) (info packetInfo) {
 	for len(messages) >= headerSize {
 		var header windows.WSACMSGHDR
 		copy(bytesOf(&header), messages)
@@ -35,19 +45,15 @@ func parseControl(messages []byte) (local netip.Addr, segment int) {
 		if size < headerSize || size > len(messages) {
 			break
 		}
-		var addr netip.Addr
 		switch data := messages[headerSize:size]; {
 		case header.Level == windows.IPPROTO_IP && header.Type == windows.IP_PKTINFO && len(data) >= 4:
-			addr = netip.AddrFrom4([4]byte(data))
-		case header.Level == windows.IPPROTO_IPV6 && header.Type == windows.IPV6_PKTINFO && len(data) >= 16:
-			addr = netip.AddrFrom16([16]byte(data)).Unmap()
-		}
-		if addr.IsGlobalUnicast() || addr.IsLoopback() {
-			local = addr
+			info.local = replyAddress(netip.AddrFrom4([4]byte(data)), 0)
+		case header.Level == windows.IPPROTO_IPV6 && header.Type == windows.IPV6_PKTINFO && len(data) >= 20:
+			info.local = replyAddress(netip.AddrFrom16([16]byte(data)), binary.NativeEndian.Uint32(data[16:]))
 		}
 		messages = messages[min(padded(size), len(messages)):]
 	}
-	return local, 0
+	return info
 }
 
 // appendSource adds the message that sends from local, if that is set.
@@ -60,7 +66,7 @@ func appendSource(messages []byte, local netip.Addr) []byte {
 		data = bytesOf(&windows.IN_PKTINFO{Addr: local.As4()})
 	case local.Is6():
 		header.Level, header.Type = windows.IPPROTO_IPV6, windows.IPV6_PKTINFO
-		data = bytesOf(&windows.IN6_PKTINFO{Addr: local.As16()})
+		data = bytesOf(&windows.IN6_PKTINFO{Addr: local.As16(), Ifindex: interfaceOf(local)})
 	default:
 		return messages
 	}

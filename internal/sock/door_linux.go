@@ -3,25 +3,25 @@ package sock
 import (
 	"net/netip"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	maxAccepts = 16 // before other sockets have a turn
-	// Linux sizes a send buffer by the power of two that holds a segment and 640 bytes.
-	// With smaller segments than these, a sender makes up for it in their number.
-	smallSegment = 7500
-)
+const maxAccepts = 16 // before other sockets have a turn
 
 // A door is a listening socket on a poller.
 type door struct {
 	guarded
-	alarm *alarm
+	alarm    *alarm
+	loopback bool
+	slow     atomic.Bool
 
 	// The poller's own.
 	greeter Greeter
 	pause   backoff
+	// inherits says that accepted sockets have the door's options, once that is probed.
+	probed, inherits bool
 }
 
 func (n *native) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
@@ -33,18 +33,14 @@ func (n *native) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
 	if err != nil {
 		return nil, at, err
 	}
-	d := &door{guarded: guarded{poller: n.poller(), fd: fd}}
+	d := &door{guarded: guarded{poller: n.poller(), fd: fd}, loopback: at.Addr().IsLoopback()}
 	d.alarm = d.poller.clock.newAlarm(d)
 	return d, at, nil
 }
 
 func prepareDoor(fd int) {
 	prepare(fd)
-	// As in package net: a peer that has vanished is noticed within three minutes.
-	setOption(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, int32(1))
-	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, int32(15))
-	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, int32(15))
-	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, int32(9))
+	keepAlive(fd)
 }
 
 func (d *door) Start(g Greeter) error {
@@ -59,6 +55,7 @@ func (d *door) ready(uint32) {
 		switch errno {
 		case 0:
 			d.pause = 0
+			d.prepareAccepted(c.fd)
 			d.greeter.Accept(c)
 		case unix.EAGAIN:
 			return
@@ -75,10 +72,20 @@ func (d *door) ready(uint32) {
 // Wake ends a pause.
 func (d *door) Wake() { d.watch(unix.EPOLLIN) }
 
-func (d *door) LimitSegments(limited bool) {
-	var size int32
-	if limited {
-		size = smallSegment
+func (d *door) StartSlowly(slow bool) {
+	if d.slow.Swap(slow) != slow {
+		d.use(func(fd int) { startSlowly(uintptr(fd), slow, d.loopback) })
 	}
-	d.use(func(fd int) { setOption(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, size) })
+}
+
+// prepareAccepted gives an accepted socket its options, unless it inherits them from the
+// door. On Linux it does; under gVisor it does not. The first connection shows which.
+func (d *door) prepareAccepted(fd int) {
+	if !d.probed {
+		linger, err := unix.GetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER)
+		d.probed, d.inherits = true, err == nil && linger.Onoff != 0
+	}
+	if !d.inherits {
+		prepareDoor(fd)
+	}
 }

@@ -57,26 +57,30 @@ func (in *inbox) fill(fd int) (got haul, errno unix.Errno) {
 // runs from the same peer.
 func (in *inbox) deliver(n int, dialed bool, r Receiver) {
 	var peer Peer
+	var hopLimit int
 	run := in.run[:0]
 	for i := range n {
 		h := &in.headers[i]
-		local, segment := parseControl(in.controls[i][:h.Controllen])
+		info := parseControl(in.controls[i][:h.Controllen])
 		if !dialed {
-			from := Peer{Remote: in.addresses[i].get(), Local: local}
+			from := Peer{Remote: in.addresses[i].get(), Local: info.local}
 			if from != peer && len(run) > 0 {
-				r.Receive(peer, run)
+				r.Receive(peer, hopLimit, run)
 				run = run[:0]
 			}
 			peer = from
 		}
-		data := in.data[i*slotSize:][:h.size]
+		if len(run) == 0 {
+			hopLimit = info.hopLimit
+		}
+		data, segment := in.data[i*slotSize:][:h.size], info.segment
 		for segment > 0 && len(data) > segment {
 			run, data = append(run, data[:segment]), data[segment:]
 		}
 		run = append(run, data)
 	}
 	if len(run) > 0 {
-		r.Receive(peer, run)
+		r.Receive(peer, hopLimit, run)
 	}
 	in.run = run
 }

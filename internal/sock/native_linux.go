@@ -1,7 +1,6 @@
 package sock
 
 import (
-	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -23,11 +22,12 @@ type native struct {
 	pipes   pipePool
 	pollers []*poller
 	next    atomic.Uint32
+	forTLS  portable // package tls needs reads and writes that wait
 }
 
 func newNative(fast FastPaths, memory buffer.Budget) (Network, error) {
 	n := &native{fast: fast}
-	n.pipes.memory = memory
+	n.pipes.memory, n.forTLS.memory = memory, memory
 	if fast&Splice != 0 {
 		n.pipes.limit = min(maxPipes, DescriptorLimit()/64)
 	}
@@ -44,23 +44,26 @@ func newNative(fast FastPaths, memory buffer.Budget) (Network, error) {
 
 func (n *native) poller() *poller { return n.pollers[n.next.Add(1)%uint32(len(n.pollers))] }
 
-func (n *native) Streams(a, b Conn, waker Waker) (Stream, Stream, error) {
-	p := n.poller() // one for both, since their owner serves one at a time
-	first, errA := newStream(n, p, a, waker)
-	second, errB := newStream(n, p, b, waker)
-	if errA == nil && errB == nil {
-		return first, second, nil
-	}
-	for _, s := range [...]*stream{first, second} {
-		if s != nil {
-			s.Close(false)
+func (n *native) Stream(c Conn, waker Waker, sibling Stream) (_ Stream, err error) {
+	var raw rawConn
+	switch c := c.(type) {
+	case rawConn:
+		raw = c
+	case netConn:
+		if raw, err = c.raw(); err != nil {
+			return nil, err
 		}
+	default:
+		return n.forTLS.Stream(c, waker, nil)
 	}
-	return nil, nil, errors.Join(errA, errB)
+	if sibling, ok := sibling.(*stream); ok { // their owner serves one at a time
+		return newStream(n, sibling.poller, raw, waker)
+	}
+	return newStream(n, n.poller(), raw, waker)
 }
 
 func (n *native) Listen(c *net.UDPConn) (Packets, error) {
-	if err := askForDestinations(c); err != nil {
+	if err := askForPacketInfo(c); err != nil {
 		_ = c.Close()
 		return nil, err
 	}
@@ -71,13 +74,14 @@ func (n *native) Listen(c *net.UDPConn) (Packets, error) {
 	return newPackets(n, fd, false), nil
 }
 
-func (n *native) Dial(to netip.AddrPort) (Packets, error) {
+func (n *native) Dial(to netip.AddrPort, hopLimit int) (Packets, error) {
 	var address sockaddr
 	size := address.set(to)
 	fd, err := unix.Socket(int(address.Family), unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
+	setHopLimit(uintptr(fd), to.Addr().Is6(), hopLimit)
 	if errno := connect(fd, &address, size); errno != 0 {
 		closeFD(fd)
 		return nil, os.NewSyscallError("connect", errno)
@@ -90,6 +94,7 @@ func (n *native) NewAlarm(waker Waker) Alarm { return n.poller().clock.newAlarm(
 func (n *native) Descriptors() int { return 2*len(n.pollers) + 2*n.pipes.limit }
 
 func (n *native) Close() {
+	n.forTLS.Close()
 	for _, p := range n.pollers {
 		p.close()
 	}

@@ -1,10 +1,6 @@
 package sock
 
-import (
-	"errors"
-	"net/netip"
-	"syscall"
-)
+import "net/netip"
 
 // socketBuffer is asked for each way on a UDP socket. At 200,000 full datagrams
 // a second it bridges about 20 ms without a reader. The system may grant less.
@@ -13,15 +9,17 @@ const socketBuffer = 4 << 20
 // A Peer is the far end of a datagram. It is zero for a dialed socket.
 type Peer struct {
 	Remote netip.AddrPort
-	// Local is the address that the peer wrote to, if the socket has many.
+	// Local is the address that the peer wrote to, if the socket has many. A link-local
+	// one has the number of its interface as its zone.
 	Local netip.Addr
 }
 
 // A Receiver is given what arrives at a socket, one call at a time. It must not
 // keep the slices or wait.
 type Receiver interface {
-	// Receive takes datagrams that came one after another from the same peer.
-	Receive(from Peer, datagrams [][]byte)
+	// Receive takes datagrams that came one after another from the same peer. The
+	// hop limit (IPv4's TTL) is that of the first, or zero if the system does not tell.
+	Receive(from Peer, hopLimit int, datagrams [][]byte)
 	// Missed says that the kernel had no room for n datagrams or trains.
 	Missed(n int)
 	// Refused says that the network turned back something sent earlier.
@@ -47,13 +45,7 @@ type Packets interface {
 const sendTries = 3
 
 // isRefusal tells an ICMP error from a read that merely found nothing.
-func isRefusal(err error) bool {
-	return !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EINTR)
-}
-
-// Unreachable reports whether a refusal says that nobody is there, and not just
-// that a datagram was too large for the path.
-func Unreachable(refusal error) bool { return !errors.Is(refusal, syscall.EMSGSIZE) }
+func isRefusal(err error) bool { return !tryAgain.has(err) }
 
 // A dropCounter turns the kernel's running count of drops into news.
 type dropCounter uint32

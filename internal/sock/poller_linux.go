@@ -95,11 +95,16 @@ func (p *poller) change(fd int, events uint32) {
 // drop stops watching fd, and closes it. Closing alone would not do while a
 // child process that is being started has a copy.
 func (p *poller) drop(fd int) {
+	p.remove(fd)
+	closeFD(fd)
+}
+
+// remove stops watching fd.
+func (p *poller) remove(fd int) {
 	p.mu.Lock()
 	delete(p.watchers, int32(fd))
 	p.mu.Unlock()
 	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, nil) // it may never have been added
-	closeFD(fd)
 }
 
 func (p *poller) close() {

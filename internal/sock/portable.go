@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/buffer"
@@ -16,10 +17,14 @@ type portable struct {
 	workers sync.WaitGroup
 }
 
-func (n *portable) Streams(a, b Conn, waker Waker) (Stream, Stream, error) {
-	first, _ := a.Net() // here all are package net's
-	second, _ := b.Net()
-	return newPortableStream(n, first, waker), newPortableStream(n, second, waker), nil
+func (n *portable) Stream(c Conn, waker Waker, _ Stream) (Stream, error) {
+	if secured, ok := c.(tlsConn); ok {
+		return newPortableStream(n, secured, Sound, waker), nil
+	}
+	conn, _ := c.(netConn)            // here all others are package net's
+	raw, _ := conn.conn.SyscallConn() // fails only for the zero conn
+	_ = raw.Control(limitUnsent)      // closed: a read says so
+	return newPortableStream(n, conn, conn.fault, waker), nil
 }
 
 func (n *portable) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
@@ -27,17 +32,18 @@ func (n *portable) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
 	if err != nil {
 		return nil, at, err
 	}
-	return portableDoor{n, l}, at, nil
+	return &portableDoor{network: n, listener: l}, at, nil
 }
 
-func (*portable) ConnectAtOnce(netip.AddrPort) (Conn, error) { return nil, nil }
+func (*portable) Connect(to netip.AddrPort, slow bool) Handshake { return portableHandshake{to, slow} }
 
 type portableDoor struct {
 	network  *portable
 	listener *net.TCPListener
+	slow     atomic.Bool
 }
 
-func (d portableDoor) Start(g Greeter) error {
+func (d *portableDoor) Start(g Greeter) error {
 	d.network.workers.Go(func() {
 		for pause := backoff(0); ; {
 			switch c, err := d.listener.AcceptTCP(); {
@@ -55,26 +61,34 @@ func (d portableDoor) Start(g Greeter) error {
 	return nil
 }
 
-// LimitSegments does nothing, since other systems size their buffers otherwise.
-func (portableDoor) LimitSegments(bool) {}
+func (d *portableDoor) StartSlowly(slow bool) {
+	if raw, err := d.listener.SyscallConn(); err == nil && d.slow.Swap(slow) != slow {
+		_ = raw.Control(func(fd uintptr) { startSlowly(fd, slow, AddrPort(d.listener.Addr()).Addr().IsLoopback()) }) // closed: nobody comes
+	}
+}
 
-func (d portableDoor) Close() { _ = d.listener.Close() }
+func (d *portableDoor) Close() { _ = d.listener.Close() }
 
 func (n *portable) Listen(c *net.UDPConn) (Packets, error) {
 	p := newPortablePackets(n, c)
-	if err := askForDestinations(c); err != nil {
+	if err := askForPacketInfo(c); err != nil {
 		p.Close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (n *portable) Dial(to netip.AddrPort) (Packets, error) {
+func (n *portable) Dial(to netip.AddrPort, hopLimit int) (Packets, error) {
 	c, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
 	if err != nil {
 		return nil, err
 	}
-	return newPortablePackets(n, c), nil
+	p := newPortablePackets(n, c)
+	_ = p.raw.Control(func(fd uintptr) { // it is open
+		setHopLimit(fd, to.Addr().Is6(), hopLimit)
+		reportRefusals(fd)
+	})
+	return p, nil
 }
 
 func (n *portable) NewAlarm(waker Waker) Alarm { return &portableAlarm{waker: waker} }
@@ -83,15 +97,16 @@ func (n *portable) Descriptors() int { return 0 }
 
 func (n *portable) Close() { n.workers.Wait() }
 
-// askForDestinations has a wildcard socket say where each datagram was sent to.
-func askForDestinations(c *net.UDPConn) (err error) {
+// askForPacketInfo has a socket tell the hop limit of each datagram, and on a wildcard
+// address where it was sent to.
+func askForPacketInfo(c *net.UDPConn) (err error) {
 	local, _ := c.LocalAddr().(*net.UDPAddr)
-	if !local.IP.IsUnspecified() {
-		return nil
-	}
 	raw, _ := c.SyscallConn() // fails only for the zero conn
-	if closed := raw.Control(func(fd uintptr) { err = enablePacketInfo(fd, local.IP.To4() == nil) }); closed != nil {
-		return closed
-	}
-	return err
+	closed := raw.Control(func(fd uintptr) {
+		askForHopLimit(fd)
+		if local.IP.IsUnspecified() {
+			err = enablePacketInfo(fd, local.IP.To4() == nil)
+		}
+	})
+	return errors.Join(closed, err)
 }

@@ -47,7 +47,9 @@ func (p *portablePackets) Start(r Receiver) error {
 func (p *portablePackets) receive(r Receiver) error {
 	if err := awaitReadable(p.raw); errors.Is(err, net.ErrClosed) {
 		return err
-	} // Any other error is the socket's, and the read fetches it.
+	} else if err != nil {
+		r.Refused(err) // Windows reports it here, and may not do so again
+	}
 	b := buffer.Get(buffer.Passing)
 	defer b.Put()
 	n, controlLen, _, remote, err := p.conn.ReadMsgUDPAddrPort(b.Bytes, p.control[:])
@@ -55,12 +57,12 @@ func (p *portablePackets) receive(r Receiver) error {
 		return err
 	}
 	var from Peer
+	info := parseControl(p.control[:controlLen])
 	if !p.dialed {
-		from.Remote = remote
-		from.Local, _ = parseControl(p.control[:controlLen])
+		from = Peer{Remote: remote, Local: info.local}
 	}
 	p.run[0] = b.Bytes[:n]
-	r.Receive(from, p.run[:])
+	r.Receive(from, info.hopLimit, p.run[:])
 	p.run[0] = nil
 	err = p.raw.Control(func(fd uintptr) { n = p.drops.news(fd) })
 	if err == nil && n > 0 {

@@ -3,9 +3,8 @@ package sock
 import (
 	"errors"
 	"io"
-	"net"
+	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/weir/weir/internal/buffer"
@@ -17,89 +16,120 @@ const faultPoll = 500 * time.Millisecond
 // A portableStream reads and writes on goroutines, one buffer at a time.
 type portableStream struct {
 	network *portable
-	conn    *net.TCPConn
-	raw     syscall.RawConn
+	socket  socket
 	waker   Waker
 	alarm   portableAlarm
 
+	// The locks are taken in this order.
+
+	// receiving is held across a read and the storing of its bytes, to keep their order.
+	receiving sync.Mutex
 	// failing is held across a write or a poll and the noting of its error. The
 	// kernel reports a reset just once, and a read then finds a clean end.
 	failing sync.Mutex
 
 	mu      sync.Mutex
-	in      *buffer.Buffer
-	unread  []byte // of in
+	in      []*buffer.Buffer // more than one only after readToFIN
+	taken   int              // of the first
 	reading bool
 	writing bool
 	ended   bool
+	sawFIN  bool // the stream was read to its end before any fault
 	closed  bool
 	fault   Fault
 	poll    *time.Timer
 }
 
-func giveBack(b **buffer.Buffer) {
-	if *b != nil {
-		(*b).Put()
-		*b = nil
-	}
+func newPortableStream(n *portable, s socket, fault Fault, waker Waker) *portableStream {
+	return &portableStream{network: n, socket: s, fault: fault, waker: waker, alarm: portableAlarm{waker: waker}}
 }
 
-func newPortableStream(n *portable, c *net.TCPConn, waker Waker) *portableStream {
-	s := &portableStream{network: n, conn: c, waker: waker, alarm: portableAlarm{waker: waker}}
-	s.raw, _ = c.SyscallConn() // fails only for the zero conn
-	_ = s.raw.Control(limitUnsent)
-	return s
+func (s *portableStream) unread() []byte {
+	if len(s.in) == 0 {
+		return nil
+	}
+	return s.in[0].Bytes[s.taken:]
 }
 
 func (s *portableStream) Pending() (int, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.readMore()
-	return len(s.unread), s.ended && len(s.unread) == 0
+	return len(s.unread()), s.ended && len(s.in) == 0
 }
 
 func (s *portableStream) readMore() {
-	if len(s.unread) == 0 && !s.ended && !s.reading {
+	if len(s.in) == 0 && !s.ended && !s.reading {
 		s.reading = true
 		s.network.workers.Go(s.read)
 	}
 }
 
 func (s *portableStream) read() {
-	var in *buffer.Buffer
-	n, err := 0, awaitReadable(s.raw)
-	if err == nil {
-		in = buffer.Borrow(s.network.memory, buffer.Passing)
-		n, err = s.conn.Read(in.Bytes)
+	s.receiving.Lock()
+	if err := s.socket.awaitReadable(); err != nil {
+		s.endWith(err)
+	} else {
+		s.receive(buffer.Borrow(s.network.memory, buffer.Passing))
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		s.fail(Aborted)
-	} else if err != nil && s.disconnected() {
-		s.awaitVerdict()
-	}
+	s.receiving.Unlock()
 
 	s.mu.Lock()
-	s.reading, s.ended = false, err != nil
-	if n > 0 && !s.closed {
-		s.in, s.unread = in, in.Bytes[:n]
-	} else {
-		giveBack(&in)
-	}
+	s.reading = false
 	s.pollLater()
 	s.mu.Unlock()
 	s.waker.Wake()
 }
 
-// awaitVerdict returns once a write under way has noted its error. On a dead
-// connection that is soon, since no write can block.
-func (s *portableStream) awaitVerdict() {
-	s.failing.Lock()
-	defer s.failing.Unlock()
+// receive reads once into a buffer, which it takes over. It reports whether more may come.
+func (s *portableStream) receive(in *buffer.Buffer) (more bool) {
+	n, err := s.socket.Read(in.Bytes)
+	s.mu.Lock()
+	if n > 0 && !s.closed {
+		in.Bytes = in.Bytes[:n]
+		s.in = append(s.in, in)
+	} else {
+		in.Put()
+	}
+	s.mu.Unlock()
+	if err != nil {
+		s.endWith(err)
+	}
+	return err == nil
 }
 
-func (s *portableStream) disconnected() (gone bool) {
-	_ = s.raw.Control(func(fd uintptr) { gone = disconnected(fd) }) // closed: nobody asks
-	return gone
+// endWith notes the error that reading has ended with.
+func (s *portableStream) endWith(err error) {
+	if !errors.Is(err, io.EOF) {
+		s.fail(max(faultOf(err), Aborted))
+	} else if s.socket.disconnected() {
+		// A write under way may have taken the error. On a dead connection it cannot
+		// block, so it soon notes that.
+		s.failing.Lock()
+		defer s.failing.Unlock()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended, s.sawFIN = true, s.sawFIN || s.fault == Sound
+}
+
+// readToFIN reads the rest of a stream whose FIN has arrived, as far as memory allows. It
+// comes before a write, which a peer that has closed answers with a reset. Windows would
+// then discard what is unread, and macOS would report the complete stream as cut.
+func (s *portableStream) readToFIN() {
+	s.mu.Lock()
+	ended := s.ended
+	s.mu.Unlock()
+	if ended || !s.socket.finAtRisk() {
+		return
+	}
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
+	for {
+		if in := buffer.Hold(s.network.memory, buffer.Passing); in == nil || !s.receive(in) {
+			return
+		}
+	}
 }
 
 func (s *portableStream) pollLater() {
@@ -116,8 +146,7 @@ func (s *portableStream) pollLater() {
 func (s *portableStream) pollFault() {
 	var err error
 	if s.failing.TryLock() { // or else a write will notice
-		_ = s.raw.Control(func(fd uintptr) { err = pendingError(fd) }) // closed: nobody asks
-		if err != nil {
+		if err = s.socket.pendingError(); err != nil {
 			s.fail(faultOf(err))
 		}
 		s.failing.Unlock()
@@ -132,11 +161,14 @@ func (s *portableStream) pollFault() {
 	}
 }
 
-// fail notes a fault. Aborted outranks Gone, which is also what a write finds
+// fail notes a fault. A worse one outranks Gone, which is also what a write finds
 // after a read has taken the real error.
 func (s *portableStream) fail(f Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.sawFIN {
+		f = Gone
+	}
 	s.fault = max(s.fault, f)
 }
 
@@ -145,15 +177,15 @@ func (s *portableStream) Mute() {}
 func (s *portableStream) Peek(p []byte) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return copy(p, s.unread)
+	return copy(p, s.unread())
 }
 
 func (s *portableStream) Discard(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.unread = s.unread[n:]; len(s.unread) == 0 {
-		s.unread = nil
-		giveBack(&s.in)
+	if s.taken += n; len(s.in) > 0 && len(s.unread()) == 0 {
+		s.in[0].Put()
+		s.in, s.taken = slices.Delete(s.in, 0, 1), 0
 		s.readMore()
 	}
 }
@@ -178,12 +210,13 @@ func (s *portableStream) Write(p []byte) int {
 }
 
 func (s *portableStream) write(out *buffer.Buffer) {
+	s.readToFIN()
 	s.failing.Lock()
-	if _, err := s.conn.Write(out.Bytes); err != nil {
+	if _, err := s.socket.Write(out.Bytes); err != nil {
 		s.fail(faultOf(err))
 	}
 	s.failing.Unlock()
-	giveBack(&out)
+	out.Put()
 
 	s.mu.Lock()
 	s.writing = false
@@ -192,15 +225,12 @@ func (s *portableStream) write(out *buffer.Buffer) {
 }
 
 func (s *portableStream) Forward(dst Stream, n int) int { return Copy(dst, s, n) }
-
-func (s *portableStream) Yield() { s.network.workers.Go(s.waker.Wake) }
-
-func (s *portableStream) Alarm() Alarm { return &s.alarm }
-
-func (s *portableStream) Unsent() (n int) {
-	_ = s.raw.Control(func(fd uintptr) { n = unsent(fd) }) // closed: nothing is unsent
-	return n
-}
+func (s *portableStream) Yield()                        { s.network.workers.Go(s.waker.Wake) }
+func (s *portableStream) Alarm() Alarm                  { return &s.alarm }
+func (s *portableStream) LimitWindow(window int) bool   { return s.socket.limitWindow(window) }
+func (s *portableStream) RoundTrip() time.Duration      { return s.socket.roundTrip() }
+func (s *portableStream) CloseWrite()                   { s.socket.closeWrite() }
+func (s *portableStream) Unsent() int                   { return s.socket.unsent() }
 
 func (s *portableStream) Fault() Fault {
 	s.mu.Lock()
@@ -208,18 +238,16 @@ func (s *portableStream) Fault() Fault {
 	return s.fault
 }
 
-func (s *portableStream) CloseWrite() {
-	_ = s.conn.CloseWrite() // fails only after a reset, which a read or a poll finds
-}
-
 func (s *portableStream) Close(clean bool) {
 	s.alarm.Stop()
 	s.mu.Lock()
-	s.closed, s.ended, s.unread = true, true, nil
-	giveBack(&s.in)
+	for _, in := range s.in {
+		in.Put()
+	}
+	s.closed, s.ended, s.in = true, true, nil
 	if s.poll != nil {
 		s.poll.Stop()
 	}
 	s.mu.Unlock()
-	netConn{s.conn}.Close(clean)
+	s.socket.Close(clean)
 }

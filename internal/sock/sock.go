@@ -8,12 +8,10 @@
 package sock
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"strings"
-	"syscall"
 
 	"github.com/weir/weir/internal/buffer"
 )
@@ -45,27 +43,20 @@ func ParseFastPaths(list string) (FastPaths, error) {
 	return set, nil
 }
 
-// IsShortage reports whether a dial failed for want of something on this host.
-func IsShortage(err error) bool {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.ENOBUFS || errno == syscall.ENOMEM || errno == syscall.EAGAIN
-}
-
 // A Network takes over sockets from package net.
 type Network interface {
-	// Streams takes over two connections, even if it fails, for relaying to
-	// each other. The waker is told whenever either may have news.
-	Streams(a, b Conn, waker Waker) (Stream, Stream, error)
+	// Stream takes over a connection, even if it fails. The waker is told whenever the
+	// stream may have news. If the same waker has another stream, that is its sibling.
+	Stream(c Conn, waker Waker, sibling Stream) (Stream, error)
 	// Open listens for TCP, and returns the address with its real port.
 	Open(at netip.AddrPort) (Door, netip.AddrPort, error)
-	// ConnectAtOnce returns a connection to a loopback address if the system can make
-	// one without waiting. If it returns neither that nor an error, the caller should dial.
-	// It fails only if one was made, and reset before it said anything.
-	ConnectAtOnce(to netip.AddrPort) (Conn, error)
+	// Connect begins a TCP connection, and does not wait. For slow, see [Door.StartSlowly].
+	Connect(to netip.AddrPort, slow bool) Handshake
 	// Listen takes over a bound socket, even if it fails.
 	Listen(c *net.UDPConn) (Packets, error)
-	// Dial returns a socket that talks to one address.
-	Dial(to netip.AddrPort) (Packets, error)
+	// Dial returns a UDP socket that talks to one address. Its datagrams have the given
+	// hop limit, or the system's if that is zero.
+	Dial(to netip.AddrPort, hopLimit int) (Packets, error)
 	// NewAlarm returns an alarm that is not set.
 	NewAlarm(waker Waker) Alarm
 	// Descriptors returns the most that the network holds beside its sockets.

@@ -1,8 +1,7 @@
 package sock
 
 import (
-	"errors"
-	"syscall"
+	"time"
 
 	"github.com/weir/weir/internal/buffer"
 )
@@ -23,15 +22,24 @@ const (
 	// Aborted means that the peer's stream was cut short, even if reading it
 	// seems to end cleanly.
 	Aborted
+	// Vanished is like Aborted, where the peer has stopped answering.
+	Vanished
 )
 
-// faultOf tells a reset after the peer's FIN, which the kernel reports as EPIPE,
+// CutShort reports whether the peer's stream may lack its end.
+func (f Fault) CutShort() bool { return f >= Aborted }
+
+// faultOf tells a reset after the peer's FIN, which Linux reports as EPIPE,
 // from every other failure.
 func faultOf(err error) Fault {
-	if errors.Is(err, syscall.EPIPE) {
+	switch {
+	case brokenPipe.has(err):
 		return Gone
+	case unresponsive.has(err):
+		return Vanished
+	default:
+		return Aborted
 	}
-	return Aborted
 }
 
 // A Source holds bytes that can be looked at before they are taken.
@@ -43,7 +51,7 @@ type Source interface {
 }
 
 // A Stream is a TCP connection whose calls never wait. One goroutine at a time
-// may use the two that [Network.Streams] returned together.
+// may use it and its sibling.
 //
 // Unless it is closed cleanly it ends in a reset, also if the process is killed.
 type Stream interface {
@@ -54,6 +62,12 @@ type Stream interface {
 	Pending() (n int, ended bool)
 	// Mute stops news of arriving bytes, until Pending next finds none.
 	Mute()
+	// LimitWindow lets the receive window grow to about so many bytes, and no further. It
+	// never shrinks it. It reports false if the window is left to the system, because it
+	// is that large already or the system cannot limit it.
+	LimitWindow(window int) bool
+	// RoundTrip returns the least round-trip time so far, or zero if it is not known.
+	RoundTrip() time.Duration
 
 	// Writable reports whether Write or Forward may take bytes, and all that
 	// they took has reached the kernel. If not, the waker is told later.

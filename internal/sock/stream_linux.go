@@ -2,6 +2,7 @@ package sock
 
 import (
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,14 +38,10 @@ type stream struct {
 	pipe        *pipe // holds what was forwarded to this stream and did not fit
 }
 
-func newStream(n *native, p *poller, c Conn, waker Waker) (*stream, error) {
-	fd, err := descriptor(c)
-	if err != nil {
-		return nil, err
-	}
+func newStream(n *native, p *poller, c rawConn, waker Waker) (Stream, error) {
 	n.pipes.join()
-	s := &stream{network: n, poller: p, waker: waker, fd: fd, watched: reading, pacedInVain: c.Remote().Addr().IsLoopback()}
-	if err := p.add(fd, s, s.watched|unix.EPOLLET); err != nil {
+	s := &stream{network: n, poller: p, waker: waker, fd: c.fd, fault: c.fault, watched: reading, pacedInVain: c.remote.Addr().IsLoopback()}
+	if err := p.add(s.fd, s, s.watched|unix.EPOLLET); err != nil {
 		s.Close(false)
 		return nil, err
 	}
@@ -106,6 +103,9 @@ func (s *stream) Pending() (n int, ended bool) {
 
 func (s *stream) Mute() { s.watch(s.watched &^ reading) }
 
+func (s *stream) LimitWindow(window int) bool { return limitWindow(uintptr(s.fd), window) }
+func (s *stream) RoundTrip() time.Duration    { return roundTrip(uintptr(s.fd)) }
+
 func (s *stream) Peek(p []byte) int {
 	n, errno := recv(s.fd, p, len(p), unix.MSG_PEEK)
 	s.failed(errno)
@@ -154,9 +154,9 @@ func (s *stream) wrote(n int, errno unix.Errno) {
 }
 
 func (s *stream) Forward(to Stream, n int) int {
-	dst, _ := to.(*stream)
-	if n < spliceFrom {
-		return Copy(dst, s, n)
+	dst, isSocket := to.(*stream)
+	if n < spliceFrom || !isSocket {
+		return Copy(to, s, n)
 	}
 	p := s.network.pipes.get(n)
 	if p == nil {

@@ -45,13 +45,12 @@ func connect(fd int, to *sockaddr, size uint32) unix.Errno {
 	return errno
 }
 
-// tcpState returns one of the kernel's, which package unix names BPF_TCP_*. Unlike a
-// second connect, it leaves a reset and the data before it in the socket.
-func tcpState(fd int) (state uint8) {
-	size := uint32(1) // the first byte of struct tcp_info
-	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.IPPROTO_TCP, unix.TCP_INFO,
-		uintptr(unsafe.Pointer(&state)), uintptr(unsafe.Pointer(&size)), 0) // cannot fail on a TCP socket
-	return state
+// pollEvents returns those of the events, and of the errors, that hold for a socket now.
+func pollEvents(fd int, events int16) int16 {
+	var now unix.Timespec
+	poll := unix.PollFd{Fd: int32(fd), Events: events}
+	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0) // a failure leaves none
+	return poll.Revents
 }
 
 func accept(fd int) (int, netip.AddrPort, unix.Errno) {

@@ -91,7 +91,17 @@ func (s *Settings) Alters() bool {
 func (s *Settings) LongestDelay() time.Duration { return s.Delay + min(s.Jitter, s.Delay) }
 
 // Hastens reports whether what was delayed under before may be due sooner under s.
-func (s *Settings) Hastens(before *Settings) bool { return s.LongestDelay() < before.LongestDelay() }
+func (s *Settings) Hastens(before *Settings) bool {
+	return s.LongestDelay() < before.LongestDelay() || s.ReorderedBy() < before.ReorderedBy()
+}
+
+// ReorderedBy returns the extra delay of a reordered datagram, or zero if none is reordered.
+func (s *Settings) ReorderedBy() time.Duration {
+	if s.Reorder <= 0 {
+		return 0
+	}
+	return cmp.Or(s.ReorderDelay, DefaultReorderDelay)
+}
 
 // SegmentSize is the bytes of a stream that are lost together.
 const SegmentSize = 1460
@@ -180,7 +190,7 @@ func (d *Dice) Datagram(s *Settings, size int) Fate {
 		Delay:      d.Delay(s),
 	}
 	if f.Reordered {
-		f.Delay += cmp.Or(s.ReorderDelay, DefaultReorderDelay)
+		f.Delay += s.ReorderedBy()
 	}
 	if f.Corrupted {
 		f.Bit = int(uniform(&d.corrupt) * float64(8*size))

@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"slices"
 	"strconv"
-	"syscall"
+
+	"github.com/weir/weir/internal/sock"
 )
 
 // From RFC 1928.
@@ -27,6 +27,7 @@ const (
 	typeIPv6 = 4
 
 	succeeded           = 0
+	notAllowed          = 2
 	hostUnreachable     = 4
 	connectionRefused   = 5
 	commandNotSupported = 7
@@ -50,7 +51,7 @@ func (r *socksReader) bytes(n int) []byte {
 func (r *socksReader) counted() []byte { return r.bytes(int(r.bytes(1)[0])) }
 
 // socks serves SOCKS5's CONNECT, without authentication.
-func (p *Proxy) socks(ctx context.Context, in *bufio.Reader, client io.Writer) (*net.TCPConn, error) {
+func socks(ctx context.Context, in *bufio.Reader, client io.Writer, dial Dial) (sock.Conn, error) {
 	// The caller looks out for a write that fails.
 	say := func(words ...byte) { _, _ = client.Write(append([]byte{socksVersion}, words...)) }
 	reply := func(code byte) { say(code, 0, typeIPv4, 0, 0, 0, 0, 0, 0) }
@@ -59,7 +60,7 @@ func (p *Proxy) socks(ctx context.Context, in *bufio.Reader, client io.Writer) (
 	r.bytes(1)
 	if !slices.Contains(r.counted(), noAuthentication) {
 		say(noMethod)
-		return nil, errors.New("a SOCKS5 client insists on authentication, and this proxy has none")
+		return nil, badRequest("a SOCKS5 client insists on authentication, and this proxy has none")
 	}
 	say(noAuthentication)
 
@@ -75,22 +76,24 @@ func (p *Proxy) socks(ctx context.Context, in *bufio.Reader, client io.Writer) (
 		host = string(r.counted())
 	default:
 		reply(typeNotSupported)
-		return nil, errors.New("a SOCKS5 request has no valid address")
+		return nil, badRequest("a SOCKS5 request has no valid address")
 	}
 	port := binary.BigEndian.Uint16(r.bytes(2))
 	if r.err != nil {
-		return nil, fmt.Errorf("a SOCKS5 request broke off: %w", r.err)
+		return nil, badRequest("a SOCKS5 request broke off: %v", r.err)
 	}
 	if command != commandConnect {
 		reply(commandNotSupported)
-		return nil, errors.New("a SOCKS5 client wants BIND or UDP, and this proxy has only CONNECT")
+		return nil, badRequest("a SOCKS5 client wants BIND or UDP, and this proxy has only CONNECT")
 	}
 
-	upstream, err := p.dial(ctx, net.JoinHostPort(host, strconv.Itoa(int(port))))
+	upstream, err := dial(ctx, net.JoinHostPort(host, strconv.Itoa(int(port))))
 	switch {
 	case err == nil:
 		reply(succeeded)
-	case errors.Is(err, syscall.ECONNREFUSED):
+	case errors.Is(err, ErrForbidden):
+		reply(notAllowed)
+	case sock.IsRefused(err):
 		reply(connectionRefused)
 	default:
 		reply(hostUnreachable)

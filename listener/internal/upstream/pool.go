@@ -1,0 +1,155 @@
+// Package upstream chooses the server for each connection or flow, keeps track of which
+// servers fail, and dials them.
+package upstream
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+	"net/netip"
+	"slices"
+
+	"github.com/weir/weir/internal/ring"
+	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/shaper"
+)
+
+// A Pool is the upstreams of one listener. If there are several, they form a
+// consistent-hash ring. It is safe for concurrent use.
+type Pool struct {
+	all       []*Upstream
+	byAddress map[string]*Upstream
+	ring      *ring.Ring
+	log       *slog.Logger
+}
+
+// NewPool returns the pool of one or more of host:port. Those that old has keep their
+// health and their counters. old may be nil.
+func NewPool(old *Pool, addresses []string, log *slog.Logger) *Pool {
+	if old == nil {
+		old = new(Pool)
+	}
+	p := &Pool{byAddress: make(map[string]*Upstream), ring: old.ring, log: log}
+	for _, address := range addresses {
+		u := old.byAddress[address]
+		if u == nil {
+			u = &Upstream{Address: address}
+			u.literal, _ = parseLiteral(address)
+		}
+		p.all, p.byAddress[address] = append(p.all, u), u
+	}
+	if !slices.Equal(p.all, old.all) {
+		p.ring = ring.New(addresses)
+	}
+	return p
+}
+
+// All returns the upstreams in the order that they were given.
+func (p *Pool) All() []*Upstream { return p.all }
+
+// Has reports whether u is in the pool.
+func (p *Pool) Has(u *Upstream) bool { return p.byAddress[u.Address] == u }
+
+// from yields a client's own upstream, and then the others round the ring.
+func (p *Pool) from(client shaper.Client) iter.Seq[*Upstream] {
+	if len(p.all) == 1 {
+		return slices.Values(p.all)
+	}
+	return func(yield func(*Upstream) bool) {
+		for address := range p.ring.From([]byte(client.String())) {
+			if !yield(p.byAddress[address]) {
+				return
+			}
+		}
+	}
+}
+
+// PickUDP returns the first of a client's upstreams that is not backing off. If all
+// are, it returns the client's own, and false.
+func (p *Pool) PickUDP(client shaper.Client) (own *Upstream, healthy bool) {
+	for u := range p.from(client) {
+		if !u.udp.backingOff() {
+			return u, true
+		} else if own == nil {
+			own = u
+		}
+	}
+	return own, false
+}
+
+// FailedUDP notes that an upstream has refused a flow, or that its name did not resolve.
+func (p *Pool) FailedUDP(u *Upstream, err error) { p.failed(u, &u.udp, err) }
+
+// A Dial is the making of one client's TCP connection.
+type Dial struct {
+	pool   *Pool
+	dialer Dialer
+	client shaper.Client
+	// first is the upstream whose attempt has been begun, or nil.
+	first   *Upstream
+	attempt attempt
+}
+
+// Dial does as much as needs no waiting: if the client's own upstream is healthy and needs
+// no lookup, it begins the handshake. The caller must call Wait exactly once.
+func (p *Pool) Dial(dialer Dialer, client shaper.Client) *Dial {
+	d := &Dial{pool: p, dialer: dialer, client: client}
+	for own := range p.from(client) {
+		if !own.Named() && own.tcp.working() {
+			d.first, d.attempt = own, dialer.begin(own.literal)
+		}
+		break
+	}
+	return d
+}
+
+// Connected reports whether the handshake has ended already, so that Wait will not wait.
+func (d *Dial) Connected() bool { return d.attempt.connected() }
+
+// Wait returns a connection to the first of the client's upstreams that answers. Those
+// that are backing off come last, since one of them may be back.
+func (d *Dial) Wait(ctx context.Context) (conn sock.Conn, err error) {
+	if d.first != nil {
+		if conn, err = d.dialer.finish(ctx, d.attempt, d.dialer.Timeout); d.ends(ctx, d.first, err) {
+			return conn, err
+		}
+	}
+	var backingOff []*Upstream
+	for u := range d.pool.from(d.client) {
+		if u == d.first {
+			continue
+		}
+		if !u.tcp.try(d.dialer.Timeout) {
+			backingOff = append(backingOff, u)
+		} else if conn, err = d.dialer.Dial(ctx, u.Address); d.ends(ctx, u, err) {
+			return conn, err
+		}
+	}
+	for _, u := range backingOff {
+		if conn, err = d.dialer.Dial(ctx, u.Address); d.ends(ctx, u, err) {
+			break
+		}
+	}
+	return conn, err
+}
+
+// ends notes how dialing u went, and reports whether no other should be tried.
+func (d *Dial) ends(ctx context.Context, u *Upstream, err error) bool {
+	if err == nil {
+		d.pool.recovered(u)
+	} else if ctx.Err() == nil && !sock.IsShortage(err) {
+		d.pool.failed(u, &u.tcp, err)
+	}
+	return err == nil || ctx.Err() != nil
+}
+
+// An Upstream is one server.
+type Upstream struct {
+	Address string         // host:port
+	literal netip.AddrPort // the same, unless it needs a lookup
+	status
+	rechecked lookup
+}
+
+// Named reports whether the upstream's address needs a lookup.
+func (u *Upstream) Named() bool { return !u.literal.IsValid() }

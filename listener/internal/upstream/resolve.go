@@ -1,0 +1,121 @@
+package upstream
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+)
+
+// resolve returns the addresses of host:port, best first. There is at least one.
+func resolve(ctx context.Context, network, address string) ([]netip.AddrPort, error) {
+	if to, isLiteral := parseLiteral(address); isLiteral {
+		return []netip.AddrPort{to}, nil
+	}
+	host, service, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	port, err := net.DefaultResolver.LookupPort(ctx, network, service)
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, err
+	}
+	addrs := make([]netip.AddrPort, len(hosts))
+	for i, host := range hosts {
+		addrs[i] = destination(host, uint16(port))
+	}
+	return addrs, nil
+}
+
+// parseLiteral returns the destination of host:port, unless that takes a lookup.
+func parseLiteral(address string) (netip.AddrPort, bool) {
+	to, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return netip.AddrPort{}, false
+	}
+	return destination(to.Addr(), to.Port()), true
+}
+
+// destination returns where a connection to an address really goes, so that it is judged
+// by that and not by its spelling.
+func destination(host netip.Addr, port uint16) netip.AddrPort {
+	switch host = host.Unmap(); host.WithZone("") {
+	case netip.IPv4Unspecified():
+		host = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	case netip.IPv6Unspecified():
+		host = netip.IPv6Loopback()
+	}
+	return netip.AddrPortFrom(host, port)
+}
+
+// splitFamilies returns the addresses of one IP version, and the others.
+func splitFamilies(addrs []netip.AddrPort, ipv4 bool) (wanted, others []netip.AddrPort) {
+	for _, a := range addrs {
+		if a.Addr().Is4() == ipv4 {
+			wanted = append(wanted, a)
+		} else {
+			others = append(others, a)
+		}
+	}
+	return wanted, others
+}
+
+// alternateFamilies orders addresses so that a broken IP version delays a dial only once.
+func alternateFamilies(addrs []netip.AddrPort) (mixed []netip.AddrPort) {
+	first, second := splitFamilies(addrs, addrs[0].Addr().Is4())
+	for i := range max(len(first), len(second)) {
+		if i < len(first) {
+			mixed = append(mixed, first[i])
+		}
+		if i < len(second) {
+			mixed = append(mixed, second[i])
+		}
+	}
+	return mixed
+}
+
+// ResolveUDP returns the upstream's addresses. UDP cannot race them, so those of IPv4 come
+// first, on which more servers listen.
+func (u *Upstream) ResolveUDP(ctx context.Context, timeout time.Duration) ([]netip.AddrPort, error) {
+	if !u.Named() {
+		return []netip.AddrPort{u.literal}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	addrs, err := resolve(ctx, "udp", u.Address)
+	return slices.Concat(splitFamilies(addrs, true)), err
+}
+
+// recheckInterval bounds how often the flows that get no answer have a name looked up.
+const recheckInterval = time.Second
+
+// A lookup is the last answer for an upstream's name, which its flows share.
+type lookup struct {
+	sync.Mutex
+	addrs []netip.AddrPort
+	at    time.Time
+}
+
+// Moved looks the upstream's name up again, for a flow whose address has refused it or gone
+// silent. It returns the address that the flow should use instead, if there is one: the
+// first if its own is no longer listed, or else the next if its own has refused.
+func (u *Upstream) Moved(ctx context.Context, timeout time.Duration, from netip.AddrPort, refused bool) (netip.AddrPort, bool) {
+	u.rechecked.Lock()
+	defer u.rechecked.Unlock()
+	if time.Since(u.rechecked.at) >= recheckInterval {
+		u.rechecked.addrs, _ = u.ResolveUDP(ctx, timeout) // after a failure, flows stay where they are
+		u.rechecked.at = time.Now()
+	}
+	addrs := u.rechecked.addrs
+	i := slices.Index(addrs, from)
+	if len(addrs) == 0 || i >= 0 && (!refused || len(addrs) == 1) {
+		return from, false
+	}
+	return addrs[(i+1)%len(addrs)], true
+}

@@ -1,0 +1,53 @@
+package listener
+
+import (
+	"time"
+
+	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
+)
+
+// Reading slowly is not enough to hold a sender back. If it is offered a large receive window,
+// its kernel takes megabytes from the application, which then is not woken for minutes and
+// gives up. So a throttled socket starts with a small window, which grows only with its rate.
+const (
+	// slowRate is the fair rate up to which a connection starts with a small window.
+	slowRate = 100 * shaper.Mbit
+	// windowInterval is the least time over which a stream's rate is measured.
+	windowInterval = 100 * time.Millisecond
+)
+
+func isSlow(s *shaper.Shaper, id shaper.Client, class *shaper.Class) bool {
+	fair := s.FairRate(id, class)
+	return fair > 0 && fair <= slowRate
+}
+
+// A receiveWindow sizes the window of one direction's source. The zero value leaves it to the system.
+type receiveWindow struct {
+	throttled bool // the direction has had to wait for the shaper
+	released  bool // the system has the window back, for good
+
+	measuredAt instant
+	taken      int64 // by then
+}
+
+// sizeWindow is called when so many bytes are ready in the source.
+func (d *direction) sizeWindow(ready int) {
+	w := &d.window
+	if !w.throttled || w.released || ready < 2*fault.SegmentSize {
+		return
+	}
+	now := clock()
+	if elapsed := now - w.measuredAt; elapsed >= windowInterval {
+		measured := shaper.Rate(float64(d.taken-w.taken) / elapsed.Seconds())
+		w.released = !d.src.LimitWindow(d.meter.Window(d.src.RoundTrip(), measured))
+		w.measuredAt, w.taken = now, d.taken
+	}
+}
+
+// throttle notes that the direction waits for the shaper.
+func (w *receiveWindow) throttle(taken int64) {
+	if !w.throttled {
+		w.throttled, w.measuredAt, w.taken = true, clock(), taken
+	}
+}
