@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -53,14 +54,19 @@ func Start(program string, args ...string) (*Process, error) {
 	return p, nil
 }
 
-// StartRedis runs a redis-server that saves nothing, and waits until it listens.
+// StartRedis runs a redis-server that saves nothing, and waits until it listens. The
+// first argument may be the name of a configuration file, which a Sentinel needs.
 func StartRedis(address string, args ...string) (*Process, error) {
 	host, port, _ := net.SplitHostPort(address)
-	p, err := Start("redis-server", append([]string{"--bind", host, "--port", port, "--save", ""}, args...)...)
+	ready := "+monitor master"
+	if !slices.Contains(args, "--sentinel") {
+		ready, args = "Ready to accept connections", slices.Concat(args, []string{"--save", ""})
+	}
+	p, err := Start("redis-server", slices.Concat(args, []string{"--bind", host, "--port", port})...)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.Await(func() bool { return strings.Contains(p.Output(), "Ready to accept connections") }); err != nil {
+	if err := p.Await(func() bool { return strings.Contains(p.Output(), ready) }); err != nil {
 		p.Kill()
 		return nil, err
 	}

@@ -66,8 +66,8 @@ func (a *Admitter) Confirm(ctx context.Context, client shaper.Client) bool {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	// With the limit in the key, a changed one starts afresh.
-	key := fmt.Sprintf("%s%s:%.0f:%d:%s", m.prefix, a.name, gap, burst, client)
-	admitted, err := admitScript.Run(ctx, m.admits, []string{key}, gap, burst).Bool()
+	key := fmt.Sprintf("%s:%.0f:%d:%s", a.name, gap, burst, client)
+	admitted, err := m.store.takeToken(ctx, key, gap, burst)
 	failedBefore := a.failing.Swap(err != nil)
 	if err == nil {
 		return admitted

@@ -14,8 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir/weir/shaper"
 )
 
@@ -56,20 +54,18 @@ type Status struct {
 
 // A Member is an instance's part in a cluster. It is safe for concurrent use.
 type Member struct {
-	Pool   *shaper.Pool
-	log    *slog.Logger
-	prefix string
-	admits redis.UniversalClient // apart, so that a flood of callers holds up no lease
+	Pool  *shaper.Pool
+	log   *slog.Logger
+	store *store
 
-	stop context.CancelFunc
-	done chan struct{}
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	mu     sync.Mutex
 	status Status
 	joined []*tenancy // of admitters, until the next round
 
 	// The goroutine's own.
-	store     store
 	tenancies map[bucket]*tenancy
 	farewells []ask
 	instances int
@@ -83,26 +79,26 @@ type Member struct {
 // Join returns at once, with each limit divided by the instances until Redis answers.
 // The caller must close the member.
 func Join(s Settings, scheduler *shaper.Scheduler, log *slog.Logger) (*Member, error) {
-	dial, err := newDialer(s.URL)
+	store, err := newStore(s.URL, s.Name, rand.Text()[:12])
 	if err != nil {
 		return nil, err
 	}
 	m := &Member{
-		log: log.With("cluster", s.Name), prefix: keyPrefix(s.Name), admits: dial(), done: make(chan struct{}), status: Status{Instances: s.Instances},
+		log: log.With("cluster", s.Name), store: store, status: Status{Instances: s.Instances},
 		tenancies: make(map[bucket]*tenancy), instances: s.Instances, lower: make(map[string]time.Time),
 	}
-	m.store, m.Pool = store{dial: dial, prefix: m.prefix, id: rand.Text()[:12]}, scheduler.NewPool(m.split())
+	m.Pool = scheduler.NewPool(m.split())
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
-	go m.run(ctx)
+	m.running.Go(func() { m.run(ctx) })
+	m.running.Go(func() { store.locator.watch(ctx) })
 	return m, nil
 }
 
 // Close gives the shares back. It waits for Redis for a second or two at most.
 func (m *Member) Close() {
 	m.stop()
-	<-m.done
-	_ = m.admits.Close() // it fails only if it is closed already
+	m.running.Wait()
 }
 
 // Status returns how the instance stands.
@@ -119,7 +115,6 @@ type batch struct {
 }
 
 func (m *Member) run(ctx context.Context) {
-	defer close(m.done)
 	ticker, replies := time.NewTicker(round), make(chan reply)
 	defer ticker.Stop()
 	var flying *batch

@@ -1,18 +1,18 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
 	"math"
 	"net/url"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/weir/weir/shaper"
 )
@@ -34,58 +34,29 @@ var (
 // SilenceLibrary stops go-redis from logging each failed dial, in the whole process.
 func SilenceLibrary() { logging.Disable() }
 
-// CheckURL returns what is wrong with a URL, without showing it.
-func CheckURL(address string) error {
-	_, err := newDialer(address)
-	return err
-}
-
-// A dialer returns a client that has not connected yet. Its calls end with their
-// contexts, and are never tried again.
-type dialer func() redis.UniversalClient
-
-func newDialer(address string) (dialer, error) {
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Hostname() == "" || u.Fragment != "" {
-		return nil, errors.New(`is not a URL like "redis://127.0.0.1:6379/0" or "rediss://user:password@host"; in a password, write / ? # and % as %2F %3F %23 and %25`)
-	}
-	const connections = 32
-	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	if u.Query().Has("addr") {
-		options, err := redis.ParseClusterURL(address)
-		return func() redis.UniversalClient {
-			o := *options
-			o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, quiet
-			o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = -1, 1, true
-			o.PoolSize = cmp.Or(o.PoolSize, connections)
-			return redis.NewClusterClient(&o)
-		}, badOptions(err)
-	}
-	options, err := redis.ParseURL(address)
-	return func() redis.UniversalClient {
-		o := *options
-		o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, quiet
-		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = -1, 1, true
-		o.PoolSize = cmp.Or(o.PoolSize, connections)
-		return redis.NewClient(&o)
-	}, badOptions(err)
-}
-
-// badOptions hides the library's error, which may quote a part of the password.
-func badOptions(err error) error {
-	if err == nil {
-		return nil
-	}
-	return errors.New("has a path that is no database number, or an unknown option; in a password, write / and ? as %2F and %3F")
-}
-
-// A store is a cluster's keys in Redis, as one instance uses them. One goroutine at
-// a time may call it.
+// A store is a cluster's keys in Redis, as one instance uses them. Any goroutine may
+// call takeToken, and one goroutine at a time may call its other methods.
 type store struct {
-	dial   dialer
-	prefix string
-	id     string
-	client redis.UniversalClient // nil until it has the scripts, and after a failure
+	locator *locator
+	prefix  string
+	id      string
+
+	client  redis.UniversalClient // nil until it has the scripts, and after a failure
+	masters []string              // that the clients were made for
+
+	mu sync.Mutex
+	// admissions is a client of its own, so that a flood of callers holds up no lease.
+	// It is nil until the first connection, and is replaced with each later one.
+	admissions redis.UniversalClient
+}
+
+// newStore returns a store that has not connected yet. The caller must close it.
+func newStore(address, cluster, id string) (*store, error) {
+	parsed, err := parseURL(address)
+	if err != nil {
+		return nil, err
+	}
+	return &store{locator: &locator{url: parsed}, prefix: keyPrefix(cluster), id: id}, nil
 }
 
 func keyPrefix(cluster string) string {
@@ -120,22 +91,32 @@ const precision = 1000
 func encode(r shaper.Rate) int64 { return int64(math.Ceil(float64(r) * precision)) }
 
 func (s *store) connect(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, connectTime)
-	defer cancel()
-	s.client = s.dial()
-	if err := leaseScript.Load(ctx, s.client).Err(); err != nil {
+	t, err := s.locator.locate(ctx)
+	if err != nil {
 		return err
 	}
-	return rollScript.Load(ctx, s.client).Err()
+	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	defer cancel()
+	s.client, s.masters = s.locator.newClient(t), t.masters
+	for _, script := range []*redis.Script{leaseScript, rollScript} {
+		if err := script.Load(ctx, s.client).Err(); err != nil {
+			return err
+		}
+	}
+	s.replaceAdmissions(s.locator.newClient(t))
+	return nil
 }
 
 // exchange keeps the instance on the roll, or takes it off, and sends asks, in one batch.
 func (s *store) exchange(ctx context.Context, asks []ask, stays bool) (r reply) {
 	defer func() {
 		if r.err != nil {
-			s.close() // a new client knows no back-off, and no reply that is still on its way
+			s.disconnect() // a new client knows no back-off, and no reply that is still on its way
 		}
 	}()
+	if !slices.Equal(s.masters, s.locator.known().masters) {
+		s.disconnect() // there was a failover, and the old master may still answer
+	}
 	if s.client == nil {
 		if r.err = s.connect(ctx); r.err != nil {
 			return r
@@ -165,7 +146,53 @@ func (s *store) exchange(ctx context.Context, asks []ask, stays bool) (r reply) 
 	return r
 }
 
+// A singleAttempt is a command that go-redis does not send again when its answer is lost.
+// A Redis Cluster's redirects are still followed, since they say that nothing was run.
+type singleAttempt struct{ *redis.Cmd }
+
+func (singleAttempt) NoRetry() bool { return true }
+
+// takeToken takes a token from the bucket under a key, if it has one. The gap between
+// tokens is in microseconds. After an error, one token may be gone, but never more.
+func (s *store) takeToken(ctx context.Context, key string, gap float64, burst int) (bool, error) {
+	s.mu.Lock()
+	client := s.admissions
+	s.mu.Unlock()
+	if client == nil {
+		return false, redis.ErrClosed
+	}
+	run := func(command, script string) (bool, error) {
+		const keyPosition = 3
+		cmd := redis.NewCmd(ctx, command, script, 1, s.prefix+key, gap, burst)
+		cmd.SetFirstKeyPos(keyPosition)
+		if err := client.Process(ctx, singleAttempt{cmd}); err != nil {
+			return false, err
+		}
+		return cmd.Bool()
+	}
+	taken, err := run("evalsha", admitScript.Hash())
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		return run("eval", admitSource)
+	}
+	return taken, err
+}
+
+func (s *store) replaceAdmissions(client redis.UniversalClient) {
+	s.mu.Lock()
+	old := s.admissions
+	s.admissions = client
+	s.mu.Unlock()
+	if old != nil {
+		_ = old.Close() // it is open
+	}
+}
+
 func (s *store) close() {
+	s.disconnect()
+	s.replaceAdmissions(nil)
+}
+
+func (s *store) disconnect() {
 	if s.client != nil {
 		_ = s.client.Close() // it is open
 		s.client = nil

@@ -3,8 +3,6 @@ package cluster
 import (
 	"fmt"
 	"math"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -12,41 +10,17 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/weir/weir/integration/process"
-	"github.com/weir/weir/internal/probe"
 	"github.com/weir/weir/internal/property"
 	"github.com/weir/weir/shaper"
 )
 
-// startRedis returns the address of a real one.
-func startRedis(t *testing.T, args ...string) string {
+func newStores(t *testing.T, url string, n int) (stores []*store) {
 	t.Helper()
-	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("WEIR_TEST_ALL") == "" {
-		t.Skip("redis-server is not on PATH")
-	}
-	for tries := 1; ; tries++ {
-		free, err := probe.Serve("127.0.0.1:0", probe.Handlers{})
+	for i := range n {
+		s, err := newStore(url, "test", fmt.Sprint(i))
 		if err != nil {
 			t.Fatal(err)
 		}
-		free.Close()
-		if redis, err := process.StartRedis(free.Addr, args...); err == nil {
-			t.Cleanup(redis.Kill)
-			return free.Addr
-		} else if tries == 5 { // another socket may have taken the port
-			t.Fatal(err)
-		}
-	}
-}
-
-func newStores(t *testing.T, url string, n int) (stores []*store) {
-	t.Helper()
-	dial, err := newDialer(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for i := range n {
-		s := &store{dial: dial, prefix: keyPrefix("test"), id: fmt.Sprint(i)}
 		t.Cleanup(s.close)
 		stores = append(stores, s)
 	}
@@ -79,7 +53,7 @@ func maxMin(limit shaper.Rate, needs []shaper.Rate) []shaper.Rate {
 }
 
 func TestSharesNeverExceedTheLimitAndEndUpMaxMinFair(t *testing.T) {
-	stores, key := newStores(t, "redis://"+startRedis(t), 4), 0
+	stores, key := newStores(t, "redis://"+startRedis(t).address, 4), 0
 	property.Check(t, func(r *rapid.T) {
 		const limit = 1000
 		key++
@@ -112,9 +86,9 @@ func TestSharesNeverExceedTheLimitAndEndUpMaxMinFair(t *testing.T) {
 }
 
 func TestKeysHaveAVersionAndGoByThemselves(t *testing.T) {
-	s := newStores(t, "redis://"+startRedis(t), 1)[0]
+	s := newStores(t, "redis://"+startRedis(t).address, 1)[0]
 	mustAsk(t, s, ask{key: "proxy:a:up", limit: 1, need: 1})
-	if err := admitScript.Run(t.Context(), s.client, []string{s.prefix + "proxy:a:admit:"}, 500_000, 1).Err(); err != nil {
+	if _, err := s.takeToken(t.Context(), "proxy:a:admit:", 500_000, 1); err != nil {
 		t.Fatal(err)
 	}
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
@@ -124,24 +98,5 @@ func TestKeysHaveAVersionAndGoByThemselves(t *testing.T) {
 		} else if len(keys) == 0 {
 			return
 		}
-	}
-}
-
-func TestTheScriptsRunOnARedisCluster(t *testing.T) {
-	bus, err := probe.Serve("127.0.0.1:0", probe.Handlers{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	bus.Close()
-	address := startRedis(t, "--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1", "--dir", t.TempDir(), "--cluster-port", strings.Split(bus.Addr, ":")[1])
-	dial, _ := newDialer("redis://" + address)
-	node := dial()
-	defer node.Close()
-	if err := node.ClusterAddSlotsRange(t.Context(), 0, 16383).Err(); err != nil {
-		t.Fatal(err)
-	}
-	s := newStores(t, "redis://"+address+"?addr="+address, 1)[0]
-	if r := mustAsk(t, s, ask{key: "a", limit: 10, need: 4}); r.instances != 1 || r.grants[0] != (grant{4, 4, 10, 1}) {
-		t.Errorf("got %+v", r)
 	}
 }

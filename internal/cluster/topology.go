@@ -1,0 +1,173 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A mode is the kind of a Redis server, as it names that in its answer to HELLO.
+type mode string
+
+const (
+	standaloneMode mode = "standalone"
+	clusterMode    mode = "cluster"
+	sentinelMode   mode = "sentinel"
+)
+
+// A topology is what one server has told of its deployment.
+type topology struct {
+	mode  mode
+	entry string // the address of that server
+	// masters are the servers that hold the keys, sorted. A Sentinel names exactly one.
+	masters []string
+	// peers are the nodes of a Redis Cluster or the other Sentinels, which can be asked too.
+	peers      []string
+	masterName string // under which Sentinels know the master
+	// slots say which master of a Redis Cluster holds which keys.
+	slots []redis.ClusterSlot
+}
+
+// askTopology asks the server at an address what it is, and where the keys are.
+func (u redisURL) askTopology(ctx context.Context, address string) (topology, error) {
+	options := u.entry
+	options.DB = 0 // only a standalone server has others
+	t, err := u.askTopologyWith(ctx, address, options)
+	if redis.IsAuthError(err) {
+		// A Sentinel often has no users, while its master does.
+		options.Username, options.Password = "", ""
+		if open, openErr := u.askTopologyWith(ctx, address, options); openErr == nil && open.mode == sentinelMode {
+			return open, nil
+		}
+	}
+	return t, err
+}
+
+func (u redisURL) askTopologyWith(ctx context.Context, address string, options redis.Options) (topology, error) {
+	client := clientAt(address, options)
+	defer client.Close()
+	// go-redis does not interrupt a read when its context is cancelled.
+	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
+
+	hello := redis.NewMapStringInterfaceCmd(ctx, "hello", 2)
+	err := client.Process(ctx, hello)
+	_, refused := errors.AsType[redis.Error](err)
+	if err != nil && (!refused || redis.IsAuthError(err)) {
+		return topology{}, err
+	}
+	announced, _ := hello.Val()["mode"].(string)
+	switch cmp.Or(mode(announced), u.impliedMode()) {
+	case clusterMode:
+		return askClusterNode(ctx, client)
+	case sentinelMode:
+		return askSentinel(ctx, client, u.masterName)
+	default:
+		return topology{mode: standaloneMode, entry: address, masters: []string{address}}, nil
+	}
+}
+
+// impliedMode is that of a server without HELLO, such as Redis 5 or a proxy.
+func (u redisURL) impliedMode() mode {
+	switch {
+	case u.masterName != "":
+		return sentinelMode
+	case len(u.addresses) > 1:
+		return clusterMode
+	default:
+		return standaloneMode
+	}
+}
+
+func askClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
+	t := topology{mode: clusterMode, entry: node.Options().Addr}
+	slots, err := node.ClusterSlots(ctx).Result()
+	if err != nil {
+		return t, err
+	}
+	for _, slot := range slots {
+		for i, n := range slot.Nodes {
+			address := nodeAddress(n.Addr, t.entry)
+			t.peers = append(t.peers, address)
+			if i == 0 { // the master comes before its replicas
+				t.masters = append(t.masters, address)
+				t.slots = append(t.slots, redis.ClusterSlot{Start: slot.Start, End: slot.End, Nodes: []redis.ClusterNode{{Addr: address}}})
+			}
+		}
+	}
+	if t.masters == nil {
+		return t, fmt.Errorf("the Redis Cluster node at %s knows of no slots", t.entry)
+	}
+	t.masters, t.peers = sortedSet(t.masters), sortedSet(t.peers)
+	return t, nil
+}
+
+// nodeAddress returns where to reach a node that the server at entry has announced. The
+// entry's host stands in for a missing one, and for another machine's loopback address.
+// Its port stands in for port 0, which some servers announce if they only speak TLS.
+func nodeAddress(announced, entry string) string {
+	host, port, _ := net.SplitHostPort(announced)
+	entryHost, entryPort, _ := net.SplitHostPort(entry)
+	if host == "" || isLoopback(host) && !isLoopback(entryHost) {
+		host = entryHost
+	}
+	if port == "0" {
+		port = entryPort
+	}
+	return net.JoinHostPort(host, port)
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+func sortedSet(list []string) []string {
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+// askSentinel asks for the master of a name, or for the only one if the name is empty.
+func askSentinel(ctx context.Context, sentinel *redis.Client, name string) (t topology, err error) {
+	t = topology{mode: sentinelMode, entry: sentinel.Options().Addr, masterName: name}
+	if name == "" {
+		if t.masterName, err = askOnlyMaster(ctx, sentinel); err != nil {
+			return t, err
+		}
+	}
+	master, err := sentinel.Do(ctx, "sentinel", "get-master-addr-by-name", t.masterName).StringSlice()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return t, err
+	} else if len(master) != 2 {
+		return t, fmt.Errorf("the Sentinel at %s watches no master named %q", t.entry, t.masterName)
+	}
+	t.masters = []string{net.JoinHostPort(master[0], master[1])}
+	others := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "sentinels", t.masterName)
+	err = sentinel.Process(ctx, others)
+	for _, other := range others.Val() {
+		t.peers = append(t.peers, net.JoinHostPort(other["ip"], other["port"]))
+	}
+	return t, err
+}
+
+func askOnlyMaster(ctx context.Context, sentinel *redis.Client) (string, error) {
+	masters := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "masters")
+	if err := sentinel.Process(ctx, masters); err != nil {
+		return "", err
+	}
+	var names []string
+	for _, master := range masters.Val() {
+		names = append(names, master["name"])
+	}
+	switch address := sentinel.Options().Addr; len(names) {
+	case 0:
+		return "", fmt.Errorf("the Sentinel at %s watches no master", address)
+	case 1:
+		return names[0], nil
+	default:
+		return "", fmt.Errorf("the Sentinel at %s watches several masters (%s): add ?master_name=NAME to the URL",
+			address, strings.Join(sortedSet(names), ", "))
+	}
+}
