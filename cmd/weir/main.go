@@ -30,6 +30,9 @@ func (e usageError) Unwrap() error { return e.error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
+	// By default Go exits with 2 after a panic or a fatal error, which a supervisor would
+	// take for a bad configuration and not restart. This makes it end with SIGABRT.
+	debug.SetTraceback("crash")
 	cluster.SilenceLibrary()
 	err := newApp().Run(asToxiproxy(os.Args))
 	if err == nil {
