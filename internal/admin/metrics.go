@@ -81,6 +81,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	all.gauge("memory_bytes", "Queued and delayed data.", float64(now.Memory))
 	all.gauge("memory_limit_bytes", "The bound on that.", float64(now.MemoryLimit))
 	all.gauge("draining_connections", "Connections and flows of proxies that were removed.", float64(now.Draining))
+	all.counter("dropped_log_lines_total", "Log lines that were dropped because the log was not read fast enough.", c.DroppedLogLines())
 	if c := now.Cluster; c != nil {
 		all.flag("cluster_connected", "Whether Redis answers.", c.Connected)
 		all.gauge("cluster_instances", "The instances that this one last knew.", float64(c.Instances))

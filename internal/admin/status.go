@@ -28,6 +28,8 @@ type Status struct {
 	MemoryLimit int64 `json:"memory_limit"`
 	Draining    int   `json:"draining"`
 
+	DroppedLogLines int64 `json:"dropped_log_lines"`
+
 	Cluster *Cluster `json:"cluster,omitempty"`
 
 	Proxies []Proxy `json:"proxies"`
@@ -181,6 +183,7 @@ func (s *Service) status(limit int, wanted func(config.Target) bool) Status {
 	status := Status{
 		Version: s.options.Version, Time: time.Now(), Started: s.started, Stopping: s.Stopping(), Reload: *s.reloads.Load(),
 		Memory: now.Memory, MemoryLimit: now.MemoryLimit, Draining: now.Draining, Cluster: (*Cluster)(now.Cluster), Proxies: []Proxy{}, Links: []Link{},
+		DroppedLogLines: s.DroppedLogLines(),
 	}
 	for _, name := range slices.Sorted(maps.Keys(now.Links)) {
 		if t := (config.Target{Link: true, Name: name}); len(status.Links) < limit && wanted(t) {
