@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -101,9 +102,10 @@ func answers(t *testing.T, api managed, addresses *strings.Replacer) (all []stri
 	return all
 }
 
-func TestToxiproxyItselfGivesTheSameAnswers(t *testing.T) {
+// startToxiproxy runs Toxiproxy's own server.
+func startToxiproxy(t *testing.T) managed {
+	t.Helper()
 	needsLinux(t)
-	t.Parallel()
 	original := managed{admin: reserveAddress(t)}
 	host, port, _ := net.SplitHostPort(original.admin)
 	original.Process = spawn(t, needsProgram(t, "toxiproxy-server"), "-host", host, "-port", port)
@@ -111,12 +113,75 @@ func TestToxiproxyItselfGivesTheSameAnswers(t *testing.T) {
 		conn, err := probe.DialTCP(original.admin, "")
 		return err == nil && conn.Close() == nil
 	}))
+	return original
+}
+
+func TestToxiproxyItselfGivesTheSameAnswers(t *testing.T) {
+	t.Parallel()
+	original := startToxiproxy(t)
 	addresses := strings.NewReplacer("$A", reserveAddress(t), "$B", reserveAddress(t), "$TAKEN", serve(t, probe.Handlers{}))
 	want := answers(t, original, addresses)
 	original.Kill()
 	for i, got := range answers(t, path("").standIn(t).managed, addresses) {
 		if got != want[i] {
 			t.Errorf("weir: %s\nToxiproxy: %s", got, want[i])
+		}
+	}
+}
+
+// repeatListen creates a proxy with a toxic, and then sends its listen address again. It
+// returns the status of that request, and what became of the toxic and of a connection.
+func repeatListen(t *testing.T, api managed, upstream, route, first, second string, enabled bool) string {
+	t.Helper()
+	for range 20 { // another socket may take the port while it is closed
+		_, port, _ := net.SplitHostPort(reserveAddress(t))
+		body := func(listen string) string {
+			return fmt.Sprintf(`{"name": "a", "listen": %q, "upstream": %q, "enabled": %t}`, strings.ReplaceAll(listen, "$P", port), upstream, enabled)
+		}
+		api.call(t, "DELETE", "/proxies/a", "")
+		if status, answer := api.call(t, "POST", "/proxies", body(first)); strings.Contains(answer, "in use") {
+			continue
+		} else if status != http.StatusCreated {
+			return fmt.Sprint("creating it got ", status) // the host has no IPv6
+		}
+		api.succeed(t, "POST", "/proxies/a/toxics", `{"type": "noop"}`)
+		var conn *net.TCPConn
+		if enabled {
+			conn = weir{address: "127.0.0.1:" + port}.dial(t)
+			echoes(t, conn, "before")
+		}
+		request := body(second)
+		if route == "/populate" {
+			request = "[" + request + "]"
+		}
+		status, answer := api.call(t, "POST", route, request)
+		if strings.Contains(answer, "in use") {
+			continue
+		}
+		var echo string
+		if enabled {
+			echo, _ = converse(conn, "after")
+		}
+		return fmt.Sprintf("status %d, toxics %s, echo %q", status, strings.TrimSpace(api.succeed(t, "GET", "/proxies/a/toxics", "")), echo)
+	}
+	t.Fatal("no port stayed free")
+	return ""
+}
+
+func TestToxiproxyItselfReplacesTheSameProxies(t *testing.T) {
+	t.Parallel()
+	original, standIn, upstream := startToxiproxy(t), path("").standIn(t).managed, serve(t, probe.Echo)
+	spellings := []string{"0.0.0.0:$P", ":$P", "[::]:$P", "127.0.0.1:$P", "localhost:$P", "[::ffff:127.0.0.1]:$P", "127.0.0.1:0$P"}
+	for _, route := range []string{"/populate", "/proxies/a"} {
+		for _, enabled := range []bool{true, false} {
+			for _, first := range spellings {
+				for _, second := range append([]string{"127.0.0.1:0", "", "$P"}, spellings...) {
+					want := repeatListen(t, original, upstream, route, first, second, enabled)
+					if got := repeatListen(t, standIn, upstream, route, first, second, enabled); got != want {
+						t.Errorf("%s from %q to %q, enabled %t\nweir: %s\nToxiproxy: %s", route, first, second, enabled, got, want)
+					}
+				}
+			}
 		}
 	}
 }

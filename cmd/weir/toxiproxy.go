@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -42,7 +44,7 @@ Examples:
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "host", Value: "localhost", Usage: "the `HOST` for the API to listen on"},
 			&cli.StringFlag{Name: "port", Value: "8474", Usage: "its `PORT`"},
-			&cli.PathFlag{Name: "config", Usage: "create the proxies of this JSON `FILE`", TakesFile: true},
+			&cli.PathFlag{Name: "config", Usage: "create the proxies and toxics of this JSON `FILE`", TakesFile: true},
 			&cli.Int64Flag{Name: "seed", Usage: "the `NUMBER` that decides every random choice", DefaultText: "random"},
 			&cli.BoolFlag{Name: "proxy-metrics", Usage: "serve the proxies' bytes at /metrics"},
 			&cli.BoolFlag{Name: "runtime-metrics", Usage: "serve Go's and the process's figures there"},
@@ -89,6 +91,15 @@ func runToxiproxy(c *cli.Context) (err error) {
 	defer server.Shutdown(0)
 	go server.Serve(l)
 	options.Log.Info("serving", "key", "toxiproxy", "at", "http://"+l.Addr().String(), "reachable_from", config.Reach(l.Addr().String()))
+	if options.Log.Enabled(c.Context, slog.LevelInfo) {
+		go announce(c.App.Writer, l.Addr()) // a full pipe must not hold weir up
+	}
 	signals.serve(c.Context, service)
 	return nil
+}
+
+// announce prints the line that Toxiproxy logs on standard output when its API starts.
+// Many Testcontainers setups wait for its message.
+func announce(out io.Writer, address net.Addr) {
+	_, _ = fmt.Fprintf(out, `{"level":"info","address":%q,"message":"Starting Toxiproxy HTTP server"}`+"\n", address)
 }

@@ -187,7 +187,11 @@ func (s *Server) updateProxy(r request) (Proxy, error) {
 	if err != nil {
 		return p, err
 	}
-	return s.store(p.with(change, ""))
+	updated, err := p.with(change, "")
+	if err == nil {
+		_, err = p.differs(updated) // as in Toxiproxy, even a disabled proxy's address must resolve
+	}
+	return s.store(updated, err)
 }
 
 func (s *Server) deleteProxy(r request) (nothing, error) {

@@ -2,45 +2,249 @@ package toxiproxy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
+	"net"
 	"net/http"
 	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/weir/weir/config"
 )
 
-// Load populates the server from a JSON file. A problem with the file is of type
+const (
+	proxyExample = `{"name": "db", "listen": "127.0.0.1:5433", "upstream": "db:5432"}`
+	toxicExample = `{"type": "latency", "attributes": {"latency": 100}}`
+)
+
+// commentKey matches the keys that people use for comments, since JSON has none.
+var commentKey = regexp.MustCompile(`(?i)^([_#/$].*|comments?|description|notes?)$`)
+
+// Load creates the proxies of a JSON file with their toxics, either all or none. It logs
+// each part of the file that has no effect. A problem with the file is of type
 // [config.Errors].
 func (s *Server) Load(name string) error {
-	problem := func(line int, text string) error { return config.Errors{{File: name, Line: line, Problem: text}} }
-	file, err := os.Open(name)
+	text, err := readFile(name)
 	if err != nil {
-		return problem(0, errors.Unwrap(err).Error())
+		return config.Errors{{File: name, Problem: err.Error()}}
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(config.Decode(file), config.MaxFileSize+1))
-	if err != nil {
-		return problem(0, err.Error())
-	} else if len(text) > config.MaxFileSize {
-		return problem(0, "the file is larger than the limit of "+config.FormatSize(config.MaxFileSize))
+	parser := newFileParser(name, text)
+	proxies := parser.parse()
+	for _, w := range parser.warnings {
+		s.options.Log.Warn("a part of the file is ignored", "file", w.File, "line", w.Line, "key", w.Key, "reason", w.Problem)
 	}
-
-	const example = `: write a list like [{"name": "db", "listen": "127.0.0.1:5433", "upstream": "db:5432"}]`
-	var entries []proxyChange
-	lineAt := func(offset int64) int { return 1 + bytes.Count(text[:max(0, offset-1)], []byte("\n")) }
-	err = json.Unmarshal(text, &entries)
-	if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return problem(lineAt(bad.Offset), "not valid JSON ("+bad.Error()+")"+example)
-	} else if bad, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return config.Errors{{File: name, Line: lineAt(bad.Offset), Key: bad.Field, Problem: "a JSON " + bad.Value + " does not belong here" + example}}
+	if parser.problems != nil {
+		slices.SortStableFunc(parser.problems, func(a, b *config.Error) int { return cmp.Compare(a.Line, b.Line) })
+		return parser.problems
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, err = s.populate(entries); err != nil && asError(err).Status == http.StatusBadRequest {
-		return problem(0, err.Error())
+	if err = s.commit(proxies); err != nil && asError(err).Status == http.StatusBadRequest {
+		return config.Errors{{File: name, Problem: describe(err)}}
 	}
 	return err
+}
+
+func readFile(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(config.Decode(file), config.MaxFileSize+1))
+	if len(text) > config.MaxFileSize {
+		return nil, errors.New("the file is larger than the limit of " + config.FormatSize(config.MaxFileSize))
+	}
+	return text, err
+}
+
+// describe returns the text of an API error without the words that only fit a request.
+func describe(err error) string { return strings.TrimPrefix(err.Error(), badBodyPrefix) }
+
+// A fileParser reads the proxies of one file, and collects what is wrong with it.
+type fileParser struct {
+	name     string
+	text     []byte
+	newlines []int // their offsets
+
+	problems, warnings config.Errors
+}
+
+func newFileParser(name string, text []byte) *fileParser {
+	f := &fileParser{name: name, text: text}
+	for offset, c := range text {
+		if c == '\n' {
+			f.newlines = append(f.newlines, offset)
+		}
+	}
+	return f
+}
+
+func (f *fileParser) errorAt(n node, problem string) *config.Error {
+	before, _ := slices.BinarySearch(f.newlines, n.offset)
+	return &config.Error{File: f.name, Line: before + 1, Key: n.key, Problem: problem}
+}
+
+func (f *fileParser) fail(n node, problem string) {
+	f.problems = append(f.problems, f.errorAt(n, problem))
+}
+
+func (f *fileParser) warn(n node, reason string) {
+	f.warnings = append(f.warnings, f.errorAt(n, reason))
+}
+
+// failUnlessComment is for a key of a toxic, which without it would not do what was meant.
+func (f *fileParser) failUnlessComment(n node, problem string) {
+	if commentKey.MatchString(n.key) {
+		f.warn(n, problem)
+	} else {
+		f.fail(n, problem)
+	}
+}
+
+// checkKeys reports each member of an object that has no effect, because its key is
+// unknown or is given again.
+func (f *fileParser) checkKeys(object node, known []string, report func(node, string)) {
+	seen := make(map[string]node)
+	for _, member := range object.children() {
+		key := strings.ToLower(member.key)
+		if !slices.Contains(known, key) {
+			report(member, "unknown key; the keys here are: "+cmp.Or(strings.Join(known, ", "), "none"))
+		} else if earlier, repeated := seen[key]; repeated {
+			report(earlier, "the same key follows later")
+		}
+		seen[key] = member
+	}
+}
+
+// decodeObject reads an object into a struct, and reports whether it fits.
+func decodeObject[T proxyChange | toxicRequest](f *fileParser, n node, into *T, example string) bool {
+	if !n.isObject() {
+		f.fail(n, "must be an object like "+example)
+		return false
+	}
+	bad, failed := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(n.text, into))
+	if failed {
+		f.failType(n, bad, example)
+	}
+	return !failed
+}
+
+func (f *fileParser) failType(object node, bad *json.UnmarshalTypeError, example string) {
+	if member, found := object.member(bad.Field[strings.LastIndex(bad.Field, ".")+1:]); found {
+		object = member
+	}
+	wanted, known := map[reflect.Kind]string{
+		reflect.String: "text in quotes", reflect.Bool: "true or false", reflect.Int64: "a whole number",
+		reflect.Float32: "a number", reflect.Float64: "a number",
+	}[bad.Type.Kind()]
+	if !known {
+		wanted = "it as in " + example
+	}
+	f.fail(object, "a JSON "+bad.Value+" does not belong here: write "+wanted)
+}
+
+func (f *fileParser) parse() []Proxy {
+	var root node
+	if bad, failed := errors.AsType[*json.SyntaxError](json.Unmarshal(f.text, &root.text)); failed {
+		f.fail(node{offset: int(bad.Offset) - 1}, "not valid JSON ("+bad.Error()+"): write a list like ["+proxyExample+"]")
+		return nil
+	}
+	root.offset = bytes.Index(f.text, root.text)
+
+	var proxies []Proxy
+	seen := make(map[string]node)
+	for _, entry := range f.proxyEntries(root) {
+		if p, ok := f.proxy(entry); ok {
+			if earlier, repeated := seen[p.Name]; repeated {
+				f.warn(earlier, fmt.Sprintf("a later proxy is also named %q, and replaces this one", p.Name))
+			}
+			proxies, seen[p.Name] = append(proxies, p), entry
+		}
+	}
+	return lastOfEach(proxies)
+}
+
+// proxyEntries finds the proxies in a file. They may be a list, an object by name as
+// GET /proxies returns it, either of those under "proxies", or a single proxy.
+func (f *fileParser) proxyEntries(root node) []node {
+	if wrapped, found := root.member("proxies"); found {
+		f.checkKeys(root, []string{"proxies"}, f.warn)
+		root = wrapped
+	}
+	if upstream, found := root.member("upstream"); found && !upstream.isObject() {
+		root.key = ""
+		return []node{root}
+	}
+	if !root.isList() && !root.isObject() && !root.isNull() {
+		f.fail(root, "must be a list like ["+proxyExample+"]")
+	}
+	return root.children()
+}
+
+func (f *fileParser) proxy(entry node) (Proxy, bool) {
+	change := proxyChange{Name: entry.key}
+	if !decodeObject(f, entry, &change, proxyExample) {
+		return Proxy{}, false
+	}
+	// Toxiproxy ignores other keys, so files that have them must still load.
+	f.checkKeys(entry, append(jsonKeys(reflect.TypeFor[proxyChange]()), "toxics"), f.warn)
+	p, err := newProxy(change, "")
+	if err != nil {
+		f.fail(entry, describe(err))
+		return p, false
+	}
+	if listen, found := entry.member("listen"); found && p.Enabled {
+		_, err := p.address()
+		if bad, malformed := errors.AsType[*net.AddrError](err); malformed {
+			f.fail(listen, bad.Error()+`: write an address like "127.0.0.1:5433"`)
+		}
+	}
+	if toxics, found := entry.member("toxics"); found && toxics.isList() {
+		for _, entry := range toxics.children() {
+			if t, ok := f.toxic(entry, p); ok {
+				p = p.withToxics(append(p.Toxics, t))
+			}
+		}
+	} else if found && !toxics.isNull() && (!toxics.isObject() || toxics.children() != nil) {
+		f.fail(toxics, "must be a list like ["+toxicExample+"]")
+	}
+	return p, true
+}
+
+func (f *fileParser) toxic(entry node, p Proxy) (Toxic, bool) {
+	var request toxicRequest
+	if !decodeObject(f, entry, &request, toxicExample) {
+		return Toxic{}, false
+	}
+	f.checkKeys(entry, jsonKeys(reflect.TypeFor[toxicRequest]()), f.failUnlessComment)
+	defaults, known := effects[request.Type]
+	if !known {
+		f.fail(entry, fmt.Sprintf("%q is no type of toxic; the types are: %s", request.Type, strings.Join(slices.Sorted(maps.Keys(effects)), ", ")))
+		return Toxic{}, false
+	}
+	if shared, found := entry.member("shared"); found && request.Type != "bandwidth" {
+		f.fail(shared, "only a bandwidth toxic can be shared")
+	}
+	if attributes, found := entry.member("attributes"); found {
+		_, err := defaults.merge(attributes.text)
+		if bad, failed := errors.AsType[*json.UnmarshalTypeError](err); failed {
+			f.failType(attributes, bad, toxicExample)
+			return Toxic{}, false
+		}
+		f.checkKeys(attributes, jsonKeys(reflect.TypeOf(defaults)), f.failUnlessComment)
+	}
+	t, err := newToxic(entry.text, p)
+	if err != nil {
+		f.fail(entry, fmt.Sprintf("toxic %q: %s", t.Name, describe(err)))
+	}
+	return t, err == nil
 }

@@ -87,16 +87,35 @@ func (p Proxy) address() (string, error) {
 	return at.String(), nil
 }
 
-// sameRoute reports whether q listens and relays where p does.
-func (p Proxy) sameRoute(q Proxy) bool {
-	if p.Upstream != q.Upstream || p.network() != q.network() {
-		return false
-	} else if p.Listen == q.Listen {
-		return true
+// differs reports whether asking for q restarts p, by the rule of Toxiproxy 2.12: q's
+// listen address is resolved, and then compared as text with the one that p shows. A proxy
+// on all addresses shows "[::]:P", so asking again for "0.0.0.0:P" or ":P" restarts it.
+// Test suites rely on that to clear its toxics.
+func (p Proxy) differs(q Proxy) (bool, error) {
+	at, err := net.ResolveTCPAddr("tcp", q.Listen)
+	if err != nil {
+		return false, err
 	}
-	a, _ := p.address()
-	b, err := q.address()
-	return err == nil && a == b
+	return p.Listen != at.String() || p.Upstream != q.Upstream || p.network() != q.network(), nil
+}
+
+// keepsRunningAs reports whether p's listener and connections outlast a change to q.
+func (p Proxy) keepsRunningAs(q Proxy) bool {
+	if !p.Enabled || !q.Enabled {
+		return false
+	}
+	differs, err := p.differs(q)
+	return err == nil && !differs
+}
+
+// port returns the number of the port that p asks for, which may be written as a name. It
+// is 0 for any port, and -1 if the listen address is malformed.
+func (p Proxy) port() int {
+	at, err := net.ResolveTCPAddr("tcp", p.Listen)
+	if err != nil {
+		return -1
+	}
+	return at.Port
 }
 
 // clashes reports whether p and q cannot both listen.

@@ -3,6 +3,7 @@
 package toxiproxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -59,7 +60,7 @@ func (s *Server) commit(changed []Proxy, removed ...string) error {
 		delete(next, name)
 	}
 	staying := maps.Clone(s.proxies)
-	maps.DeleteFunc(staying, func(name string, p Proxy) bool { return !p.Enabled || !next[name].Enabled || !p.sameRoute(next[name]) })
+	maps.DeleteFunc(staying, func(name string, p Proxy) bool { return !p.keepsRunningAs(next[name]) })
 	starting := slices.DeleteFunc(slices.Clone(changed), func(p Proxy) bool { return !p.Enabled || staying[p.Name].Enabled })
 	if err := s.tryPorts(starting, staying); err != nil {
 		return err
@@ -108,14 +109,14 @@ func (s *Server) commit(changed []Proxy, removed ...string) error {
 // tryPorts finds a port that is taken before any connection is ended for its sake,
 // and with the error that Toxiproxy gives. It skips those that come free.
 func (s *Server) tryPorts(starting []Proxy, staying map[string]Proxy) error {
-	freed := make(map[string][]Proxy) // by port
+	freed := make(map[int][]Proxy) // by port
 	for name, p := range s.proxies {
-		if _, port, _ := net.SplitHostPort(p.Listen); p.Enabled && !staying[name].Enabled {
-			freed[port] = append(freed[port], p)
+		if p.Enabled && !staying[name].Enabled {
+			freed[p.port()] = append(freed[p.port()], p)
 		}
 	}
 	for _, p := range starting {
-		if _, port, err := net.SplitHostPort(p.Listen); err == nil && (port == "0" || slices.ContainsFunc(freed[port], p.clashes)) {
+		if port := p.port(); port == 0 || slices.ContainsFunc(freed[port], p.clashes) {
 			continue
 		}
 		var socket io.Closer
@@ -164,11 +165,9 @@ func (s *Server) populate(entries []proxyChange) (done []Proxy, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if old, exists := s.proxies[p.Name]; exists && old.sameRoute(p) {
-			p = old
-		}
 		all = append(all, p)
 	}
+	all, unresolved := s.keepUnchanged(all)
 	err = s.commit(lastOfEach(all))
 	if failure, ok := errors.AsType[startError](err); ok {
 		all = all[:slices.IndexFunc(all, func(p Proxy) bool { return p.Name == failure.name })]
@@ -181,7 +180,23 @@ func (s *Server) populate(entries []proxyChange) (done []Proxy, err error) {
 	for _, p := range all {
 		done = append(done, s.proxies[p.Name])
 	}
-	return done, err
+	return done, cmp.Or(err, unresolved)
+}
+
+// keepUnchanged puts each existing proxy, with its toxics, in the place of a requested one
+// that does not differ from it. If a listen address cannot be resolved for that comparison,
+// it returns the proxies before that one, and the error.
+func (s *Server) keepUnchanged(requested []Proxy) ([]Proxy, error) {
+	for i, p := range requested {
+		if old, exists := s.proxies[p.Name]; exists {
+			if differs, err := old.differs(p); err != nil {
+				return requested[:i], err
+			} else if !differs {
+				requested[i] = old
+			}
+		}
+	}
+	return requested, nil
 }
 
 func lastOfEach(all []Proxy) (last []Proxy) {
@@ -207,12 +222,14 @@ func missing(field string) error {
 	return &Error{"missing required field: " + field, http.StatusBadRequest}
 }
 
+const badBodyPrefix = "bad request body: "
+
 // badBody returns nil for nil.
 func badBody(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &Error{"bad request body: " + err.Error(), http.StatusBadRequest}
+	return &Error{badBodyPrefix + err.Error(), http.StatusBadRequest}
 }
 
 func asError(err error) *Error {

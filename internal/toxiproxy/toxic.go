@@ -28,18 +28,21 @@ type toxicChange struct {
 	Shared     *bool           `json:"shared"` // as if it were an attribute
 }
 
+// toxicRequest is a new toxic, in a request or in a file.
+type toxicRequest struct {
+	Name   string `json:"name"`
+	Type   string `json:"type"`
+	Stream string `json:"stream"`
+	toxicChange
+}
+
 var directions = map[string]config.Direction{"upstream": config.Up, "downstream": config.Down}
 
 func (t Toxic) direction() config.Direction { return directions[strings.ToLower(t.Stream)] }
 
 // newToxic reads one for a proxy.
 func newToxic(body []byte, p Proxy) (Toxic, error) {
-	request := struct {
-		Name   string `json:"name"`
-		Type   string `json:"type"`
-		Stream string `json:"stream"`
-		toxicChange
-	}{Stream: "downstream", toxicChange: toxicChange{Toxicity: 1}}
+	request := toxicRequest{Stream: "downstream", toxicChange: toxicChange{Toxicity: 1}}
 	if err := decode(body, &request); err != nil {
 		return Toxic{}, err
 	}
