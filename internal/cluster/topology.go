@@ -86,7 +86,7 @@ func (u redisURL) impliedMode() mode {
 
 func askClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
 	t := topology{mode: clusterMode, entry: node.Options().Addr}
-	slots, err := node.ClusterSlots(ctx).Result()
+	slots, err := node.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6 has no CLUSTER SHARDS, and in Redis 7 that lists dead masters
 	if err != nil {
 		return t, err
 	}
