@@ -2,20 +2,21 @@ package cluster
 
 import (
 	"context"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
 
 // newClient returns a client of the servers that hold the keys. It has not connected
 // yet, and its calls end with their contexts.
-func (l *locator) newClient(t topology) redis.UniversalClient {
+func (u redisURL) newClient(t topology) redis.UniversalClient {
 	switch t.mode {
 	case clusterMode:
-		return l.newClusterClient(t)
+		return newClusterClient(t.entry, u.entry)
 	case sentinelMode:
-		return clientAt(t.masters[0], l.url.master)
+		return clientAt(t.masters[0], u.master)
 	default:
-		return clientAt(t.entry, l.url.entry)
+		return clientAt(t.entry, u.entry)
 	}
 }
 
@@ -24,22 +25,48 @@ func clientAt(address string, options redis.Options) *redis.Client {
 	return redis.NewClient(&options)
 }
 
-func (l *locator) newClusterClient(t topology) *redis.ClusterClient {
-	node := l.url.entry
+// newClusterClient returns a client that learns the nodes from the one at entry, and
+// connects to each of them with the given options.
+func newClusterClient(entry string, node redis.Options) *redis.ClusterClient {
 	node.DB = 0 // a Redis Cluster has no other
 	return redis.NewClusterClient(&redis.ClusterOptions{
-		Addrs:     t.masters,
+		Addrs:     []string{entry},
 		NewClient: func(o *redis.Options) *redis.Client { return clientAt(o.Addr, node) },
-		// The client is told only of masters that hold slots. On its own it would also list
-		// replicas and masters that have been replaced, and fail to load scripts on dead ones.
-		ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) { return l.known().slots, nil },
 		// Every call names its one key, so the client need not fetch the command table.
 		DisableRoutingPolicies: true,
-		// The cluster client uses these itself, for pipelines.
+		// The cluster client uses these itself, for pipelines and to choose a node's port.
+		TLSConfig:                node.TLSConfig,
 		Protocol:                 node.Protocol,
 		ReadTimeout:              node.ReadTimeout,
 		WriteTimeout:             node.WriteTimeout,
 		ContextTimeoutEnabled:    node.ContextTimeoutEnabled,
 		MaintNotificationsConfig: node.MaintNotificationsConfig,
 	})
+}
+
+// loadScripts loads the scripts of an exchange on each server that holds keys.
+func loadScripts(ctx context.Context, client redis.UniversalClient, t topology) error {
+	cluster, isCluster := client.(*redis.ClusterClient)
+	if !isCluster {
+		return loadScriptsOn(ctx, client)
+	}
+	// The cluster client's own ScriptLoad fails whenever any node is down, even a replica.
+	return cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		if slices.Contains(t.masters, master.Options().Addr) {
+			return loadScriptsOn(ctx, master)
+		}
+		// A master that has been replaced is listed for as long as it is down. It holds no
+		// slots, so its failure does not count and is not waited for long.
+		ctx, cancel := context.WithTimeout(ctx, answerTime)
+		defer cancel()
+		_ = loadScriptsOn(ctx, master)
+		return nil
+	})
+}
+
+func loadScriptsOn(ctx context.Context, server redis.Scripter) error {
+	if err := leaseScript.Load(ctx, server).Err(); err != nil {
+		return err
+	}
+	return rollScript.Load(ctx, server).Err()
 }

@@ -97,13 +97,11 @@ func (s *store) connect(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTime)
 	defer cancel()
-	s.client, s.masters = s.locator.newClient(t), t.masters
-	for _, script := range []*redis.Script{leaseScript, rollScript} {
-		if err := script.Load(ctx, s.client).Err(); err != nil {
-			return err
-		}
+	s.client, s.masters = s.locator.url.newClient(t), t.masters
+	if err := loadScripts(ctx, s.client, t); err != nil {
+		return err
 	}
-	s.replaceAdmissions(s.locator.newClient(t))
+	s.replaceAdmissions(s.locator.url.newClient(t))
 	return nil
 }
 

@@ -30,8 +30,6 @@ type topology struct {
 	// peers are the nodes of a Redis Cluster or the other Sentinels, which can be asked too.
 	peers      []string
 	masterName string // under which Sentinels know the master
-	// slots say which master of a Redis Cluster holds which keys.
-	slots []redis.ClusterSlot
 }
 
 // askTopology asks the server at an address what it is, and where the keys are.
@@ -96,7 +94,6 @@ func askClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
 			t.peers = append(t.peers, address)
 			if i == 0 { // the master comes before its replicas
 				t.masters = append(t.masters, address)
-				t.slots = append(t.slots, redis.ClusterSlot{Start: slot.Start, End: slot.End, Nodes: []redis.ClusterNode{{Addr: address}}})
 			}
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/weir/weir/internal/probe"
 )
 
@@ -40,13 +42,13 @@ func useAllScripts(t *testing.T, s *store) {
 
 func TestTheDocumentedACLSufficesOnASingleServer(t *testing.T) {
 	t.Parallel()
-	redis := startRedis(t)
-	addDocumentedUser(t, dataACL, redis)
-	useAllScripts(t, openStore(t, "redis://"+user+redis.address+"/3"))
-	wantNothingDenied(t, redis)
-	redis.await(t, "info keyspace", "db3:")
+	single := startRedis(t)
+	addDocumentedUser(t, dataACL, single)
+	useAllScripts(t, openStore(t, "redis://"+user+single.address+"/3"))
+	wantNothingDenied(t, single)
+	single.await(t, "info keyspace", "db3:")
 
-	if err := openStore(t, "redis://weir:wrong@"+redis.address).exchange(t.Context(), nil, true).err; !strings.Contains(fmt.Sprint(err), "WRONGPASS") {
+	if err := openStore(t, "redis://weir:wrong@"+single.address).exchange(t.Context(), nil, true).err; !strings.Contains(fmt.Sprint(err), "WRONGPASS") {
 		t.Errorf("a wrong password got %v", err)
 	}
 }
@@ -56,6 +58,18 @@ func TestARedisClusterOfOneNodeWorks(t *testing.T) {
 	node := startRedisCluster(t, 1, 0)[0]
 	useAllScripts(t, openStore(t, "redis://"+node.address+"/0"))
 	useAllScripts(t, openStore(t, "redis://127.0.0.1:1?addr="+node.address))
+}
+
+func TestANodeIsDialledAtTheAddressThatItAnnounces(t *testing.T) {
+	t.Parallel()
+	node := startRedisCluster(t, 1, 0)[0]
+	s := openStore(t, "redis://"+node.address)
+	mustAsk(t, s, ask{key: "a"})
+	master, err := s.client.(*redis.ClusterClient).MasterForKey(t.Context(), "a")
+	must(t, err)
+	if got := master.Options().Addr; got != node.address {
+		t.Errorf("it dials %s, want %s", got, node.address)
+	}
 }
 
 func TestOneNodeLeadsToARedisClusterAndMayThenFail(t *testing.T) {
@@ -133,10 +147,10 @@ func loseAnswer(t *testing.T, to *server, flag *atomic.Bool) (address string) {
 
 func TestALostAnswerCostsOneToken(t *testing.T) {
 	t.Parallel()
-	for name, redis := range map[string]*server{"a single server": startRedis(t), "a Redis Cluster": startRedisCluster(t, 1, 0)[0]} {
+	for name, target := range map[string]*server{"a single server": startRedis(t), "a Redis Cluster": startRedisCluster(t, 1, 0)[0]} {
 		var lose atomic.Bool
-		relay := loseAnswer(t, redis, &lose)
-		redis.do(t, "config set cluster-announce-ip 127.0.0.1 cluster-announce-port", strings.TrimPrefix(relay, "127.0.0.1:"))
+		relay := loseAnswer(t, target, &lose)
+		target.do(t, "config set cluster-announce-ip 127.0.0.1 cluster-announce-port", strings.TrimPrefix(relay, "127.0.0.1:"))
 		s := openStore(t, "redis://"+relay)
 		mustAsk(t, s, ask{key: "a"})
 		var outcomes []string
