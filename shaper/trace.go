@@ -1,42 +1,74 @@
 package shaper
 
 import (
-	"errors"
-	"slices"
+	"crypto/sha256"
+	"encoding/binary"
+	"sort"
 	"time"
 )
 
-// A Trace is a link whose capacity varies: a list of times, at each of which
-// 1500 bytes may pass. A chance that is not used is lost. The trace starts with
-// the first traffic and loops, with its last time as the period. It is immutable.
+// A Trace is a link whose capacity varies. It is a list of delivery opportunities:
+// times at each of which 1500 bytes may pass. An opportunity that is not used is lost.
+// The trace starts with the first traffic and loops, with its last time as the period.
+//
+// A Trace is immutable. It takes two to three bytes for each millisecond that has an
+// opportunity, however many opportunities that millisecond has.
 type Trace struct {
-	chances []uint32 // in milliseconds
-	peak    int      // the most bytes that any span of maxRepaid lets through
+	// runs holds two varints for each distinct time: the milliseconds since the
+	// previous time, and the number of opportunities.
+	runs   []byte
+	index  []traceCursor // before every runsPerIndexEntry-th run
+	end    traceCursor   // after the last run
+	digest [sha256.Size]byte
+	peak   int // the most bytes that any span of maxRepaid lets through
 }
 
-// NewTrace returns the trace of the given times, in milliseconds, which it keeps.
-// They must not decrease, and the last must be above zero.
-func NewTrace(chances []uint32) (*Trace, error) {
-	if len(chances) == 0 || chances[len(chances)-1] == 0 || !slices.IsSorted(chances) {
-		return nil, errors.New("a trace needs times that do not decrease, and end above zero")
+// runsPerIndexEntry bounds the runs that one lookup decodes.
+const runsPerIndexEntry = 32
+
+// A traceCursor is a position between two runs. The zero value is the start.
+type traceCursor struct {
+	offset int    // of the next run
+	at     uint32 // the time of the previous run, in milliseconds
+	count  int64  // the opportunities in all previous runs
+}
+
+// next returns the position one run after c, which must not be the end.
+func (t *Trace) next(c traceCursor) traceCursor {
+	gap, gapSize := binary.Uvarint(t.runs[c.offset:])
+	count, countSize := binary.Uvarint(t.runs[c.offset+gapSize:])
+	return traceCursor{offset: c.offset + gapSize + countSize, at: c.at + uint32(gap), count: c.count + int64(count)}
+}
+
+// countBy returns the number of opportunities up to and including a time, which must
+// be less than the period.
+func (t *Trace) countBy(at uint32) int64 {
+	c := t.index[sort.Search(len(t.index), func(i int) bool { return t.index[i].at > at })-1]
+	for next := t.next(c); next.at <= at; next = t.next(c) {
+		c = next
 	}
-	t, first := &Trace{chances: chances}, 0
-	for last, at := range chances {
-		for int64(at-chances[first]) > maxRepaid.Milliseconds() {
-			first++
-		}
-		t.peak = max(t.peak, clamp(2*quantum*float64(last-first+1))) // twice, for a span across the loop
+	return c.count
+}
+
+// timeOf returns the time of the opportunity with index n, counted from zero.
+func (t *Trace) timeOf(n int64) time.Duration {
+	c := t.index[sort.Search(len(t.index), func(i int) bool { return t.index[i].count > n })-1]
+	for c.count <= n {
+		c = t.next(c)
 	}
-	return t, nil
+	return time.Duration(c.at) * time.Millisecond
 }
 
 // Period returns how long the trace takes.
-func (t *Trace) Period() time.Duration {
-	return time.Duration(t.chances[len(t.chances)-1]) * time.Millisecond
-}
+func (t *Trace) Period() time.Duration { return time.Duration(t.end.at) * time.Millisecond }
 
 // Mean returns its rate over a whole period.
-func (t *Trace) Mean() Rate { return Rate(float64(len(t.chances)) * quantum / t.Period().Seconds()) }
+func (t *Trace) Mean() Rate { return Rate(float64(t.end.count) * quantum / t.Period().Seconds()) }
+
+// Equal reports, in constant time, whether two traces have the same times. Either may be nil.
+func (t *Trace) Equal(other *Trace) bool {
+	return t == other || t != nil && other != nil && t.digest == other.digest
+}
 
 // A playback is a trace that may have begun. A nil one plays nothing.
 type playback struct {
@@ -49,7 +81,7 @@ func (p *playback) plays(t *Trace) bool {
 	if p == nil || t == nil {
 		return p == nil && t == nil
 	}
-	if p.Trace != t && slices.Equal(p.chances, t.chances) {
+	if p.Trace != t && p.Equal(t) {
 		p.Trace = t
 	}
 	return p.Trace == t
@@ -57,23 +89,23 @@ func (p *playback) plays(t *Trace) bool {
 
 func (p *playback) begin(now time.Time) {
 	if p != nil && p.start.IsZero() {
-		p.start = now.Add(1) // so that the first traffic is in time for a chance at 0
+		p.start = now.Add(1) // so that the first traffic is in time for an opportunity at 0
 	}
 }
 
-// bytesBy returns what all chances up to now let through.
+// bytesBy returns what all opportunities up to now let through.
 func (p *playback) bytesBy(now time.Time) int64 {
 	if p.start.IsZero() || now.Before(p.start) {
 		return 0
 	}
 	elapsed := now.Sub(p.start)
-	inLoop, _ := slices.BinarySearch(p.chances, uint32((elapsed%p.Period()).Milliseconds())+1)
-	return quantum * (int64(elapsed/p.Period())*int64(len(p.chances)) + int64(inLoop))
+	inLoop := p.countBy(uint32((elapsed % p.Period()).Milliseconds()))
+	return quantum * (int64(elapsed/p.Period())*p.end.count + inLoop)
 }
 
-// timeFor returns how long it takes until so many more bytes have had a chance.
+// timeFor returns how long it takes until so many more bytes may pass.
 func (p *playback) timeFor(now time.Time, bytes int64) time.Duration {
-	chance := (p.bytesBy(now) + max(1, bytes) - 1) / quantum
-	loops, inLoop := chance/int64(len(p.chances)), chance%int64(len(p.chances))
-	return time.Duration(loops)*p.Period() + time.Duration(p.chances[inLoop])*time.Millisecond - now.Sub(p.start)
+	n := (p.bytesBy(now) + max(1, bytes) - 1) / quantum
+	loops, inLoop := n/p.end.count, n%p.end.count
+	return time.Duration(loops)*p.Period() + p.timeOf(inLoop) - now.Sub(p.start)
 }

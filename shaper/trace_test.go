@@ -84,3 +84,36 @@ func TestAFlowKeepsItsQueueThroughAPauseAndAMove(t *testing.T) {
 	}
 	near(t, "the time for both", max(d.sent[99].at, w.sent[len(w.sent)-1].at), 3*time.Second, 0.01)
 }
+
+func TestATraceAnswersLikeItsListOfTimes(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for _, length := range []int{0, 1, runsPerIndexEntry - 1, runsPerIndexEntry, runsPerIndexEntry + 1, 500} {
+		var times []uint32
+		var at uint32
+		for range length {
+			times = append(times, slices.Repeat([]uint32{at}, 1+random.IntN(200))...)
+			at += 1 + random.Uint32N(200)
+		}
+		times = append(times, at+1)
+		trace := mustTrace(t, times...)
+		for at := range times[len(times)-1] {
+			if want, _ := slices.BinarySearch(times, at+1); trace.countBy(at) != int64(want) {
+				t.Fatalf("%d opportunities by %d ms, want %d", trace.countBy(at), at, want)
+			}
+		}
+		busiest := 0
+		for n, at := range times {
+			if got := trace.timeOf(int64(n)); got != time.Duration(at)*ms {
+				t.Fatalf("opportunity %d is at %v, want %d ms", n, got, at)
+			}
+			after, _ := slices.BinarySearch(times, at+uint32(maxRepaid.Milliseconds())+1)
+			busiest = max(busiest, after-n)
+		}
+		if trace.peak != 2*quantum*busiest {
+			t.Errorf("the peak is %d, want %d", trace.peak, 2*quantum*busiest)
+		}
+		if !trace.Equal(mustTrace(t, times...)) || trace.Equal(mustTrace(t, append(times, at+1)...)) {
+			t.Error("Equal does not follow the times")
+		}
+	}
+}
