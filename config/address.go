@@ -68,6 +68,15 @@ func parseUpstreams(v value) (func(*Proxy), error) {
 	return func(p *Proxy) { p.Ring = ring }, nil
 }
 
+// validUpstreams refuses spellings that only the parser tidies up, such as "Forward".
+// Proxy.problems explains the addresses that do not parse at all.
+func validUpstreams(p *Proxy) bool {
+	return !slices.ContainsFunc(p.Upstreams(), func(text string) bool {
+		parsed, err := ParseUpstream(text)
+		return err == nil && parsed != text
+	})
+}
+
 func splitAddress(text string) (host string, port uint16, err error) {
 	if u, err := url.Parse(text); err == nil && u.Hostname() != "" {
 		port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme], "PORT")
@@ -129,10 +138,10 @@ func takesList(key string) bool {
 	return slices.Contains([]string{"upstream", "allow", "deny", "from", "accept_proxy_protocol"}, key)
 }
 
-// prefixes returns the parser of addresses and CIDRs: a list, or a text with
+// prefixes returns the binding of addresses and CIDRs: a list, or a text with
 // commas between them.
-func prefixes[T any](at func(*T) *[]netip.Prefix) func(value) (func(*T), error) {
-	return func(v value) (func(*T), error) {
+func prefixes[T any](at func(*T) *[]netip.Prefix) binding[T] {
+	parse := func(v value) (func(*T), error) {
 		var all []netip.Prefix
 		for word := range strings.FieldsSeq(strings.ReplaceAll(v.text+strings.Join(v.items, " "), ",", " ")) {
 			prefix, err := netip.ParsePrefix(word)
@@ -152,4 +161,5 @@ func prefixes[T any](at func(*T) *[]netip.Prefix) func(value) (func(*T), error) 
 		}
 		return func(to *T) { *at(to) = all }, nil
 	}
+	return binding[T]{parse, func(in *T) bool { return validPrefixes(*at(in)) }}
 }

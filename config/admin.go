@@ -75,25 +75,30 @@ func ReadToken(name string) (Secret, error) {
 	return ParseToken(string(text))
 }
 
-func adminAddress(at func(*Config) *string) func(value) (func(*Config), error) {
-	return func(v value) (func(*Config), error) {
-		return field(at, func(text string) (string, error) {
-			address, err := ParseAdminAddress(text)
-			if path, isUnix := SocketPath(address); isUnix {
-				address = "unix:" + v.folder.resolve(path)
-			}
-			return address, err
-		})(v)
+func adminAddress(at func(*Config) *string) binding[Config] {
+	parse := func(f *folder, text string) (string, error) {
+		address, err := ParseAdminAddress(text)
+		if path, isUnix := SocketPath(address); isUnix {
+			address = "unix:" + f.resolve(path)
+		}
+		return address, err
 	}
+	return fileField(at, parse, func(address string) bool {
+		_, err := ParseAdminAddress(address)
+		return address == "" || err == nil
+	})
+}
+
+func validToken(token Secret) bool {
+	parsed, _ := ParseToken(string(token)) // It returns an empty token with an error.
+	return parsed == token
 }
 
 var adminKeys = []key[Config]{
 	{"admin.listen", "", adminAddress(func(c *Config) *string { return &c.Admin.Listen }), func(c *Config) string { return c.Admin.Listen }},
 	{
 		"admin.token_file", "",
-		func(v value) (func(*Config), error) {
-			return field(func(c *Config) *Secret { return &c.Admin.Token }, func(name string) (Secret, error) { return ReadToken(v.folder.resolve(name)) })(v)
-		},
+		fileField(func(c *Config) *Secret { return &c.Admin.Token }, func(f *folder, name string) (Secret, error) { return ReadToken(f.resolve(name)) }, validToken),
 		func(c *Config) string { return c.Admin.Token.String() },
 	},
 	{

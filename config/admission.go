@@ -62,6 +62,10 @@ func parseFrequency(text string) (Frequency, error) {
 	return Frequency{int(q.number), time.Duration(math.Round(seconds * float64(time.Second)))}, nil
 }
 
+func (f Frequency) valid() bool {
+	return f == Frequency{} || f.Count >= 1 && f.Count <= maxAdmitted && f.Per > 0 && f.Per <= Never
+}
+
 func (f Frequency) String() string { return fmt.Sprint(f.Count, "/", f.Per) }
 
 var (
@@ -82,22 +86,22 @@ func ifAdmitting(show func(Admission) string) func(*Proxy) string {
 var admitKeys = []key[Proxy]{
 	{
 		"admit.limit", "how often connections and UDP flows may start: a `COUNT/TIME` like 100/s",
-		field(func(p *Proxy) *Frequency { return &p.Admit.Limit }, parseFrequency),
+		field(func(p *Proxy) *Frequency { return &p.Admit.Limit }, ranged[Frequency]{parseFrequency, Frequency.valid}),
 		ifAdmitting(func(a Admission) string { return a.Limit.String() }),
 	},
 	{
 		"admit.algorithm", "`token-bucket`, leaky-bucket, fixed-window, sliding-log or sliding-counter (default token-bucket)",
-		field(func(p *Proxy) *admit.Algorithm { return &p.Admit.Algorithm }, algorithms.parse),
+		field(func(p *Proxy) *admit.Algorithm { return &p.Admit.Algorithm }, algorithms),
 		ifAdmitting(func(a Admission) string { return algorithms.name(a.Algorithm) }),
 	},
 	{
 		"admit.burst", "the `COUNT` that a token bucket holds, or that may wait in a leaky one (default: the limit's)",
-		field(func(p *Proxy) *int { return &p.Admit.Burst }, countUpTo(maxAdmitted)),
+		field(func(p *Proxy) *int { return &p.Admit.Burst }, counts(maxAdmitted)),
 		ifAdmitting(func(a Admission) string { return unless(!a.hasBurst(), strconv.Itoa(cmp.Or(a.Burst, a.Limit.Count))) }),
 	},
 	{
 		"admit.per", "whose limit that is: each `client`'s, or the proxy's (default client)",
-		field(func(p *Proxy) *bool { return &p.Admit.PerProxy }, admitPers.parse),
+		field(func(p *Proxy) *bool { return &p.Admit.PerProxy }, admitPers),
 		ifAdmitting(func(a Admission) string { return admitPers.name(a.PerProxy) }),
 	},
 }
@@ -108,8 +112,5 @@ func (a Admission) check(c checker, given bool) {
 		return
 	}
 	c.absent(a.Limit == Frequency{}, `is required: give it like "100/s"`, "limit")
-	c.inRange(a.Limit != Frequency{} && (a.Limit.Count < 1 || a.Limit.Count > maxAdmitted || a.Limit.Per <= 0 || a.Limit.Per > Never), "limit")
-	c.inRange(a.Algorithm > admit.SlidingCounter, "algorithm")
-	c.inRange(a.Burst < 0, "burst")
 	c.check(a.Burst > 0 && !a.hasBurst(), `is for "token-bucket" and "leaky-bucket": a window admits its whole count at once, so remove it`, "burst")
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-
-	"github.com/weir/weir/shaper"
 )
 
 // MaxProxies is the most proxies in one configuration.
@@ -38,7 +36,7 @@ type builder struct {
 // newBuilder returns a builder for which relative paths start at dir.
 func newBuilder(dir string) *builder {
 	return &builder{
-		folder: folder{dir, make(map[string]*shaper.Trace)},
+		folder: folder{dir, make(map[string]loadedTrace)},
 		index:  make(map[string]int),
 		lines:  make(map[string]int),
 	}

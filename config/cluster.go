@@ -51,24 +51,23 @@ func ifClustered(show func(Cluster) string) func(*Config) string {
 var clusterKeys = []key[Config]{
 	{
 		"cluster.redis", "",
-		func(v value) (func(*Config), error) { // it is checked later, and never quoted
-			return func(c *Config) { c.Cluster.Redis = RedisURL(strings.TrimSpace(v.text)) }, nil
-		},
+		// The parser accepts anything, because its error would quote the password. clusterProblems checks the URL.
+		field(func(c *Config) *RedisURL { return &c.Cluster.Redis }, unrestricted(func(text string) (RedisURL, error) { return RedisURL(strings.TrimSpace(text)), nil })),
 		ifClustered(func(c Cluster) string { return c.Redis.String() }),
 	},
 	{
-		"cluster.name", "", field(func(c *Config) *string { return &c.Cluster.Name }, parseName),
+		"cluster.name", "", field(func(c *Config) *string { return &c.Cluster.Name }, tableNames),
 		ifClustered(func(c Cluster) string { return path{cmp.Or(c.Name, DefaultCluster)}.String() }),
 	},
 	{
-		"cluster.instances", "", field(func(c *Config) *int { return &c.Cluster.Instances }, countUpTo(maxInstances)),
+		"cluster.instances", "", field(func(c *Config) *int { return &c.Cluster.Instances }, counts(maxInstances)),
 		ifClustered(func(c Cluster) string { return fmt.Sprint(c.Instances) }),
 	},
 }
 
 // clusterKey is that of a proxy or a link.
 func clusterKey[T any](at func(*T) *bool) key[T] {
-	return key[T]{"cluster", "", field(at, booleans.parse), func(of *T) string { return unless(!*at(of), "true") }}
+	return key[T]{"cluster", "", field(at, booleans), func(of *T) string { return unless(!*at(of), "true") }}
 }
 
 var linkOwnKeys = []key[Link]{clusterKey(func(l *Link) *bool { return &l.Cluster })}
@@ -104,7 +103,6 @@ func (c *Config) clusterProblems() (all []problem) {
 	ch := checker{path{"cluster"}, &all}
 	ch.absent(!used, "nothing is shared: give a proxy or a link cluster = true, or remove this table")
 	ch.absent(c.Cluster.Instances == 0, "is required: give how many run, for each divides its limits by that until Redis answers", "instances")
-	ch.inRange(c.Cluster.Instances < 0 || c.Cluster.Instances > maxInstances, "instances")
 	ch.absent(c.Cluster.Redis == "", `is required: give it like "redis://127.0.0.1:6379/0", or set `+redisVariable, "redis")
 	if err := cluster.CheckURL(string(c.Cluster.Redis)); err != nil && c.Cluster.Redis != "" {
 		ch.check(true, unless(os.Getenv(redisVariable) == "", redisVariable+" ")+err.Error(), "redis")

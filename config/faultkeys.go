@@ -20,11 +20,11 @@ var (
 func FormatState(s fault.State) string { return states.name(s) }
 
 func timeKey(name, help string, at func(*Shaping) *time.Duration) key[Shaping] {
-	return key[Shaping]{name, help, field(at, ParseDuration), func(s *Shaping) string { return unless(*at(s) == 0, at(s).String()) }}
+	return key[Shaping]{name, help, field(at, delays), func(s *Shaping) string { return unless(*at(s) == 0, at(s).String()) }}
 }
 
 func shareKey(name, help string, at func(*Shaping) *fault.Share) key[Shaping] {
-	return key[Shaping]{name, help, field(at, parseShare), func(s *Shaping) string { return unless(*at(s) == 0, formatShare(*at(s))) }}
+	return key[Shaping]{name, help, field(at, shares), func(s *Shaping) string { return unless(*at(s) == 0, formatShare(*at(s))) }}
 }
 
 // faultKeys are shown only where they are set.
@@ -35,7 +35,7 @@ var faultKeys = []key[Shaping]{
 	shareKey("loss", "the `SHARE` that is lost, like 1%; TCP slows and stalls instead", func(s *Shaping) *fault.Share { return &s.Loss }),
 	{
 		"loss_burst", "the mean `LENGTH` of a run of losses (default: independent)",
-		field(func(s *Shaping) *float64 { return &s.LossBurst }, parseRun),
+		field(func(s *Shaping) *float64 { return &s.LossBurst }, ranged[float64]{parseRun, func(n float64) bool { return n == 0 || n >= 1 && n <= maxCount }}),
 		func(s *Shaping) string {
 			return unless(s.LossBurst == 0, strconv.FormatFloat(s.LossBurst, 'f', -1, 64))
 		},
@@ -44,7 +44,7 @@ var faultKeys = []key[Shaping]{
 	shareKey("reorder", "the `SHARE` of datagrams that arrive late", func(s *Shaping) *fault.Share { return &s.Reorder }),
 	{
 		"reorder_delay", "how late those are: a `TIME` (default 20ms)",
-		field(func(s *Shaping) *time.Duration { return &s.ReorderDelay }, aboveZero(ParseDuration)),
+		field(func(s *Shaping) *time.Duration { return &s.ReorderDelay }, upTo(maxDelay, aboveZero(ParseDuration))),
 		func(s *Shaping) string {
 			return unless(s.Reorder == 0, cmp.Or(s.ReorderDelay, fault.DefaultReorderDelay).String())
 		},
@@ -52,23 +52,23 @@ var faultKeys = []key[Shaping]{
 	shareKey("corrupt", "the `SHARE` of datagrams that have a bit flipped", func(s *Shaping) *fault.Share { return &s.Corrupt }),
 	{
 		"state", "`open`, stall, blackhole, reset or refuse (default open)",
-		field(func(s *Shaping) *fault.State { return &s.State }, states.parse),
+		field(func(s *Shaping) *fault.State { return &s.State }, states),
 		func(s *Shaping) string { return unless(s.State == fault.Open, states.name(s.State)) },
 	},
 	{
 		"cut_after", "end each TCP connection after this `SIZE` or time",
-		field(func(s *Shaping) *shaper.Amount { return &s.CutAfter }, parseCut),
+		field(func(s *Shaping) *shaper.Amount { return &s.CutAfter }, ranged[shaper.Amount]{parseCut, isSizeOrTime}),
 		func(s *Shaping) string { return formatCut(s.CutAfter) },
 	},
 	{
 		"cut_with", "how that ends it: `reset` or close (default reset)",
-		field(func(s *Shaping) *bool { return &s.CutCleanly }, cuts.parse),
+		field(func(s *Shaping) *bool { return &s.CutCleanly }, cuts),
 		func(s *Shaping) string { return unless(s.CutAfter == shaper.Amount{}, cuts.name(s.CutCleanly)) },
 	},
 	timeKey("close_delay", "hold a TCP close back for this `TIME`", func(s *Shaping) *time.Duration { return &s.CloseDelay }),
 	{
 		"slice", "write TCP in pieces of at most this `SIZE`",
-		field(func(s *Shaping) *int64 { return &s.Slice }, parseSize),
+		field(func(s *Shaping) *int64 { return &s.Slice }, notNegative(parseSize)),
 		func(s *Shaping) string { return unless(s.Slice == 0, FormatSize(s.Slice)) },
 	},
 }

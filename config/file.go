@@ -2,12 +2,10 @@ package config
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // MaxFileSize is the size of the largest file that is read.
@@ -41,7 +39,12 @@ func parse(dir string, document []byte) (Config, Errors) {
 	if len(document) > MaxFileSize {
 		return Config{}, Errors{{Problem: "the file is larger than the limit of " + FormatSize(MaxFileSize)}}
 	}
-	document, _ = io.ReadAll(Decode(bytes.NewReader(document))) // it replaces, and never fails
+	document, err := io.ReadAll(Decode(bytes.NewReader(document)))
+	if bad, ok := errors.AsType[*encodingError](err); ok {
+		return Config{}, Errors{{Line: bad.line, Problem: "this line " + badEncoding}}
+	} else if err != nil {
+		return Config{}, Errors{{Problem: err.Error()}}
+	}
 
 	entries, badSyntax := scan(document)
 	b := newBuilder(dir)
@@ -58,9 +61,4 @@ func parse(dir string, document []byte) (Config, Errors) {
 		return Config{}, Errors{err}
 	}
 	return config, nil
-}
-
-// Decode returns a text file as UTF-8. Windows tools write a byte-order mark, and some UTF-16.
-func Decode(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 }

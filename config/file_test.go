@@ -60,7 +60,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	for name, text := range map[string]string{
 		"plain": everyKey, "CRLF": windows, "byte-order mark": "\ufeff" + windows, "UTF-16": wide,
-		"no final newline": strings.TrimSpace(everyKey), "a Latin-1 comment": "# caf\xe9\n" + everyKey,
+		"no final newline": strings.TrimSpace(everyKey), "an accented comment": "# café\n" + everyKey,
 	} {
 		if got, err := Parse("f", []byte(text)); err != nil || !reflect.DeepEqual(got, everyField) {
 			t.Errorf("%s: got %+v and %v", name, got, err)
@@ -102,7 +102,7 @@ func TestEachProblemNamesItsLineKeyAndFix(t *testing.T) {
 		web + `down_rate = "1mbit"`:     `f:4: proxy.web.down_rate: unknown key: did you mean down.rate?`,
 		web + `rate.down = "1mbit"`:     `f:4: proxy.web.rate.down: unknown key: did you mean down.rate?`,
 		web + `bandwidth = "1mbit"`:     `f:4: proxy.web.bandwidth: unknown key: did you mean rate?`,
-		web + `colour = "red"`:          `f:4: proxy.web.colour: unknown key: the keys here are listen, upstream,`,
+		web + `colour = "red"`:          `f:4: proxy.web.colour: unknown key: common keys here are listen, upstream,`,
 		web + `drain = "1s"`:            `f:4: proxy.web.drain: unknown key: it belongs at the top of the file`,
 		web + `up.sharing = "fifo"`:     `f:4: proxy.web.up.sharing: unknown key: it belongs to the whole proxy, directly under [proxy.web]`,
 		`rate = "1mbit"` + "\n" + web:   `f:1: rate: unknown key: it belongs in a proxy's table`,

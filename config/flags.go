@@ -56,7 +56,9 @@ func flagsOf[T any](keys []key[T], scope Scope, under path, prefix string) (flag
 	return flags
 }
 
-func flagName(key string) string { return strings.NewReplacer(".", "-", "_", "-").Replace(key) }
+var keyToFlag = strings.NewReplacer(".", "-", "_", "-")
+
+func flagName(key string) string { return keyToFlag.Replace(key) }
 
 // FromFlags returns a configuration of one proxy. lookUp returns the values that a
 // flag was given, by name. A problem is of type [Errors].

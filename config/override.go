@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -194,7 +193,7 @@ func notOverridable(name path, allowed []string) string {
 	for _, key := range allowed {
 		candidates = append(candidates, "up."+key, "down."+key)
 	}
-	switch guess := Closest(cmp.Or(otherNames[name.String()], name.String()), append(candidates, "profile")); {
+	switch guess := ClosestKey(name.String(), append(candidates, "profile")); {
 	case len(name) == 1 && isDirection(name[0]):
 		return fmt.Sprintf("holds shaping keys, like %s.rate", name[0])
 	case last[0] == "trace" || name.String() != "profile" && last[0] != "profile" && (find(proxyKeys, name) != nil || find(ruleKeys, name) != nil):
@@ -202,7 +201,7 @@ func notOverridable(name path, allowed []string) string {
 	case guess != "" && guess != name.String():
 		return fmt.Sprintf("unknown key: did you mean %s?", guess)
 	default:
-		return "unknown key: the keys here are " + strings.Join(allowed, ", ")
+		return "unknown key: " + listKeys(allowed)
 	}
 }
 

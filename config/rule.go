@@ -15,14 +15,15 @@ import (
 
 // A Rule is conditions plus shaping keys. It applies while all of its conditions
 // hold. Rules come from a file, from flags, from [Proxy.AddRule], or are
-// written as a value with a Chance.
+// written as a value.
 type Rule struct {
 	Name string
 
 	From []netip.Prefix // empty for every client
 	// Together counts the clients of From as one.
 	Together bool
-	// Chance is drawn once for each connection or flow.
+	// Chance is the share of connections and flows that the rule applies to, drawn
+	// once for each. Zero means all of them, and [NoChance] means none.
 	Chance fault.Share
 
 	Hours Hours
@@ -35,6 +36,12 @@ type Rule struct {
 
 	changes []change
 }
+
+// NoChance is the Chance of a rule that never applies. A file spells it "0%".
+const NoChance fault.Share = -1
+
+// Probability returns the share of connections that the rule applies to, from 0 to 1.
+func (r *Rule) Probability() fault.Share { return max(0, cmp.Or(r.Chance, 1)) }
 
 // A change is one shaping key of a rule, for one direction.
 type change struct {
@@ -63,7 +70,7 @@ func (r *Rule) Apply(d Direction, s *Shaping) {
 func Label(rules []Rule, i int) string { return cmp.Or(rules[i].Name, strconv.Itoa(i+1)) }
 
 // Selective reports whether the rule picks out some connections.
-func (r *Rule) Selective() bool { return len(r.From) > 0 || r.Chance < 1 }
+func (r *Rule) Selective() bool { return len(r.From) > 0 || r.Probability() < 1 }
 
 // Profile returns the name of the preset that the rule sets, if any.
 func (r *Rule) Profile() (name string) {
@@ -128,8 +135,10 @@ var assignment = regexp.MustCompile(`(?:^|[\s,;]+)([\w.-]+)\s*=\s*`)
 
 // plainKey returns a key as a file spells it, also if it was spelt as a flag.
 func plainKey(key string) string {
-	return strings.NewReplacer("up-", "up.", "down-", "down.", "-", "_").Replace(key)
+	return flagToKey.Replace(key)
 }
+
+var flagToKey = strings.NewReplacer("up-", "up.", "down-", "down.", "-", "_")
 
 // ruleEntries splits a rule at each key, so that a value may have spaces.
 func ruleEntries(holder path, text string) []entry {
@@ -168,16 +177,16 @@ func (r *Rule) String() string {
 }
 
 var ruleKeys = []key[Rule]{
-	{"name", "", field(func(r *Rule) *string { return &r.Name }, parseName), func(r *Rule) string { return unless(r.Name == "", path{r.Name}.String()) }},
+	{"name", "", field(func(r *Rule) *string { return &r.Name }, tableNames), func(r *Rule) string { return unless(r.Name == "", path{r.Name}.String()) }},
 	{"from", "", prefixes(func(r *Rule) *[]netip.Prefix { return &r.From }), func(r *Rule) string { return formatPrefixes(r.From, "") }},
-	{"together", "", field(func(r *Rule) *bool { return &r.Together }, booleans.parse), func(r *Rule) string { return unless(!r.Together, "true") }},
-	{"chance", "", field(func(r *Rule) *fault.Share { return &r.Chance }, parseShare), func(r *Rule) string { return unless(r.Chance == 1, formatShare(r.Chance)) }},
-	{"hours", "", field(func(r *Rule) *Hours { return &r.Hours }, ParseHours), func(r *Rule) string { return r.Hours.String() }},
-	{"after", "", field(func(r *Rule) *time.Duration { return &r.After }, ParseDuration), func(r *Rule) string { return unless(r.After == 0, r.After.String()) }},
-	{"for", "", field(func(r *Rule) *time.Duration { return &r.For }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.For == 0, r.For.String()) }},
-	{"every", "", field(func(r *Rule) *time.Duration { return &r.Every }, aboveZero(ParseDuration)), func(r *Rule) string { return unless(r.Every == 0, r.Every.String()) }},
+	{"together", "", field(func(r *Rule) *bool { return &r.Together }, booleans), func(r *Rule) string { return unless(!r.Together, "true") }},
+	{"chance", "", field(func(r *Rule) *fault.Share { return &r.Chance }, chances), func(r *Rule) string { return unless(r.Probability() == 1, formatShare(r.Probability())) }},
+	{"hours", "", field(func(r *Rule) *Hours { return &r.Hours }, unrestricted(ParseHours)), func(r *Rule) string { return r.Hours.String() }},
+	{"after", "", field(func(r *Rule) *time.Duration { return &r.After }, upTo(Never, ParseDuration)), func(r *Rule) string { return unless(r.After == 0, r.After.String()) }},
+	{"for", "", field(func(r *Rule) *time.Duration { return &r.For }, positiveDurations), func(r *Rule) string { return unless(r.For == 0, r.For.String()) }},
+	{"every", "", field(func(r *Rule) *time.Duration { return &r.Every }, positiveDurations), func(r *Rule) string { return unless(r.Every == 0, r.Every.String()) }},
 	{
-		"max_client_connections", "", field(func(r *Rule) *int { return &r.MaxClientConnections }, parseCap),
+		"max_client_connections", "", field(func(r *Rule) *int { return &r.MaxClientConnections }, connectionCaps),
 		func(r *Rule) string { return showCap(r.MaxClientConnections) },
 	},
 }

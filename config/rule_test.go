@@ -141,12 +141,12 @@ func TestReadTrace(t *testing.T) {
 		}
 	}
 	for want, r := range map[string]io.Reader{
-		"from 5 to 4 on line 3": strings.NewReader("5\n\n4\n"),
-		`"1.5" on line 2`:       strings.NewReader("1\n1.5\n"),
-		`"-1" on line 1`:        strings.NewReader("-1"),
-		"no time above zero":    strings.NewReader("0\n0\n"),
-		"no end to line 1":      endless("1"),
-		"the limit of 64 MiB":   endless(strings.Repeat(" ", 4095) + "\n"),
+		"from 5 to 4 on line 3":  strings.NewReader("5\n\n4\n"),
+		`"1.5" on line 2`:        strings.NewReader("1\n1.5\n"),
+		`"-1" on line 1`:         strings.NewReader("-1"),
+		"no time above zero":     strings.NewReader("0\n0\n"),
+		"no end to line 1":       endless("1"),
+		`"2147483648" on line 2`: strings.NewReader("2147483647\n2147483648\n"),
 	} {
 		if _, err := ReadTrace(r); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

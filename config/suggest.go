@@ -3,20 +3,64 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/xrash/smetrics"
 )
 
-// otherNames are what other tools call weir's keys.
-var otherNames = map[string]string{
-	"bandwidth": "rate", "limit": "rate", "speed": "rate", "limit_rate": "rate", "rate_limit": "rate",
-	"upload": "up.rate", "download": "down.rate",
-	"bind": "listen", "port": "listen", "address": "listen",
-	"target": "upstream", "backend": "upstream", "server": "upstream", "proxy_pass": "upstream",
-	"timeout": "idle_timeout", "maxconn": "max_connections", "upstreams": "upstream", "priority": "weight",
-	"latency": "delay", "packet_loss": "loss", "rules": "rule", "preset": "profile",
+// synonyms maps the names that other tools use to weir's keys, both spelt as flags.
+var synonyms = map[string]string{
+	"bandwidth": "rate", "bw": "rate", "bwlimit": "rate", "bitrate": "rate", "throughput": "rate", "throttle": "rate",
+	"limit": "rate", "speed": "rate", "limit-rate": "rate", "rate-limit": "rate", "max-rate": "rate",
+	"upload": "up-rate", "uplink": "up-rate", "download": "down-rate", "downlink": "down-rate",
+	"latency": "delay", "lag": "delay", "rtt": "delay", "ping": "delay",
+	"packet-loss": "loss", "drop": "loss", "drop-rate": "loss", "loss-rate": "loss", "plr": "loss", "dup": "duplicate",
+	"buffer": "queue", "queue-size": "queue", "probability": "chance", "toxicity": "chance", "duration": "for",
+	"bind": "listen", "port": "listen", "address": "listen", "local": "listen",
+	"target": "upstream", "backend": "upstream", "server": "upstream", "proxy-pass": "upstream",
+	"remote": "upstream", "destination": "upstream", "upstreams": "upstream",
+	"timeout": "idle-timeout", "maxconn": "max-connections", "priority": "weight", "proto": "protocol",
+	"whitelist": "allow", "allowlist": "allow", "blacklist": "deny", "blocklist": "deny", "denylist": "deny",
+	"rules": "rule", "preset": "profile", "file": "config", "verbose": "log-level",
+}
+
+// directionSynonyms maps the first word of a key to the direction that it names.
+var directionSynonyms = map[string]Direction{"up": Up, "upload": Up, "uplink": Up, "down": Down, "download": Down, "downlink": Down}
+
+// ClosestKey returns the key or flag that word is a synonym or a likely misspelling
+// of. It returns nothing if there is none among the candidates.
+func ClosestKey(word string, candidates []string) string {
+	name, prefix := plainName(word), ""
+	if first, rest, found := strings.Cut(name, "-"); found && directionSynonyms[first] != "" {
+		name, prefix = rest, string(directionSynonyms[first])+"-"
+	}
+	meant := func(synonym string) string {
+		if i := slices.IndexFunc(candidates, func(c string) bool { return plainName(c) == prefix+synonyms[synonym] }); i >= 0 {
+			return candidates[i]
+		}
+		return ""
+	}
+	if guess := cmp.Or(meant(name), Closest(prefix+name, candidates)); guess != "" {
+		return guess
+	}
+	// A misspelt synonym counts only if it is long, since short words resemble too many others.
+	return unless(len(name) < 6, meant(Closest(name, slices.Sorted(maps.Keys(synonyms)))))
+}
+
+// plainName returns a name in the one spelling in which names are compared.
+func plainName(name string) string { return flagName(strings.ToLower(name)) }
+
+// listKeys names all of a few keys, and only the common ones of many.
+func listKeys(known []string) string {
+	const most = 10
+	if len(known) <= most {
+		return "the keys here are " + strings.Join(known, ", ")
+	}
+	common := slices.DeleteFunc([]string{"listen", "upstream", "from", "hours", "after", "rate", "delay", "loss", "state"},
+		func(key string) bool { return !slices.Contains(known, key) })
+	return "common keys here are " + strings.Join(common, ", ") + "; see the configuration reference for the rest"
 }
 
 // fixFor says what to do about an unknown key, whose name is the end of its path.
@@ -70,10 +114,10 @@ func fixFor(e entry, name path) string {
 	if len(name) == 2 && slices.Contains(directions[:], Direction(name[1])) {
 		word = name[1] + "." + name[0] // rate.down
 	}
-	if guess := Closest(cmp.Or(otherNames[word], word), candidates); guess != "" {
+	if guess := ClosestKey(word, candidates); guess != "" {
 		return fmt.Sprintf("did you mean %s?", guess)
 	}
-	return "the keys here are " + strings.Join(known, ", ")
+	return listKeys(known)
 }
 
 func fixInLink(e entry, name path) string {
@@ -85,10 +129,10 @@ func fixInLink(e entry, name path) string {
 	}
 	if word := name.String(); find(proxyKeys, name) != nil || find(shapingKeys, name) != nil {
 		return "it belongs in the table of a proxy on the link. A link takes " + strings.Join(known, ", ")
-	} else if guess := Closest(cmp.Or(otherNames[word], word), append(slices.Clone(known), "up.rate", "down.rate")); guess != "" {
+	} else if guess := ClosestKey(word, append(slices.Clone(known), "up.rate", "down.rate")); guess != "" {
 		return fmt.Sprintf("did you mean %s?", guess)
 	}
-	return "the keys here are " + strings.Join(known, ", ")
+	return listKeys(known)
 }
 
 // Closest returns the candidate that word is a likely misspelling of, or nothing.
@@ -97,11 +141,10 @@ func Closest(word string, candidates []string) (closest string) {
 	if len(word) > longest {
 		return ""
 	}
-	plain := func(s string) string { return flagName(strings.ToLower(s)) }
 	least := 3 + len(word)/4
 	for _, c := range candidates {
 		// A wrong letter costs as much as two that changed places.
-		if edits := smetrics.WagnerFischer(plain(word), plain(c), 1, 1, 2); edits < least {
+		if edits := smetrics.WagnerFischer(plainName(word), plainName(c), 1, 1, 2); edits < least {
 			closest, least = c, edits
 		}
 	}

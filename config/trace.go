@@ -2,86 +2,114 @@ package config
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/weir/weir/shaper"
 )
 
-// MaxTraceSize is the size of the largest trace that is read: about nine million
-// lines, or twenty minutes at 90 Mbit/s.
-const MaxTraceSize = 64 << 20
-
-var errLargeTrace = fmt.Errorf("is larger than the limit of %s", FormatSize(MaxTraceSize))
+// MaxTraceSize is the size of the largest trace that is read: about 135 million
+// lines, or two hours at 220 Mbit/s.
+const MaxTraceSize = 1 << 30
 
 // ReadTrace reads Mahimahi's format: on each line a number of milliseconds from
-// the start, at which 1500 bytes may pass.
-func ReadTrace(r io.Reader) (*shaper.Trace, error) {
-	limited := &io.LimitedReader{R: r, N: MaxTraceSize + 1}
-	lines := bufio.NewScanner(Decode(limited))
-	var chances []uint32
-	number := 1
-	for ; lines.Scan(); number++ {
-		text := strings.TrimSpace(lines.Text())
-		if text == "" {
-			continue
+// the start, at which 1500 bytes may pass. It does not hold the text in memory.
+func ReadTrace(r io.Reader) (*shaper.Trace, error) { return readTrace(r, MaxTraceSize) }
+
+func readTrace(r io.Reader, limit int64) (*shaper.Trace, error) {
+	tooLarge := fmt.Errorf("is larger than the limit of %s", FormatSize(limit))
+	if file, ok := r.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > limit {
+			return nil, tooLarge
 		}
-		at, err := strconv.ParseUint(text, 10, 31)
-		switch last := len(chances) - 1; {
-		case limited.N == 0:
-			return nil, errLargeTrace
-		case strings.Contains(text, "\r"):
-			return nil, fmt.Errorf("has a bare CR on line %d: save it with LF or CRLF line ends", number)
-		case err != nil:
-			return nil, fmt.Errorf("has %s on line %d: each line must be a whole number of milliseconds, within 24 days", quote(text), number)
-		case last >= 0 && uint32(at) < chances[last]:
-			return nil, fmt.Errorf("goes back from %d to %d on line %d: the times must never decrease", chances[last], at, number)
-		}
-		chances = append(chances, uint32(at))
 	}
-	switch err := lines.Err(); {
-	case limited.N == 0:
-		return nil, errLargeTrace
-	case errors.Is(err, bufio.ErrTooLong):
-		return nil, fmt.Errorf("has no end to line %d: each line must be a whole number of milliseconds", number)
-	case err != nil:
-		return nil, fmt.Errorf("cannot be read: %w", err)
+	limited := &io.LimitedReader{R: r, N: limit + 1}
+	parser := traceParser{line: 1}
+	err := parser.read(bufio.NewReaderSize(Decode(limited), maxTraceLine))
+	if limited.N == 0 { // Any error may be about the line that the limit cut off.
+		return nil, tooLarge
+	} else if err != nil {
+		return nil, err
 	}
-	trace, err := shaper.NewTrace(chances)
+	trace, err := parser.builder.Trace()
 	if err != nil {
 		return nil, errors.New("has no time above zero: the last one is the period, so a file holding 1 is 12 Mbit/s")
 	}
 	return trace, nil
 }
 
-// A folder is where a configuration's relative paths start. It loads each trace once.
-type folder struct {
-	dir    string
-	loaded map[string]*shaper.Trace
+const maxTraceLine = 64 << 10
+
+// A traceParser adds the lines of a trace file to a builder.
+type traceParser struct {
+	builder shaper.TraceBuilder
+	line    int // the number of the next line
 }
 
-func (f *folder) resolve(name string) string {
-	if filepath.IsAbs(name) {
-		return name
+func (p *traceParser) read(r *bufio.Reader) error {
+	for {
+		text, readErr := r.Peek(r.Size())
+		complete := bytes.LastIndexByte(text, '\n') + 1
+		if err := p.addLines(text[:complete]); err != nil {
+			return err
+		}
+		switch {
+		case errors.Is(readErr, io.EOF):
+			return p.addLine(string(text[complete:]))
+		case readErr != nil:
+			return fmt.Errorf("cannot be read: %w", readErr)
+		case complete == 0:
+			return fmt.Errorf("has no end to line %d: each line must be a whole number of milliseconds", p.line)
+		}
+		_, _ = r.Discard(complete) // It cannot fail, since those bytes are buffered.
 	}
-	return filepath.Join(f.dir, name)
 }
 
-func (f *folder) trace(name string) (*shaper.Trace, error) {
-	if trace := f.loaded[name]; trace != nil {
-		return trace, nil
+// addLines adds text that ends in a newline. A trace can have a hundred million lines,
+// so it parses those that hold only digits in place, and leaves the rest to addLine.
+func (p *traceParser) addLines(text []byte) error {
+	for len(text) > 0 {
+		at, end := int64(0), 0
+		for ; text[end] >= '0' && text[end] <= '9' && at <= math.MaxInt32; end++ {
+			at = at*10 + int64(text[end]-'0')
+		}
+		hasDigits := end > 0
+		if text[end] == '\r' {
+			end++
+		}
+		if hasDigits && text[end] == '\n' && at <= math.MaxInt32 && p.builder.Add(uint32(at)) {
+			p.line++
+		} else {
+			end = bytes.IndexByte(text, '\n')
+			if err := p.addLine(string(text[:end])); err != nil {
+				return err
+			}
+		}
+		text = text[end+1:]
 	}
-	full := f.resolve(name)
-	file, err := os.Open(full)
-	if err != nil {
-		return nil, fmt.Errorf("cannot be opened as %q: %w", full, errors.Unwrap(err))
-	}
-	defer file.Close()
-	f.loaded[name], err = ReadTrace(file)
-	return f.loaded[name], err
+	return nil
 }
+
+func (p *traceParser) addLine(text string) error {
+	if text = strings.TrimSpace(text); text != "" {
+		switch at, err := strconv.ParseUint(text, 10, 31); {
+		case strings.Contains(text, "\r"):
+			return fmt.Errorf("has a bare CR on line %d: save it with LF or CRLF line ends", p.line)
+		case err != nil:
+			return fmt.Errorf("has %s on line %d: each line must be a whole number of milliseconds, within 24 days", quote(text), p.line)
+		case !p.builder.Add(uint32(at)):
+			return fmt.Errorf("goes back from %d to %d on line %d: the times must never decrease", p.builder.Last(), at, p.line)
+		}
+	}
+	p.line++
+	return nil
+}
+
+// validTrace refuses the zero Trace, which has no period.
+func validTrace(t *shaper.Trace) bool { return t == nil || t.Period() > 0 }

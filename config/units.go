@@ -27,6 +27,7 @@ var (
 	quantityPattern = regexp.MustCompile(`^(-?)\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)[\s\p{Zs}]*(.*)$`)
 	unitPattern     = regexp.MustCompile(`(?i)^([kmgt]i?)?(bits?|bytes?|bps|b)?$`)
 	timePattern     = regexp.MustCompile(`([0-9.]+)[\s\p{Zs}]*(\pL+)[\s\p{Zs}]*`)
+	daysPattern     = regexp.MustCompile(`[0-9.]+d(ays?)?`)
 
 	multiples = map[string]float64{
 		"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12,
@@ -72,7 +73,9 @@ func cutInterval(unit string) (rest string, seconds float64, err error) {
 		per = "1" + per
 	}
 	interval, err := ParseDuration(per)
-	if err != nil || interval == 0 {
+	if err != nil {
+		return "", 0, errors.New(`needs a time after the slash, in ms, s, m, h or d, like "/s", "/10ms" or "/30d"`)
+	} else if interval == 0 {
 		return "", 0, errors.New(`needs a time above zero after the slash, like "/s" or "/10ms"`)
 	}
 	return strings.TrimSpace(rest), interval.Seconds(), nil
@@ -104,7 +107,7 @@ func ParseRate(text string) (shaper.Rate, error) {
 		return 0, errors.New(`has an unknown unit: write bits like "10mbit", or bytes like "1.5MB/s"`)
 	}
 	prefix, kind := m[1], m[2]
-	choose := fmt.Sprintf(`write "%[1]s%[2]sbit" for bits, or "%[1]s%[3]sB/s" for bytes`, q.digits, strings.ToLower(prefix), properPrefix(prefix))
+	choose := suggestRate(q, unit, prefix, seconds)
 
 	bytes := q.number * multiples[strings.ToLower(prefix)] / seconds
 	switch lower := strings.ToLower(kind); {
@@ -122,6 +125,24 @@ func ParseRate(text string) (shaper.Rate, error) {
 		return rate, nil
 	}
 	return 0, errors.New(`is out of range: the most is "1tbit", and "unlimited" is no limit`)
+}
+
+// suggestRate offers a rate in bits and in bytes for one whose unit is missing or ambiguous.
+func suggestRate(q quantity, unit, prefix string, seconds float64) string {
+	// People who leave out the whole unit usually count in megabits, or in kilobits if the number is larger.
+	if unit == "" && seconds == 1 {
+		if q.number <= 1000 {
+			prefix = "m"
+		} else if q.number < 100_000 {
+			prefix = "k"
+		}
+	}
+	bitInterval, byteInterval := "", "/s"
+	if _, interval, _ := strings.Cut(q.unit, "/"); seconds != 1 {
+		bitInterval, byteInterval = "/"+interval, "/"+interval
+	}
+	return fmt.Sprintf("write %s for bits, or %s for bytes",
+		quote(q.digits+strings.ToLower(prefix)+"bit"+bitInterval), quote(q.digits+properPrefix(prefix)+"B"+byteInterval))
 }
 
 func properPrefix(prefix string) string {
@@ -165,6 +186,8 @@ func parseSize(text string) (int64, error) {
 	}
 	m := unitPattern.FindStringSubmatch(q.unit)
 	switch {
+	case q.unit == "" && q.number <= 1024:
+		return 0, fmt.Errorf(`has no unit: write "%[1]sB", "%[1]skB" or "%[1]sMB"`, q.digits)
 	case m != nil && m[2] == "":
 		return 0, fmt.Errorf(`has no unit: write "%s%sB"`, q.digits, properPrefix(m[1]))
 	case m != nil && m[2] == "b" && m[1] != strings.ToLower(m[1]):
@@ -179,7 +202,7 @@ func parseSize(text string) (int64, error) {
 	return int64(math.Round(size)), nil
 }
 
-// ParseDuration reads a time, such as "250ms", "1.5 s" or "2m".
+// ParseDuration reads a time, such as "250ms", "1.5 s", "2m" or "30d". A day is 24 hours.
 func ParseDuration(text string) (time.Duration, error) {
 	q, err := parseQuantity(text, `"250ms" or "1.5s"`)
 	switch {
@@ -189,11 +212,37 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf(`has no unit: write "%[1]sms" or "%[1]ss"`, q.digits)
 	}
 	plain := timePattern.ReplaceAllString(strings.ToLower(q.digits+q.unit), "$1$2")
-	d, err := time.ParseDuration(longTimeUnits.Replace(plain))
+	d, err := time.ParseDuration(longTimeUnits.Replace(daysPattern.ReplaceAllStringFunc(plain, daysAsHours)))
 	if err != nil || d > Never || d == 0 && q.number > 0 {
-		return 0, errors.New(`is not a time from 1ns to 100 years, in ms, s, m or h: write it like "250ms" or "1.5s"`)
+		return 0, errors.New(`is not a time from 1ns to 100 years, in ms, s, m, h or d: write it like "250ms" or "1.5s"`)
 	}
 	return d, nil
+}
+
+// daysAsHours rewrites a match of daysPattern, because time.ParseDuration has no days.
+func daysAsHours(text string) string {
+	digits, _, _ := strings.Cut(text, "d")
+	days, err := strconv.ParseFloat(digits, 64)
+	if err != nil {
+		return text
+	}
+	return strconv.FormatFloat(days*24, 'f', 12, 64) + "h"
+}
+
+// suggestShare offers a percentage for a number that lacks the sign. A number below
+// 1 is usually a fraction, but people also write 0.5 for half a percent.
+func suggestShare(q quantity) string {
+	asFraction := formatShare(fault.Share(q.number))
+	switch {
+	case q.unit != "" || q.number > 100:
+		return `write it like "1%" or "0.5%"`
+	case q.number < 0.1:
+		return fmt.Sprintf("write %q", asFraction)
+	case q.number <= 1:
+		return fmt.Sprintf(`write %q or "%s%%"`, asFraction, q.digits)
+	default:
+		return fmt.Sprintf(`write "%s%%"`, q.digits)
+	}
 }
 
 // parseShare reads a percentage, such as "1%" or "0.5 %".
@@ -203,7 +252,7 @@ func parseShare(text string) (fault.Share, error) {
 	case err != nil || q.number == 0 && q.unit == "":
 		return 0, err
 	case q.unit != "%":
-		return 0, fmt.Errorf(`is not a percentage: write "%s%%" for that many in a hundred`, q.digits)
+		return 0, errors.New("is not a percentage: " + suggestShare(q))
 	case q.number > 100:
 		return 0, errors.New(`is out of range: the most is "100%"`)
 	}

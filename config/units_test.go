@@ -32,13 +32,13 @@ func TestParseRate(t *testing.T) {
 		"10mbit": ten, "10 Mbit/s": ten, "10Mbps": ten, "10mbps": ten, "10Mb/s": ten, "10MBIT": ten, " 10\u00a0Mbits/sec ": ten,
 		"1.25MB/s": ten, "1.25MB": ten, "1.25 MBps": ten, "1250 kbyte/s": ten, "1250KB/S": ten, "12500B/10ms": ten, "75MB/min": ten,
 		"512KiB/s": 512 << 10, "8bit": 1, "8kibit": 1024, "1tbit": maxRate, ".5gbit": 500 * shaper.Mbit,
-		"unlimited": 0, "Unlimited": 0,
+		"2592MB/30d": 1000, "86.4MB/day": 1000, "unlimited": 0, "Unlimited": 0,
 	}, map[string]string{
-		"1000": `"1000bit" for bits, or "1000B/s" for bytes`, "10M": `"10mbit" for bits, or "10MB/s" for bytes`, "10k/s": "no unit",
+		"1000": `"1000mbit" for bits, or "1000MB/s" for bytes`, "10M": `"10mbit" for bits, or "10MB/s" for bytes`, "10k/s": "no unit",
 		"10mb/s": "bits or bytes", "10MBPS": "bits or bytes", "10kb": "bits or bytes",
 		"0": "unlimited", "0mbit": "unlimited", "-1mbit": "negative", "1.1tbit": "out of range",
 		"1,5mbit": "separator", "1 000 kbit": "separator", "1.000.000bit": "separator",
-		"": "number", "fast": "number", "1e6bit": "unknown unit", "10mbps/s": "twice", "1MB/0s": "above zero", "1MB/10": "above zero", "1MB/": "above zero",
+		"": "number", "fast": "number", "1e6bit": "unknown unit", "10mbps/s": "twice", "1MB/0s": "above zero", "1MB/10": "needs a time", "1MB/": "needs a time",
 	})
 }
 
@@ -57,8 +57,10 @@ func TestParseSize(t *testing.T) {
 func TestParseDuration(t *testing.T) {
 	const ms = time.Millisecond
 	checkUnits(t, ParseDuration,
-		map[string]time.Duration{"250ms": 250 * ms, "250 MS": 250 * ms, "1.5s": 1500 * ms, "2m": 2 * time.Minute, "2 min": 2 * time.Minute, "1m 30s": 90 * time.Second, "0": 0},
-		map[string]string{"250": `"250ms" or "250s"`, "-1s": "negative", "1d": "not a time", "0.1ns": "not a time", "1 0s": "separator", "9999999h": "not a time"})
+		map[string]time.Duration{"250ms": 250 * ms, "250 MS": 250 * ms, "1.5s": 1500 * ms, "2m": 2 * time.Minute, "2 min": 2 * time.Minute, "1m 30s": 90 * time.Second, "0": 0,
+			"30d": 30 * day, "1 day": day, "0.1d": day / 10, "2 days 12h": 60 * time.Hour,
+		},
+		map[string]string{"250": `"250ms" or "250s"`, "-1s": "negative", "1w": "not a time", "99999d": "not a time", "0.1ns": "not a time", "1 0s": "separator", "9999999h": "not a time"})
 }
 
 func TestParseAmount(t *testing.T) {

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -36,9 +35,8 @@ func (c *Config) problems() (all []problem) {
 		return []problem{{path: path{"proxy"}, text: fmt.Sprintf("there are more than the limit of %d proxies", MaxProxies)}}
 	case len(c.Links) > MaxProxies:
 		return []problem{{path: path{"link"}, text: fmt.Sprintf("there are more than the limit of %d links", MaxProxies)}}
-	case c.Memory < 0:
-		all = append(all, problem{path: path{"memory"}, text: "is negative"})
 	}
+	checkRanges(checker{all: &all}, topKeys, c)
 	named := make(map[string]bool)
 	for i := range c.Proxies {
 		p := &c.Proxies[i]
@@ -92,6 +90,7 @@ func (p *Proxy) problems() (all []problem) {
 			c.check(true, quote(text)+" "+err.Error(), key)
 		}
 	}
+	checkRanges(c, proxyKeys, p)
 	address("listen", p.Listen, `"127.0.0.1:8080"`, parseListen)
 	c.check(len(p.Ring) > listener.MaxUpstreams, fmt.Sprintf("has more than the limit of %d", listener.MaxUpstreams), "upstream")
 	c.check(len(p.Ring) > 0 && p.Upstream != "", "is given both as one and as a ring", "upstream")
@@ -102,21 +101,11 @@ func (p *Proxy) problems() (all []problem) {
 		c.check(listed[upstream], quote(upstream)+" is listed twice: keep one", "upstream")
 		listed[upstream] = true
 	}
-	c.inRange(p.SendProxyProtocol > 2, "send_proxy_protocol")
 	c.protocol(p.SendProxyProtocol > 0 && p.Protocol == UDP, needsTCP, "send_proxy_protocol")
 	c.protocol(p.AcceptProxyProtocol != nil && p.Protocol == UDP, needsTCP, "accept_proxy_protocol")
-	c.inRange(p.Weight < 0 || p.Weight > maxWeight, "weight")
 	c.absent(p.Link == "" && p.Weight > 0, needsLink, "weight")
 	c.absent(p.Link == "" && p.LinkReverse, needsLink, "link_reverse")
-	c.inRange(p.MaxClientConnections < 0, "max_client_connections")
 	p.Admit.check(c.in("admit"), p.admits)
-	c.inRange(p.Protocol > Both, "protocol")
-	c.inRange(p.ClientPrefix.IPv4 < 0 || p.ClientPrefix.IPv4 > 32, "client_prefix", "ipv4")
-	c.inRange(p.ClientPrefix.IPv6 < 0 || p.ClientPrefix.IPv6 > 128, "client_prefix", "ipv6")
-	c.inRange(p.ConnectTimeout < 0, "connect_timeout")
-	c.inRange(outside(p.IdleTimeout, Never), "idle_timeout")
-	c.inRange(p.MaxConnections < 0, "max_connections")
-	c.inRange(p.UDPReplies < 0, "udp_replies")
 	c.protocol(p.UDPReplies > 0 && p.Protocol == TCP, needsUDP, "udp_replies")
 	if p.Upstream == listener.Forward {
 		c.check(p.Protocol != TCP, `must be "tcp" for a forward proxy`, "protocol")
@@ -138,35 +127,23 @@ func (h holder) check(all *[]problem) {
 		c.absent(s.Jitter > s.Delay, fmt.Sprintf("is more than the %s delay of %s: set a delay at least as long", d, s.Delay), string(d), "jitter")
 	}
 	named := make(map[string]bool)
+	delayedByRule := slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.sets("delay") || r.sets("profile") })
 	for i := range *h.rules {
 		r, c := &(*h.rules)[i], checker{h.rulePath(i), all}
 		c.check(r.Name != "" && named[r.Name], "is the name of an earlier rule: give each its own", "name")
 		named[r.Name] = true
-		r.check(c, p)
+		c.check(h.proxy == nil && (r.Selective() || r.Together || r.MaxClientConnections != 0), "takes only conditions on time, since it belongs to a link")
+		r.check(c, p, delayedByRule)
 	}
 }
 
 func (s *Shaping) check(c checker, p *Proxy) {
-	c.inRange(outside(s.Guarantee, maxRate), "guarantee")
+	checkRanges(c, shapingKeys, s)
+	// These fields have no key, so their problems go under the nearest one.
+	c.inRange(s.SliceSpread < 0 || s.SliceSpread > maxCount/2 || !delays.valid(s.SlicePause), "slice")
+	c.inRange(slices.ContainsFunc(s.MoreCuts, func(cut fault.Cut) bool { return !isSizeOrTime(cut.After) }), "cut_after")
+
 	c.absent(s.Guarantee > 0 && p.Link == "", needsLink, "guarantee")
-	c.inRange(outside(s.Rate, maxRate), "rate")
-	c.inRange(outside(s.ClientRate, maxRate), "client_rate")
-	c.inRange(outside(s.ConnectionRate, maxRate), "connection_rate")
-	c.inRange(outside(s.PacketRate, maxPacketRate), "packet_rate")
-	c.inRange(outside(s.ClientPacketRate, maxPacketRate), "client_packet_rate")
-	c.inRange(s.PacketBurst < 0, "packet_burst")
-	c.inRange(s.Burst.N < 0 || s.Burst.Unit == shaper.PacketUnit, "burst")
-	c.inRange(s.Queue.N < 0, "queue")
-	c.inRange(outside(s.Delay, Never/8), "delay")
-	c.inRange(outside(s.Jitter, Never/8), "jitter")
-	c.inRange(outside(s.ReorderDelay, Never/8), "reorder_delay")
-	c.inRange(outside(s.CloseDelay, Never/8), "close_delay")
-	c.inRange(outside(s.Loss, 1), "loss")
-	c.inRange(outside(s.Duplicate, 1), "duplicate")
-	c.inRange(outside(s.Reorder, 1), "reorder")
-	c.inRange(outside(s.Corrupt, 1), "corrupt")
-	c.inRange(s.CutAfter.N < 0 || s.CutAfter.Unit == shaper.PacketUnit, "cut_after")
-	c.inRange(s.Slice < 0 || s.SliceSpread < 0 || s.SliceSpread > maxCount/2 || outside(s.SlicePause, Never/8), "slice")
 	least := float64(s.Loss / (1 - s.Loss))
 	c.check(s.LossBurst != 0 && s.Loss < 1 && s.LossBurst < max(1, least-1e-9),
 		fmt.Sprintf("is too short to lose %s: runs must be %.3g long or more", formatShare(s.Loss), max(1, least)), "loss_burst")
@@ -189,9 +166,11 @@ func (s *Shaping) check(c checker, p *Proxy) {
 		"counts packets, which a TCP stream does not have: give a size or a time", "queue")
 }
 
-func (r *Rule) check(c checker, p *Proxy) {
+// check reports the problems of a rule of p. delayedByRule says whether any rule of p sets a delay.
+func (r *Rule) check(c checker, p *Proxy, delayedByRule bool) {
+	checkRanges(c, ruleKeys, r)
 	c.absent(len(r.changes) == 0 && !r.Together && r.MaxClientConnections == 0, `changes nothing: give it a shaping key, like rate = "1mbit"`)
-	c.check(r.Chance < 1 && r.MaxClientConnections > 0, "belongs to a client, so a rule with chance cannot set it", "max_client_connections")
+	c.check(r.Probability() < 1 && r.MaxClientConnections > 0, "belongs to a client, so a rule with chance cannot set it", "max_client_connections")
 	c.absent(r.Together && len(r.From) == 0, "needs from, to say which clients count as one", "together")
 	c.absent(r.Every > 0 && r.For == 0, "needs for, to say how long the rule applies each time", "every")
 	c.check(r.Every > 0 && r.For >= r.Every, "leaves no pause: make it longer than for", "every")
@@ -208,16 +187,11 @@ func (r *Rule) check(c checker, p *Proxy) {
 		}
 		s.check(c, p)
 		c.check(sets("delay") && s.Jitter > s.Delay, "is more than the rule's delay: set a delay at least as long", "jitter")
-		c.absent(s.Jitter > 0 && s.Delay == 0 && p.Shaping(d).Delay == 0 && !slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.sets("delay") || r.sets("profile") }),
-			"has no delay to vary: set one at least as long", "jitter")
+		c.absent(s.Jitter > 0 && s.Delay == 0 && p.Shaping(d).Delay == 0 && !delayedByRule, "has no delay to vary: set one at least as long", "jitter")
 		c.check(some && sets("rate"), whole+"use client_rate or connection_rate", "rate")
 		c.check(some && sets("guarantee"), whole+"use a proxy of its own", "guarantee")
 		c.check(some && sets("trace"), whole+"use a proxy of its own", "trace")
 		c.check(some && sets("packet_rate"), whole+"use client_packet_rate", "packet_rate")
 		c.check(some && s.State == fault.Refuse, `"refuse" `+whole+`use "reset"`, "state")
 	}
-}
-
-func outside[T ~float64 | ~int64](value, most T) bool {
-	return math.IsNaN(float64(value)) || value < 0 || value > most
 }

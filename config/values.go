@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/listener"
 	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
 )
 
 const maxCount = math.MaxInt32
@@ -35,6 +36,11 @@ func (c choices[T]) parse(text string) (value T, err error) {
 		words[i] = strconv.Quote(choice.word)
 	}
 	return value, fmt.Errorf("is not %s", english.WordSeries(words, "or"))
+}
+
+func (c choices[T]) valid(value T) bool {
+	var zero T
+	return value == zero || c.name(value) != ""
 }
 
 func (c choices[T]) name(value T) string {
@@ -131,6 +137,11 @@ func parseCut(text string) (shaper.Amount, error) {
 		return shaper.Amount{}, nil
 	}
 	return parseAmount(text, false)
+}
+
+func parseChance(text string) (fault.Share, error) {
+	share, err := parseShare(text)
+	return cmp.Or(share, NoChance), err
 }
 
 func parseRun(text string) (float64, error) {

@@ -117,7 +117,7 @@ func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
 // drawn reports whether a caller has a rule's chance, the same each time. For a rule
 // with a name, that holds while others come and go.
 func (p *policy) drawn(rule int, c listener.Caller) bool {
-	chance := p.config.Rules[rule].Chance
+	chance := p.config.Rules[rule].Probability()
 	return chance >= 1 || fault.Share(rand.New(rand.NewPCG(c.Seed, xxhash.Sum64String(config.Label(p.config.Rules, rule)))).Float64()) < chance
 }
 
@@ -143,7 +143,7 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 	// A connection's luck must not change the buckets that it shares with others.
 	up, down = p.resolve(slices.DeleteFunc(slices.Clone(rules), func(i int) bool {
 		r := &p.config.Rules[i]
-		return r.Chance < 1 && !r.Together && !r.LimitsClients(p.config.ProfilePer)
+		return r.Probability() < 1 && !r.Together && !r.LimitsClients(p.config.ProfilePer)
 	}))
 	o.terms.Up.Class = o.terms.Up.Class.WithClientsOf(shaper.NewClass(p.limits(config.Up, &up)))
 	o.terms.Down.Class = o.terms.Down.Class.WithClientsOf(shaper.NewClass(p.limits(config.Down, &down)))

@@ -51,6 +51,10 @@ func controlCommand(command *cli.Command, action func(*cli.Context, console.Clie
 // takeLateFlags returns the arguments without the flags among them, which package
 // cli reads only in front.
 func takeLateFlags(c *cli.Context) (args []string, err error) {
+	tally, err := tallyFlags(c)
+	if err != nil {
+		return nil, err
+	}
 	for rest := c.Args().Slice(); len(rest) > 0; rest = rest[1:] {
 		name, isFlag := strings.CutPrefix(rest[0], "--")
 		if !isFlag {
@@ -61,6 +65,11 @@ func takeLateFlags(c *cli.Context) (args []string, err error) {
 		if !given && len(rest) > 1 {
 			rest = rest[1:]
 			value = rest[0]
+		}
+		if i := slices.IndexFunc(c.Command.Flags, func(f cli.Flag) bool { return slices.Contains(f.Names(), name) }); i >= 0 {
+			if err := tally.add(c.Command.Flags[i]); err != nil {
+				return nil, err
+			}
 		}
 		if c.Set(name, value) != nil {
 			return nil, usagef("unexpected %q: write keys like rate=1mbit; see %s --help", "--"+name, c.Command.HelpName)

@@ -119,11 +119,12 @@ func badFlag(c *cli.Context, err error, _ bool) error {
 	for _, f := range c.Command.Flags {
 		names = append(names, f.Names()[0])
 	}
-	return usagef("unknown flag %q%s", "--"+name, hint(c, "--", name, names))
+	return usagef("unknown flag %q%s", "--"+name, hint(c, "--", config.ClosestKey(name, names)))
 }
 
-func hint(c *cli.Context, prefix, word string, known []string) string {
-	if guess := config.Closest(word, known); guess != "" {
+// hint offers a guess at what was meant, or the help if the guess is empty.
+func hint(c *cli.Context, prefix, guess string) string {
+	if guess != "" {
 		return fmt.Sprintf(": did you mean %s%s?", prefix, guess)
 	}
 	return fmt.Sprintf("; see %s --help", c.Command.HelpName)

@@ -85,11 +85,11 @@ func newApp() *cli.App {
 			for _, command := range c.App.Commands {
 				names = append(names, command.Name)
 			}
-			return usagef("unknown command %q%s", c.Args().First(), hint(c, "", c.Args().First(), names))
+			return usagef("unknown command %q%s", c.Args().First(), hint(c, "", config.Closest(c.Args().First(), names)))
 		},
 	}
 	for _, command := range app.Commands {
-		command.OnUsageError, command.HideHelpCommand = badFlag, true
+		command.Before, command.OnUsageError, command.HideHelpCommand = refuseRepeatedFlags, badCommandFlag, true
 		if command.BashComplete == nil {
 			command.BashComplete = completeWords
 		}

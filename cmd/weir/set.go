@@ -37,6 +37,9 @@ Examples:
 		patch := make(config.Patch)
 		for _, arg := range args[1:] {
 			key, value, _ := strings.Cut(arg, "=")
+			if patch[key] != "" {
+				return usagef("%s is given twice, but takes one value: keep one", key)
+			}
 			patch[key] = value
 			if key == "" || value == "" {
 				return usagef("%q is not KEY=VALUE: write it like rate=1mbit, with quotes round any space", arg)
