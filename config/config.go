@@ -60,14 +60,15 @@ func (c *Config) Clone() Config {
 	clone.Proxies, clone.Links = slices.Clone(c.Proxies), slices.Clone(c.Links)
 	for i := range clone.Proxies {
 		p := &clone.Proxies[i]
-		p.Ring, p.Rules, p.AcceptProxyProtocol = slices.Clone(p.Ring), slices.Clone(p.Rules), slices.Clone(p.AcceptProxyProtocol)
+		p.holder().unshare()
+		p.Ring, p.AcceptProxyProtocol = slices.Clone(p.Ring), slices.Clone(p.AcceptProxyProtocol)
 		p.Allow, p.Deny = slices.Clone(p.Allow), slices.Clone(p.Deny)
 		if p.Seed != nil {
 			p.Seed = new(*p.Seed)
 		}
 	}
 	for i := range clone.Links {
-		clone.Links[i].Rules = slices.Clone(clone.Links[i].Rules)
+		clone.Links[i].holder().unshare()
 	}
 	return clone
 }
@@ -190,6 +191,16 @@ func (h holder) shaping(d Direction) *Shaping {
 		return h.up
 	}
 	return h.down
+}
+
+// unshare gives h its own copies of the slices in its shaping and its rules. A rule's
+// changes are never modified, so they are only clipped, which makes an append copy them.
+func (h holder) unshare() {
+	h.up.MoreCuts, h.down.MoreCuts, *h.rules = slices.Clone(h.up.MoreCuts), slices.Clone(h.down.MoreCuts), slices.Clone(*h.rules)
+	for i := range *h.rules {
+		r := &(*h.rules)[i]
+		r.From, r.changes = slices.Clone(r.From), slices.Clip(r.changes)
+	}
 }
 
 func (h holder) rulePath(i int) path { return path{h.path[0], h.path[1], fmt.Sprintf("rule[%d]", i+1)} }

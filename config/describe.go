@@ -39,6 +39,9 @@ func (h holder) describe(text *strings.Builder) {
 	for _, d := range directions {
 		describe(text, string(d)+".", h.shapingKeys(), h.shaping(d))
 	}
+	if h.proxy != nil && h.proxy.Protocol.HasTCP() && !h.up.setsConnectDelay() && h.up.connectDelay(h.down) > 0 {
+		fmt.Fprintf(text, row, "connect_delay", h.up.connectDelay(h.down).String()+" (the round trip)")
+	}
 	for i := range *h.rules {
 		fmt.Fprintf(text, row, h.rulePath(i)[2], &(*h.rules)[i])
 	}

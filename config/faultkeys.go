@@ -29,9 +29,17 @@ func shareKey(name, help string, at func(*Shaping) *fault.Share) key[Shaping] {
 
 // faultKeys are shown only where they are set.
 var faultKeys = []key[Shaping]{
-	timeKey("delay", "the one-way delay: a `TIME`", func(s *Shaping) *time.Duration { return &s.Delay }),
+	{
+		"delay", "the one-way delay: a `TIME`",
+		field(func(s *Shaping) *time.Duration { return &s.Delay }, delays).then(func(s *Shaping) { s.addedDelay = 0 }),
+		func(s *Shaping) string { return unless(s.Delay == 0, s.Delay.String()) },
+	},
 	timeKey("jitter", "vary the delay by up to this `TIME` either way, keeping order", func(s *Shaping) *time.Duration { return &s.Jitter }),
-	timeKey("connect_delay", "the `TIME` before a new TCP connection reaches the upstream", func(s *Shaping) *time.Duration { return &s.ConnectDelay }),
+	{
+		"connect_delay", "the `TIME` before a new TCP connection reaches the upstream (default: the up delay plus the down delay)",
+		field(func(s *Shaping) *time.Duration { return &s.ConnectDelay }, delays).then(func(s *Shaping) { s.NoConnectDelay = s.ConnectDelay == 0 }),
+		func(s *Shaping) string { return unless(!s.setsConnectDelay(), s.ConnectDelay.String()) },
+	},
 	shareKey("loss", "the `SHARE` that is lost, like 1%; TCP slows and stalls instead", func(s *Shaping) *fault.Share { return &s.Loss }),
 	{
 		"loss_burst", "the mean `LENGTH` of a run of losses (default: independent)",

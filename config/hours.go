@@ -106,6 +106,16 @@ func (h Hours) Next(t time.Time) time.Time {
 	return time.Time{}
 }
 
+// weeklyEdges returns the start of a week, and each later time in it at which the hours
+// may start or end.
+func (h Hours) weeklyEdges() []time.Duration {
+	edges := []time.Duration{0}
+	for midnight := time.Duration(0); h.text != "" && midnight < 7*day; midnight += day {
+		edges = append(edges, midnight+h.from, midnight+h.to%day)
+	}
+	return edges
+}
+
 func wallClock(t time.Time) time.Duration {
 	h, m, s := t.Clock()
 	return time.Duration((h*60+m)*60+s)*time.Second + time.Duration(t.Nanosecond())

@@ -1,13 +1,10 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/weir/weir/shaper"
 )
@@ -102,84 +99,4 @@ func (c *Config) linkProblems() (all []problem) {
 		checker{p.holder().path, &all}.absent(true, quote(p.Link)+" is no link: "+fix, "link")
 	}
 	return all
-}
-
-// A promise is a link's rate, or a proxy's guarantee on it, over time.
-type promise struct {
-	base  Shaping
-	d     Direction
-	rules []*Rule // those that change it
-}
-
-func newPromise(h holder, d Direction, keys ...string) promise {
-	p := promise{base: *h.shaping(d), d: d}
-	for i := range *h.rules {
-		if r := &(*h.rules)[i]; slices.ContainsFunc(r.changes, func(c change) bool { return c.direction == d && slices.Contains(keys, c.key) }) {
-			p.rules = append(p.rules, r)
-		}
-	}
-	return p
-}
-
-// worst returns the worst figure at a time of the week. A rule that counts from
-// the first traffic may or may not apply then.
-func (p promise) worst(at time.Time, figure func(*Shaping) shaper.Rate, worse func(a, b shaper.Rate) shaper.Rate) shaper.Rate {
-	s := p.base
-	worst := figure(&s)
-	for _, r := range p.rules {
-		if !r.Hours.Holds(at) {
-			continue
-		}
-		ruled := s
-		r.Apply(p.d, &ruled)
-		if r.After > 0 || r.For > 0 {
-			worst = worse(worst, figure(&ruled))
-		} else {
-			s, worst = ruled, figure(&ruled)
-		}
-	}
-	return worst
-}
-
-// overbooked says how the guarantees can come to more than the link has in a
-// direction, or nothing if they cannot.
-func (l *Link) overbooked(d Direction, members []*Proxy) string {
-	link := newPromise(l.holder(), d, "rate", "trace")
-	var guarantees []promise
-	var names []string
-	hours := slices.Clone(link.rules)
-	for _, p := range members {
-		if g := newPromise(p.holder(), p.OnLink(d), "guarantee"); g.base.Guarantee > 0 || g.rules != nil {
-			guarantees, names, hours = append(guarantees, g), append(names, p.holder().path.String()), append(hours, g.rules...)
-		}
-	}
-	for _, at := range weeklyEdges(hours) {
-		var sum shaper.Rate
-		for _, g := range guarantees {
-			sum += g.worst(at, func(s *Shaping) shaper.Rate { return s.Guarantee }, func(a, b shaper.Rate) shaper.Rate { return max(a, b) })
-		}
-		rate := link.worst(at, func(s *Shaping) shaper.Rate { return cmp.Or(s.LinkLimits().Limit().Rate, maxRate*MaxProxies) },
-			func(a, b shaper.Rate) shaper.Rate { return min(a, b) })
-		if sum > rate*(1+1e-9) {
-			when := unless(!slices.ContainsFunc(hours, func(r *Rule) bool { return r.Hours.String() != "" }), at.Format(" on Monday at 15:04"))
-			return fmt.Sprintf("the %s guarantees of %s add up to %s, but the link may have only %s%s: lower them, or raise its rate",
-				d, strings.Join(names[:min(len(names), 10)], ", "), FormatBits(sum), FormatBits(rate), when)
-		}
-	}
-	return ""
-}
-
-// weeklyEdges returns the start of one week, and each time in it at which the
-// hours of a rule may start or end.
-func weeklyEdges(rules []*Rule) (edges []time.Time) {
-	inDay := map[time.Duration]bool{0: true}
-	for _, r := range rules {
-		inDay[r.Hours.from], inDay[r.Hours.to%day] = true, true
-	}
-	for weekday := range 7 {
-		for _, edge := range slices.Sorted(maps.Keys(inDay)) {
-			edges = append(edges, time.Date(2001, 1, 1+weekday, 0, 0, 0, 0, time.UTC).Add(edge))
-		}
-	}
-	return edges
 }

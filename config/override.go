@@ -120,14 +120,24 @@ func (all Overrides) Of(t Target) (last Overrides) {
 	return last
 }
 
+// ByTarget groups the overrides, and keeps their order within each group. A caller that
+// needs many targets should call Of on the groups, since Of reads its whole list.
+func (all Overrides) ByTarget() map[Target]Overrides {
+	groups := make(map[Target]Overrides)
+	for _, o := range all {
+		groups[o.Target] = append(groups[o.Target], o)
+	}
+	return groups
+}
+
 // Patch returns the overrides of c after a patch for a target, which lasts until a
 // time unless that is zero. A problem is of type [Errors].
 func (c *Config) Patch(before Overrides, t Target, patch Patch, until time.Time) (Overrides, error) {
-	after := slices.Clone(before)
+	after, h := slices.Clone(before), c.holder(t)
 	remove := func(matches func(Override) bool) {
 		after = slices.DeleteFunc(after, func(o Override) bool { return o.Target == t && matches(o) })
 	}
-	changes, removals, errs := c.holder(t).parsePatch(patch)
+	changes, removals, errs := h.parsePatch(patch)
 	for _, r := range removals {
 		remove(func(o Override) bool {
 			return o.change.direction == r.direction && (r.key == "" || o.change.key == r.key)
@@ -136,14 +146,14 @@ func (c *Config) Patch(before Overrides, t Target, patch Patch, until time.Time)
 	for _, ch := range changes {
 		// What lasts longer comes back when this one ends.
 		remove(func(o Override) bool {
-			return ch.replaces(o.change, c.holder(t).proxy) && (until.IsZero() || !o.Until.IsZero() && !o.Until.After(until) && o.change.key == ch.key)
+			return ch.replaces(o.change, h.proxy) && (until.IsZero() || !o.Until.IsZero() && !o.Until.After(until) && o.change.key == ch.key)
 		})
 		after = append(after, Override{t, until, ch})
 	}
 	if errs == nil && changes != nil {
 		// A removal is never refused, and what it leaves must not block other patches.
-		was, with := c.With(before), c.With(after)
-		errs = with.patchProblems(t, patch, was.problems)
+		with := c.With(after)
+		errs = with.patchProblems(t, patch, func() []problem { return new(c.With(before)).problems() })
 	}
 	return after, errs.orNil()
 }
@@ -151,7 +161,7 @@ func (c *Config) Patch(before Overrides, t Target, patch Patch, until time.Time)
 // replaces reports whether c leaves nothing of an earlier change.
 func (c change) replaces(earlier change, p *Proxy) bool {
 	return c.direction == earlier.direction && (c.key == earlier.key || c.key == "profile" &&
-		slices.Contains([]string{[...]string{"rate", "client_rate", "connection_rate"}[p.ProfilePer], "delay", "connect_delay"}, earlier.key))
+		slices.Contains([]string{[...]string{"rate", "client_rate", "connection_rate"}[p.ProfilePer], "delay"}, earlier.key))
 }
 
 // parsePatch reads a patch like a rule of h. A removal without a key is of all.
@@ -209,10 +219,11 @@ func notOverridable(name path, allowed []string) string {
 func (c *Config) patchProblems(t Target, patch Patch, before func() []problem) (errs Errors) {
 	problems, h := c.problems(), c.holder(t)
 	if problems != nil {
-		old := before()
-		problems = slices.DeleteFunc(problems, func(p problem) bool {
-			return slices.ContainsFunc(old, func(o problem) bool { return o.text == p.text && slices.Equal(o.path, p.path) })
-		})
+		old := make(map[[2]string]bool)
+		for _, p := range before() {
+			old[[2]string{p.path.String(), p.text}] = true
+		}
+		problems = slices.DeleteFunc(problems, func(p problem) bool { return old[[2]string{p.path.String(), p.text}] })
 	}
 	if t.Rule == "" {
 		for _, d := range directions {
@@ -242,17 +253,32 @@ func (c *Config) patchProblems(t Target, patch Patch, before func() []problem) (
 // one more rule, the last, which always applies.
 func (c *Config) With(overrides Overrides) Config {
 	with := c.Clone()
-	for _, o := range overrides {
-		h := with.holder(o.Target)
-		i := slices.IndexFunc(*h.rules, func(r Rule) bool { return o.Target.Rule != "" && r.Name == o.Target.Rule })
-		if i < 0 {
-			if len(*h.rules) == len(*c.holder(o.Target).rules) {
-				*h.rules = append(*h.rules, Rule{Chance: 1})
-			}
-			i = len(*h.rules) - 1
+	if len(overrides) == 0 {
+		return with
+	}
+	byTarget := overrides.ByTarget()
+	override := func(t Target, rules *[]Rule) {
+		if own := byTarget[t]; own != nil {
+			*rules = append(*rules, Rule{Chance: 1})
+			(*rules)[len(*rules)-1].addOverrides(own)
 		}
-		r := &(*h.rules)[i]
-		r.changes = append(slices.Clip(r.changes), o.change)
+		for i := range *rules {
+			if t.Rule = (*rules)[i].Name; t.Rule != "" {
+				(*rules)[i].addOverrides(byTarget[t])
+			}
+		}
+	}
+	for i := range with.Proxies {
+		override(Target{Name: with.Proxies[i].Name}, &with.Proxies[i].Rules)
+	}
+	for i := range with.Links {
+		override(Target{Link: true, Name: with.Links[i].Name}, &with.Links[i].Rules)
 	}
 	return with
+}
+
+func (r *Rule) addOverrides(overrides Overrides) {
+	for _, o := range overrides {
+		r.changes = append(r.changes, o.change)
+	}
 }

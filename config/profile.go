@@ -46,8 +46,8 @@ const (
 	PerConnection
 )
 
-// SetProfile sets the rates and delays of a preset, as p's ProfilePer and
-// Protocol call for. Set any other figure afterwards.
+// SetProfile sets the rates and delays of a preset, as p's ProfilePer calls for.
+// Set any other figure afterwards.
 func (p *Proxy) SetProfile(name string) error {
 	changes, err := p.profileChanges(name)
 	if err != nil {
@@ -69,7 +69,7 @@ func (p *Proxy) profileChanges(name string) (changes []change, err error) {
 	if err != nil {
 		return nil, err
 	}
-	per, tcp := p.ProfilePer, p.Protocol.HasTCP()
+	per := p.ProfilePer
 	for i, rate := range [...]shaper.Rate{profile.Up, profile.Down} {
 		changes = append(changes, change{direction: directions[i], key: "profile", text: profile.Name, apply: func(s *Shaping) {
 			switch per {
@@ -80,10 +80,7 @@ func (p *Proxy) profileChanges(name string) (changes []change, err error) {
 			default:
 				s.Rate, s.Trace = rate, nil
 			}
-			s.Delay = profile.RoundTrip / 2
-			if tcp {
-				s.ConnectDelay = profile.RoundTrip // for the handshake
-			}
+			s.Delay, s.addedDelay = profile.RoundTrip/2, 0
 		}})
 	}
 	return changes, nil

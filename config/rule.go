@@ -52,10 +52,18 @@ type change struct {
 
 // Change adds to the rule what no key can say, such as a delay on top of the earlier
 // rules' delay. It is listed as what. Where the rule picks out some connections, f
-// must leave the limits of clients and of the whole proxy alone.
+// must leave the limits of clients and of the whole proxy alone. A delay that f adds
+// holds for data only, and is left out of the default [Shaping.ConnectDelay].
 func (r *Rule) Change(d Direction, what string, f func(*Shaping)) {
-	r.changes = append(slices.Clip(r.changes), change{d, "change", what, f})
+	r.changes = append(slices.Clip(r.changes), change{d, functionKey, what, func(s *Shaping) {
+		before := s.Delay
+		f(s)
+		s.addedDelay += s.Delay - before
+	}})
 }
+
+// functionKey is the key of a change that Rule.Change has added.
+const functionKey = "change"
 
 // Apply sets the rule's keys for a direction in s.
 func (r *Rule) Apply(d Direction, s *Shaping) {

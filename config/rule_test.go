@@ -26,7 +26,7 @@ func TestAKeyBesideAProfileOverridesThatOneFigure(t *testing.T) {
 		t.Fatal(err)
 	}
 	const ms = time.Millisecond
-	up, down := Shaping{ClientRate: 768 * shaper.Kbit, ConnectDelay: 300 * ms}, Shaping{Delay: 150 * ms, ConnectDelay: 300 * ms}
+	up, down := Shaping{ClientRate: 768 * shaper.Kbit}, Shaping{Delay: 150 * ms}
 	if p := c.Proxies[0]; !reflect.DeepEqual(p.Up, up) || !reflect.DeepEqual(p.Down, down) {
 		t.Errorf("got %+v and %+v", p.Up, p.Down)
 	}

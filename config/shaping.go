@@ -19,7 +19,13 @@ type Shaping struct {
 	Burst, Queue                     shaper.Amount
 	Overflow                         shaper.Overflow
 
-	Delay, Jitter, ConnectDelay time.Duration
+	Delay, Jitter time.Duration
+	// ConnectDelay defaults to the round trip, which is the sum of both directions' Delay.
+	// That default holds unless either direction has a ConnectDelay or NoConnectDelay.
+	ConnectDelay time.Duration
+	// NoConnectDelay makes a ConnectDelay of zero mean none, as connect_delay = 0 does.
+	NoConnectDelay bool
+
 	Loss                        fault.Share
 	LossBurst                   float64
 	Duplicate, Reorder, Corrupt fault.Share
@@ -36,6 +42,8 @@ type Shaping struct {
 	SliceSpread int
 	SlicePause  time.Duration
 	AlwaysClose bool
+
+	addedDelay time.Duration // the part of Delay that came from Rule.Change
 }
 
 // Limits returns what a shaper does of s.
@@ -57,10 +65,20 @@ func (s *Shaping) Faults(opposite *Shaping) fault.Settings {
 		State: s.State, Delay: s.Delay, Jitter: s.Jitter, RoundTrip: s.Delay + opposite.Delay,
 		Loss: s.Loss, LossBurst: s.LossBurst,
 		Duplicate: s.Duplicate, Reorder: s.Reorder, Corrupt: s.Corrupt, ReorderDelay: s.ReorderDelay,
-		ConnectDelay: s.ConnectDelay, CloseDelay: s.CloseDelay,
+		ConnectDelay: s.connectDelay(opposite), CloseDelay: s.CloseDelay,
 		Cuts: cuts, AlwaysClose: s.AlwaysClose,
 		Slicing: fault.Slicing{Slice: int(min(s.Slice, maxCount)), SliceSpread: s.SliceSpread, SlicePause: s.SlicePause},
 	}
+}
+
+func (s *Shaping) setsConnectDelay() bool { return s.ConnectDelay != 0 || s.NoConnectDelay }
+
+// connectDelay returns the one in force. By default a TCP handshake takes one round trip.
+func (s *Shaping) connectDelay(opposite *Shaping) time.Duration {
+	if s.setsConnectDelay() || opposite.setsConnectDelay() {
+		return s.ConnectDelay
+	}
+	return s.Delay - s.addedDelay + opposite.Delay - opposite.addedDelay
 }
 
 func (s *Shaping) levels() shaper.Levels { return s.Limits(shaper.Fair).Levels() }

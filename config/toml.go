@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
@@ -125,20 +124,6 @@ func (s *scanner) addList(under path, array *unstable.Node) {
 			s.entries = append(s.entries, entry{path: under, line: s.line})
 		}
 	}
-}
-
-// checkTables finds what only the decoder does, such as a table that extends an
-// inline one. Its time grows with the square of the keys, so it runs last, on a
-// file that is known to be within the limits.
-func checkTables(document []byte) *Error {
-	err := toml.Unmarshal(document, &struct{}{})
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		return &Error{Line: line, Problem: strings.TrimPrefix(bad.Error(), "toml: ") + ": write each table once, with all of its keys"}
-	} else if err != nil {
-		return &Error{Problem: err.Error()}
-	}
-	return nil
 }
 
 // syntaxError adds the likely cause to the parser's message.

@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -37,15 +36,14 @@ func (s *steadyTrace) Read(p []byte) (int, error) {
 }
 
 func TestALongTraceIsReadInLittleMemory(t *testing.T) {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	trace, err := ReadTrace(&steadyTrace{end: 600_000}) // 82 MB of text
-	runtime.ReadMemStats(&after)
+	var trace *shaper.Trace
+	var err error
+	size := allocated(func() { trace, err = ReadTrace(&steadyTrace{end: 600_000}) }) // 82 MB of text
 	if err != nil || trace.Period() != 10*time.Minute || trace.Mean() != 240*shaper.Mbit {
 		t.Fatalf("got a different trace, or %v", err)
 	}
-	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 24<<20 {
-		t.Errorf("reading it allocated %d bytes", allocated)
+	if size > 24<<20 {
+		t.Errorf("reading it allocated %d bytes", size)
 	}
 }
 

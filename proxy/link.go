@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"log/slog"
-	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +30,7 @@ func (s *Server) newLink(name string) *link {
 func (l *link) update(c *config.Link, in seat, zone *time.Location) {
 	old := l.schedule.Load()
 	if old != nil {
-		if l.seat == in && old.zone.String() == zone.String() && reflect.DeepEqual(l.config, c) {
+		if l.seat == in && old.zone.String() == zone.String() && l.config.Equal(c) {
 			return
 		}
 		old.stop()

@@ -52,11 +52,11 @@ func (l *link) logSettings(message string, c *config.Link) {
 }
 
 func (s *Server) logOverrides(message string, overrides config.Overrides) {
-	told := make(map[config.Target]bool)
+	untold := overrides.ByTarget()
 	for _, o := range overrides {
-		if !told[o.Target] {
-			told[o.Target] = true
-			s.log.Info(message, "target", o.Target.String(), "was", describe(overrides, o.Target))
+		if own := untold[o.Target]; own != nil {
+			delete(untold, o.Target)
+			s.log.Info(message, "target", o.Target.String(), "was", describe(own, o.Target))
 		}
 	}
 }

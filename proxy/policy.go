@@ -147,29 +147,29 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 	}))
 	o.terms.Up.Class = o.terms.Up.Class.WithClientsOf(shaper.NewClass(p.limits(config.Up, &up)))
 	o.terms.Down.Class = o.terms.Down.Class.WithClientsOf(shaper.NewClass(p.limits(config.Down, &down)))
+	var groups, parties []string
 	for _, i := range rules {
 		// Where a rule gives only some of a client's connections other limits,
 		// those need buckets of their own.
 		r, label := &p.config.Rules[i], "rule "+config.Label(p.config.Rules, i)
 		if r.Together || r.Selective() && r.LimitsClients(p.config.ProfilePer) {
-			o.group = join(o.group, label)
+			groups = append(groups, label)
 		}
 		if r.Together {
-			o.terms.Party = join(o.terms.Party, label)
+			parties = append(parties, label)
 		}
 		if bytes := p.bytes[r.Name]; bytes != nil {
 			o.terms.Up.Counters, o.terms.Down.Counters = append(o.terms.Up.Counters, &bytes[0]), append(o.terms.Down.Counters, &bytes[1])
 		}
 		o.terms.MaxConnections = cmp.Or(r.MaxClientConnections, o.terms.MaxConnections)
 	}
+	o.group, o.terms.Party = strings.Join(groups, ", "), strings.Join(parties, ", ")
 	if p.outcomes == nil || len(p.outcomes) >= maxCached {
 		p.outcomes = make(map[string]*outcome)
 	}
 	p.outcomes[string(key)] = o
 	return o
 }
-
-func join(labels, label string) string { return strings.TrimPrefix(labels+", "+label, ", ") }
 
 func (p *policy) resolve(rules []int) (up, down config.Shaping) {
 	return p.schedule.resolve(p.config.Up, p.config.Down, rules)
@@ -182,6 +182,9 @@ func (p *policy) course(s, opposite *config.Shaping, udp bool) listener.Course {
 	}
 	if !udp && faults.Loss >= 1 { // TCP would send again for ever
 		faults.State = max(faults.State, fault.Stall)
+	}
+	if udp { // A UDP flow has no handshake.
+		faults.ConnectDelay = 0
 	}
 	limits.Paused = faults.State == fault.Stall
 	return listener.Course{Class: shaper.NewClass(limits), Faults: faults}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"log/slog"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -42,7 +41,7 @@ func (s *Server) newProxy(name string) *proxy {
 func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *config.Proxy) {
 	old, oldBase := p.policy, p.base
 	p.base = base
-	if old != nil && old.place == at && old.schedule.zone.String() == zone.String() && reflect.DeepEqual(p.config, c) {
+	if old != nil && old.place == at && old.schedule.zone.String() == zone.String() && p.config.Equal(c) {
 		return
 	}
 	if old != nil {
@@ -79,7 +78,7 @@ func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *con
 	p.policy.schedule.start(old != nil)
 	if old == nil {
 		p.logSettings("listening")
-	} else if !reflect.DeepEqual(oldBase, base) && describeProxy(oldBase) != describeProxy(base) {
+	} else if !oldBase.Equal(base) && describeProxy(oldBase) != describeProxy(base) {
 		p.logSettings("changed")
 	}
 }

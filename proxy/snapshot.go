@@ -78,11 +78,11 @@ func (s *Server) Snapshot() Snapshot {
 		Proxies: make(map[string]Status, len(s.proxies)), Links: make(map[string]LinkStatus, len(s.links)),
 		Memory: s.memory.Used(), MemoryLimit: cmp.Or(s.config.Memory, config.DefaultMemory), Cluster: s.clusterStatus(),
 	}
-	members := make(map[string][]string)
+	members, overrides := make(map[string][]string), s.overrides.ByTarget()
 	for i := range s.config.Proxies {
 		c := &s.config.Proxies[i]
 		p := s.proxies[c.Name]
-		shaped := s.shaped(config.Target{Name: c.Name}, &p.policy.schedule, Pair[config.Shaping]{c.Up, c.Down}, p.ruleBytes)
+		shaped := newShaped(config.Target{Name: c.Name}, &p.policy.schedule, Pair[config.Shaping]{c.Up, c.Down}, p.ruleBytes, overrides)
 		shaped.Usage, shaped.Profile = Pair[shaper.Usage]{p.up.Usage(), p.down.Usage()}, cmp.Or(shaped.Profile, c.Profile())
 		snapshot.Proxies[c.Name] = Status{
 			Stats: p.listener.Stats(), Shaped: shaped, Config: *c, Addr: p.listener.Addr().String(), PortError: p.listener.PortError(),
@@ -91,7 +91,7 @@ func (s *Server) Snapshot() Snapshot {
 		members[c.Link] = append(members[c.Link], c.Name)
 	}
 	for name, l := range s.links {
-		shaped := s.shaped(config.Target{Link: true, Name: name}, l.schedule.Load(), Pair[config.Shaping]{l.config.Up, l.config.Down}, nil)
+		shaped := newShaped(config.Target{Link: true, Name: name}, l.schedule.Load(), Pair[config.Shaping]{l.config.Up, l.config.Down}, nil, overrides)
 		shaped.Usage = Pair[shaper.Usage]{l.up.Usage(), l.down.Usage()}
 		snapshot.Links[name] = LinkStatus{shaped, members[name]}
 	}
@@ -102,23 +102,19 @@ func (s *Server) Snapshot() Snapshot {
 	return snapshot
 }
 
-func (s *Server) shaped(t config.Target, schedule *schedule, base Pair[config.Shaping], bytes ruleBytes) Shaped {
+func newShaped(t config.Target, schedule *schedule, base Pair[config.Shaping], bytes ruleBytes, overrides map[config.Target]config.Overrides) Shaped {
 	due := schedule.dueNow()
-	forAll, shaped := schedule.forAll(due), Shaped{Overrides: s.overrides.Of(t)}
+	forAll, shaped := schedule.forAll(due), Shaped{Overrides: overrides[t].Of(t)}
 	shaped.InForce.Up, shaped.InForce.Down = schedule.resolve(base.Up, base.Down, forAll)
 	for _, i := range forAll {
 		shaped.Profile = cmp.Or(schedule.rules[i].Profile(), shaped.Profile)
 	}
+	up, down := config.ResolveEach(config.Up, base.Up, schedule.rules, forAll), config.ResolveEach(config.Down, base.Down, schedule.rules, forAll)
 	for i := range schedule.rules {
 		if t.Rule = schedule.rules[i].Name; t.Rule == "" {
 			continue
 		}
-		r := RuleStatus{Name: t.Rule, Due: due[i], Overrides: s.overrides.Of(t)}
-		rules := forAll
-		if at, among := slices.BinarySearch(forAll, i); !among {
-			rules = slices.Insert(slices.Clip(forAll), at, i)
-		}
-		r.InForce.Up, r.InForce.Down = schedule.resolve(base.Up, base.Down, rules)
+		r := RuleStatus{Name: t.Rule, Due: due[i], InForce: Pair[config.Shaping]{up[i], down[i]}, Overrides: overrides[t].Of(t)}
 		if b := bytes[r.Name]; b != nil {
 			r.Bytes = Pair[int64]{b[0].Load(), b[1].Load()}
 		}

@@ -41,7 +41,7 @@ func (t *tcpPhase) start(ctx context.Context, group *sync.WaitGroup, address str
 
 func (t *tcpPhase) lead() time.Duration {
 	up, down := t.proxy.Up, t.proxy.Down
-	return max(up.ConnectDelay, down.ConnectDelay) + max(up.Delay, down.Delay)
+	return max(up.Faults(&down).ConnectDelay, down.Faults(&up).ConnectDelay) + max(up.Delay, down.Delay)
 }
 
 func (t *tcpPhase) meter(d config.Direction) *probe.Meter {
