@@ -208,6 +208,7 @@ func TestABadRequestNamesItsKeyAndChangesNothing(t *testing.T) {
 		{"proxies/web", ``, 400, ""},
 		{"proxies/web", `{"rate": "` + strings.Repeat(" ", 70_000) + `"}`, 413, ""},
 		{"proxies/wan", `{}`, 404, ""},
+		{"proxies/web", `{"down.rate": "1mbit", "down": {"rate": "2mbit"}}`, 400, "down.rate"},
 		{"links/wan", `{"delay": "1s"}`, 400, "delay"},
 	} {
 		var failure admin.Failure

@@ -92,7 +92,7 @@ func TestARemovedProxyDrainsAndIsThenReset(t *testing.T) {
 
 func TestWhatIsHeldFollowsAChange(t *testing.T) {
 	for name, held := range map[string]config.Shaping{
-		"a delay": {Delay: time.Hour}, "a rate": {Rate: 0.001, Burst: shaper.Bytes(1)}, "a stall": {State: fault.Stall},
+		"a delay": {Delay: time.Hour, NoConnectDelay: true}, "a rate": {Rate: 0.001, Burst: shaper.Bytes(1)}, "a stall": {State: fault.Stall},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := start(t, config.Proxy{Upstream: serve(t, "127.0.0.1:0", probe.Echo), Up: held}, proxy.Options{})

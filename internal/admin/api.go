@@ -141,6 +141,9 @@ func addToPatch(patch config.Patch, key string, value json.RawMessage) error {
 	refuse := func(problem string) error { return config.Errors{{Key: key, Problem: problem}} }
 	var object map[string]json.RawMessage
 	var text string
+	if _, given := patch[key]; given {
+		return refuse("is given twice: keep one")
+	}
 	switch isObject := json.Unmarshal(value, &object) == nil && object != nil; {
 	case isObject && (key == "" || key == string(config.Up) || key == string(config.Down)):
 		for _, name := range slices.Sorted(maps.Keys(object)) {
