@@ -22,7 +22,7 @@ func TestErrorsSuggestWhatPeopleMean(t *testing.T) {
 		`up_bandwidth = "1mbit"`:   `did you mean up.rate?`,
 		`download_speed = "1mbit"`: `did you mean down.rate?`,
 		`Latency = "1s"`:           `did you mean delay?`,
-		`bandwith = "1mbit"`:       `did you mean rate?`,
+		`bandwdth = "1mbit"`:       `did you mean rate?`,
 		`whitelist = "::1"`:        `did you mean allow?`,
 	} {
 		if _, err := Parse("f", []byte(web+line)); err == nil || !strings.HasSuffix(err.Error(), want) {

@@ -57,7 +57,8 @@ func TestParseSize(t *testing.T) {
 func TestParseDuration(t *testing.T) {
 	const ms = time.Millisecond
 	checkUnits(t, ParseDuration,
-		map[string]time.Duration{"250ms": 250 * ms, "250 MS": 250 * ms, "1.5s": 1500 * ms, "2m": 2 * time.Minute, "2 min": 2 * time.Minute, "1m 30s": 90 * time.Second, "0": 0,
+		map[string]time.Duration{
+			"250ms": 250 * ms, "250 MS": 250 * ms, "1.5s": 1500 * ms, "2m": 2 * time.Minute, "2 min": 2 * time.Minute, "1m 30s": 90 * time.Second, "0": 0,
 			"30d": 30 * day, "1 day": day, "0.1d": day / 10, "2 days 12h": 60 * time.Hour,
 		},
 		map[string]string{"250": `"250ms" or "250s"`, "-1s": "negative", "1w": "not a time", "99999d": "not a time", "0.1ns": "not a time", "1 0s": "separator", "9999999h": "not a time"})

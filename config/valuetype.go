@@ -59,11 +59,11 @@ var (
 	shares            = upTo(1, parseShare)
 	delays            = upTo(maxDelay, ParseDuration)
 	positiveDurations = upTo(Never, aboveZero(ParseDuration))
+	tableNames        = unrestricted(parseName)
 	connectionCaps    = notNegative(parseCap)
 
 	drainTimes = ranged[time.Duration]{parseDrain, func(d time.Duration) bool { return d >= 0 || d == NoDrain }}
 	chances    = ranged[fault.Share]{parseChance, func(s fault.Share) bool { return shares.valid(s) || s == NoChance }}
-	tableNames = ranged[string]{parseName, func(name string) bool { return name == "" || strings.TrimSpace(name) != "" }}
 
 	sizesOrTimes = ranged[shaper.Amount]{amount(false), isSizeOrTime}
 	queueBounds  = ranged[shaper.Amount]{amount(true), func(a shaper.Amount) bool { return isSizeOrTime(a) || a.Unit == shaper.PacketUnit && a.N >= 0 }}
