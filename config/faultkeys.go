@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"math"
 	"strconv"
 	"time"
 
@@ -43,7 +44,7 @@ var faultKeys = []key[Shaping]{
 	shareKey("loss", "the `SHARE` that is lost, like 1%; TCP slows and stalls instead", func(s *Shaping) *fault.Share { return &s.Loss }),
 	{
 		"loss_burst", "the mean `LENGTH` of a run of losses (default: independent)",
-		field(func(s *Shaping) *float64 { return &s.LossBurst }, ranged[float64]{parseRun, func(n float64) bool { return n == 0 || n >= 1 && n <= maxCount }}),
+		field(func(s *Shaping) *float64 { return &s.LossBurst }, ranged[float64]{parseRun, func(n float64) bool { return n == 0 || n >= 1 && !math.IsInf(n, 1) }}),
 		func(s *Shaping) string {
 			return unless(s.LossBurst == 0, strconv.FormatFloat(s.LossBurst, 'f', -1, 64))
 		},

@@ -85,3 +85,12 @@ func TestValidateChecksValuesThatAreNotNumbers(t *testing.T) {
 		}
 	}
 }
+
+// A program that derives the length from two probabilities can get a huge one by rounding.
+func TestValidateAcceptsAnyFiniteLossBurst(t *testing.T) {
+	c := validConfig()
+	c.Proxies[0].Up = Shaping{Loss: 1, LossBurst: 1.8e16}
+	if err := c.Validate(); err != nil {
+		t.Error(err)
+	}
+}
