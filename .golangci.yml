@@ -50,7 +50,7 @@ linters:
           deny:
             - { pkg: github.com/weir/weir/proxy, desc: it is above config }
         listener:
-          files: ["**/listener/*.go"]
+          files: ["**/listener/**/*.go", "**/listener/*.go"]
           deny:
             - { pkg: github.com/weir/weir/proxy, desc: it is above listener }
             - { pkg: github.com/weir/weir/config, desc: it is above listener }
@@ -71,7 +71,7 @@ linters:
           deny:
             - { pkg: time, desc: a queue has no clock }
         leaves:
-          files: ["**/internal/sock/*.go", "**/internal/buffer/*.go", "**/internal/probe/*.go", "**/internal/forward/*.go", "**/internal/cidr/*.go", "!$test"]
+          files: ["**/internal/sock/*.go", "**/internal/buffer/*.go", "**/internal/probe/*.go", "**/internal/cidr/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/memlimit"
 	"github.com/weir/weir/listener"
 	"github.com/weir/weir/shaper"
 )
@@ -26,7 +27,8 @@ import (
 // Defaults of the top-level keys.
 const (
 	// DefaultDrain ends a stop before Docker would kill the process, at 10 s.
-	DefaultDrain  = 8 * time.Second
+	DefaultDrain = 8 * time.Second
+	// DefaultMemory holds unless the process is limited to less than four times that.
 	DefaultMemory = shaper.DefaultMemory
 )
 
@@ -54,20 +56,30 @@ const NoDrain time.Duration = -1
 // DrainTime returns how long a drain may take.
 func (c *Config) DrainTime() time.Duration { return max(0, cmp.Or(c.Drain, DefaultDrain)) }
 
+// MemoryLimit returns the bound on all queued data. The default leaves most of a limited process's
+// memory to the garbage collector, the sockets and the rest of the program.
+func (c *Config) MemoryLimit() int64 {
+	if c.Memory != 0 {
+		return c.Memory
+	}
+	return min(DefaultMemory, memlimit.Bytes()/4)
+}
+
 // Clone returns a copy that later changes to c do not reach.
 func (c *Config) Clone() Config {
 	clone := *c
 	clone.Proxies, clone.Links = slices.Clone(c.Proxies), slices.Clone(c.Links)
 	for i := range clone.Proxies {
 		p := &clone.Proxies[i]
-		p.Ring, p.Rules, p.AcceptProxyProtocol = slices.Clone(p.Ring), slices.Clone(p.Rules), slices.Clone(p.AcceptProxyProtocol)
+		p.holder().unshare()
+		p.Ring, p.AcceptProxyProtocol = slices.Clone(p.Ring), slices.Clone(p.AcceptProxyProtocol)
 		p.Allow, p.Deny = slices.Clone(p.Allow), slices.Clone(p.Deny)
 		if p.Seed != nil {
 			p.Seed = new(*p.Seed)
 		}
 	}
 	for i := range clone.Links {
-		clone.Links[i].Rules = slices.Clone(clone.Links[i].Rules)
+		clone.Links[i].holder().unshare()
 	}
 	return clone
 }
@@ -103,6 +115,9 @@ type Proxy struct {
 	// among them, and goes on to the next if that fails.
 	Ring     []string
 	Protocol Protocol
+	// ForwardToHost lets a forward proxy's clients on other hosts reach this host's
+	// loopback and link-local addresses.
+	ForwardToHost bool
 
 	// SendProxyProtocol is the version of the header that upstreams get: 1, 2, or 0
 	// for none. AcceptProxyProtocol are the senders that must give one.
@@ -190,6 +205,16 @@ func (h holder) shaping(d Direction) *Shaping {
 		return h.up
 	}
 	return h.down
+}
+
+// unshare gives h its own copies of the slices in its shaping and its rules. A rule's
+// changes are never modified, so they are only clipped, which makes an append copy them.
+func (h holder) unshare() {
+	h.up.MoreCuts, h.down.MoreCuts, *h.rules = slices.Clone(h.up.MoreCuts), slices.Clone(h.down.MoreCuts), slices.Clone(*h.rules)
+	for i := range *h.rules {
+		r := &(*h.rules)[i]
+		r.From, r.changes = slices.Clone(r.From), slices.Clip(r.changes)
+	}
 }
 
 func (h holder) rulePath(i int) path { return path{h.path[0], h.path[1], fmt.Sprintf("rule[%d]", i+1)} }

@@ -28,7 +28,9 @@ type Flag struct {
 	Scope Scope
 	// Repeats says that it may be given more than once.
 	Repeats bool
-	path    path
+	// Switch says that it takes no value, and stands for true.
+	Switch bool
+	path   path
 }
 
 // Flags returns a flag for every key but those of links.
@@ -50,13 +52,15 @@ func Flags() []Flag {
 func flagsOf[T any](keys []key[T], scope Scope, under path, prefix string) (flags []Flag) {
 	for _, k := range keys {
 		if name := prefix + k.name; k.help != "" {
-			flags = append(flags, Flag{Name: flagName(name), Help: k.help, Scope: scope, Repeats: takesList(k.name), path: slices.Concat(under, strings.Split(name, "."))})
+			flags = append(flags, Flag{Name: flagName(name), Help: k.help, Scope: scope, Repeats: takesList(k.name), Switch: !strings.Contains(k.help, "`"), path: slices.Concat(under, strings.Split(name, "."))})
 		}
 	}
 	return flags
 }
 
-func flagName(key string) string { return strings.NewReplacer(".", "-", "_", "-").Replace(key) }
+var keyToFlag = strings.NewReplacer(".", "-", "_", "-")
+
+func flagName(key string) string { return keyToFlag.Replace(key) }
 
 // FromFlags returns a configuration of one proxy. lookUp returns the values that a
 // flag was given, by name. A problem is of type [Errors].

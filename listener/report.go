@@ -49,12 +49,9 @@ func (r *reporter) report() {
 	r.due.Store(false)
 	now := r.listener.Stats() // which waits for writers, and they may call notice
 	r.mu.Lock()
-	before, stopped := r.told, r.stopped
+	before := r.told
 	r.told = now
 	r.mu.Unlock()
-	if stopped {
-		return
-	}
 
 	r.reportDrops(before, now)
 	subtract(now.Refusals[:], before.Refusals[:])
@@ -106,12 +103,14 @@ func (r *reporter) log(level slog.Level, message string, attrs []slog.Attr) {
 	}
 }
 
+// stop writes a report that is due, so that a short run too says what went wrong.
 func (r *reporter) stop() {
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	due := r.timer != nil && r.timer.Stop()
 	r.stopped = true
-	if r.timer != nil {
-		r.timer.Stop()
+	r.mu.Unlock()
+	if due {
+		r.report()
 	}
 }
 

@@ -51,7 +51,7 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 		return err
 	}
 
-	s.memory.SetLimit(cmp.Or(cfg.Memory, config.DefaultMemory))
+	s.memory.SetLimit(cfg.MemoryLimit())
 	zone, links := cmp.Or(cfg.Zone, time.Local), make(map[string]*link, len(cfg.Links))
 	// A limit may move between a link and its proxies, so links lift theirs last.
 	var lifting []*config.Link

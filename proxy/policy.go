@@ -117,7 +117,7 @@ func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
 // drawn reports whether a caller has a rule's chance, the same each time. For a rule
 // with a name, that holds while others come and go.
 func (p *policy) drawn(rule int, c listener.Caller) bool {
-	chance := p.config.Rules[rule].Chance
+	chance := p.config.Rules[rule].Probability()
 	return chance >= 1 || fault.Share(rand.New(rand.NewPCG(c.Seed, xxhash.Sum64String(config.Label(p.config.Rules, rule)))).Float64()) < chance
 }
 
@@ -143,33 +143,33 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 	// A connection's luck must not change the buckets that it shares with others.
 	up, down = p.resolve(slices.DeleteFunc(slices.Clone(rules), func(i int) bool {
 		r := &p.config.Rules[i]
-		return r.Chance < 1 && !r.Together && !r.LimitsClients(p.config.ProfilePer)
+		return r.Probability() < 1 && !r.Together && !r.LimitsClients(p.config.ProfilePer)
 	}))
 	o.terms.Up.Class = o.terms.Up.Class.WithClientsOf(shaper.NewClass(p.limits(config.Up, &up)))
 	o.terms.Down.Class = o.terms.Down.Class.WithClientsOf(shaper.NewClass(p.limits(config.Down, &down)))
+	var groups, parties []string
 	for _, i := range rules {
 		// Where a rule gives only some of a client's connections other limits,
 		// those need buckets of their own.
 		r, label := &p.config.Rules[i], "rule "+config.Label(p.config.Rules, i)
 		if r.Together || r.Selective() && r.LimitsClients(p.config.ProfilePer) {
-			o.group = join(o.group, label)
+			groups = append(groups, label)
 		}
 		if r.Together {
-			o.terms.Party = join(o.terms.Party, label)
+			parties = append(parties, label)
 		}
 		if bytes := p.bytes[r.Name]; bytes != nil {
 			o.terms.Up.Counters, o.terms.Down.Counters = append(o.terms.Up.Counters, &bytes[0]), append(o.terms.Down.Counters, &bytes[1])
 		}
 		o.terms.MaxConnections = cmp.Or(r.MaxClientConnections, o.terms.MaxConnections)
 	}
+	o.group, o.terms.Party = strings.Join(groups, ", "), strings.Join(parties, ", ")
 	if p.outcomes == nil || len(p.outcomes) >= maxCached {
 		p.outcomes = make(map[string]*outcome)
 	}
 	p.outcomes[string(key)] = o
 	return o
 }
-
-func join(labels, label string) string { return strings.TrimPrefix(labels+", "+label, ", ") }
 
 func (p *policy) resolve(rules []int) (up, down config.Shaping) {
 	return p.schedule.resolve(p.config.Up, p.config.Down, rules)
@@ -182,6 +182,9 @@ func (p *policy) course(s, opposite *config.Shaping, udp bool) listener.Course {
 	}
 	if !udp && faults.Loss >= 1 { // TCP would send again for ever
 		faults.State = max(faults.State, fault.Stall)
+	}
+	if udp { // A UDP flow has no handshake.
+		faults.ConnectDelay = 0
 	}
 	limits.Paused = faults.State == fault.Stall
 	return listener.Course{Class: shaper.NewClass(limits), Faults: faults}

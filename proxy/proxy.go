@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"log/slog"
 	"math/rand/v2"
-	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +18,7 @@ type proxy struct {
 	up, down *shaper.Shaper
 	listener *listener.Listener
 	log      *slog.Logger
+	options  *Options
 	began    atomic.Pointer[time.Time]
 
 	// Guarded by the server's lock.
@@ -31,7 +31,7 @@ type proxy struct {
 }
 
 func (s *Server) newProxy(name string) *proxy {
-	p := &proxy{up: s.scheduler.New(shaper.Settings{}), down: s.scheduler.New(shaper.Settings{}), log: s.log.With("proxy", name)}
+	p := &proxy{up: s.scheduler.New(shaper.Settings{}), down: s.scheduler.New(shaper.Settings{}), log: s.log.With("proxy", name), options: &s.options}
 	p.listener = s.host.New(listener.Fixtures{Up: p.up, Down: p.down, Log: p.log})
 	p.seed = uint64(rand.Uint32()) // short enough to type
 	return p
@@ -41,7 +41,7 @@ func (s *Server) newProxy(name string) *proxy {
 func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *config.Proxy) {
 	old, oldBase := p.policy, p.base
 	p.base = base
-	if old != nil && old.place == at && old.schedule.zone.String() == zone.String() && reflect.DeepEqual(p.config, c) {
+	if old != nil && old.place == at && old.schedule.zone.String() == zone.String() && p.config.Equal(c) {
 		return
 	}
 	if old != nil {
@@ -63,6 +63,8 @@ func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *con
 		IdleTimeout:         c.IdleTimeout,
 		MaxConnections:      c.MaxConnections,
 		UDPReplies:          c.UDPReplies,
+		ForwardToHost:       c.ForwardToHost,
+		ResetFailedRequests: p.options.ResetFailedRequests,
 	}
 	p.policy = newPolicy(c, at, p.ruleBytes, timing{zone, p.log, &p.began}, func(up, down shaper.Settings) {
 		// A limit may move between the proxy and its callers' terms, so the proxy
@@ -77,7 +79,7 @@ func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *con
 	p.policy.schedule.start(old != nil)
 	if old == nil {
 		p.logSettings("listening")
-	} else if !reflect.DeepEqual(oldBase, base) && describeProxy(oldBase) != describeProxy(base) {
+	} else if !oldBase.Equal(base) && describeProxy(oldBase) != describeProxy(base) {
 		p.logSettings("changed")
 	}
 }

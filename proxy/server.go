@@ -19,6 +19,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,10 +46,14 @@ type Options struct {
 	Log *slog.Logger
 	// Disable turns fast paths off, for a kernel or driver with a fault in one.
 	Disable listener.FastPaths
+	// ResetFailedRequests has a forward proxy reset the connection of a plain HTTP request
+	// that it cannot pass on, as a client would see without a proxy. Otherwise it answers 502.
+	ResetFailedRequests bool
 }
 
 // A Server is a running configuration. It is safe for concurrent use.
 type Server struct {
+	options   Options
 	host      *listener.Host
 	memory    *queue.Memory
 	scheduler *shaper.Scheduler
@@ -73,14 +78,14 @@ type Server struct {
 // not valid, the error is of type [config.Errors]. The caller must end the
 // server with [Server.Shutdown] or [Server.Close].
 func Start(cfg config.Config, options Options) (*Server, error) {
-	memory := queue.NewMemory(config.DefaultMemory)
+	memory := queue.NewMemory(cfg.MemoryLimit())
 	host, err := listener.NewHost(memory, options.Disable)
 	if err != nil {
 		return nil, err
 	}
 	log := logqueue.Wrap(options.Log)
 	s := &Server{
-		host: host, memory: memory, scheduler: shaper.NewScheduler(memory, host.NewAlarm),
+		options: options, host: host, memory: memory, scheduler: shaper.NewScheduler(memory, host.NewAlarm),
 		log: log.Logger, logQueue: log, draining: make(map[*proxy]struct{}),
 	}
 	if err := s.Apply(cfg); err != nil {
@@ -100,6 +105,11 @@ func (s *Server) Addr(name string) string {
 	}
 	return ""
 }
+
+// Protect keeps the clients of forward proxies away from a TCP address that this process
+// listens on, such as an admin port, until release is called. The proxies' own ports are
+// always protected.
+func (s *Server) Protect(at netip.AddrPort) (release func()) { return s.host.Protect(at) }
 
 // Config returns what was last applied, without overrides.
 func (s *Server) Config() config.Config {

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
@@ -26,7 +27,8 @@ func execCommand() *cli.Command {
 variables at it. With --upstream or --config it runs those proxies instead.
 WEIR_ADDRESS holds the first proxy's address.
 
-It exits as the command did, but fails if nothing came through weir.
+It exits as the command did, but fails if nothing came through weir, or if the
+forward proxy had to refuse a request.
 
 ` + directionsHelp + `
 
@@ -49,7 +51,7 @@ Examples:
 			}
 			defer service.Close()
 			code := child.Command{
-				Args: c.Args().Slice(), Server: service.Server, Report: c.App.ErrWriter,
+				Args: c.Args().Slice(), Server: service.Server, Report: c.App.ErrWriter, JSON: strings.EqualFold(c.String("log-format"), "json"),
 				AllowUnused: c.Bool("allow-unused"), Interactive: term.IsTerminal(int(os.Stdin.Fd())),
 			}.Run(c.Context)
 			if code != 0 {

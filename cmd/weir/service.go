@@ -45,6 +45,8 @@ func startService(c *cli.Context, cfg config.Config, reload func() (config.Confi
 	if options.Options, err = loadOptions(c); err != nil {
 		return nil, err
 	}
+	// Under exec, the command must not take weir's 502 for its server's answer.
+	options.ResetFailedRequests = c.Command.Name == "exec"
 	if options.Token, err = tokenFrom("WEIR_TOKEN"); err != nil {
 		return nil, err
 	}

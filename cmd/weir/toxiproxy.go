@@ -83,7 +83,7 @@ func runToxiproxy(c *cli.Context) (err error) {
 			return err
 		}
 	}
-	l, err := net.Listen("tcp", net.JoinHostPort(c.String("host"), c.String("port")))
+	l, err := service.Listen(net.JoinHostPort(c.String("host"), c.String("port")))
 	if err != nil {
 		return err
 	}

@@ -9,10 +9,10 @@ import (
 	"net/http"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/weir/weir/config"
+	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/internal/web"
 )
 
@@ -26,6 +26,7 @@ type endpoint struct {
 	handler http.Handler
 	limiter *web.Limiter
 	log     *slog.Logger
+	listen  func(address string) (net.Listener, error)
 
 	address  string // empty while there is no server
 	listener net.Listener
@@ -41,11 +42,11 @@ func (e *endpoint) prepare(address string) (err error) {
 	if address == e.address || address == "" {
 		return nil
 	}
-	e.nextListener, err = listen(address)
-	if errors.Is(err, syscall.EADDRINUSE) && e.listener != nil && portOf(address) == portOf(e.listener.Addr().String()) {
+	e.nextListener, err = e.listen(address)
+	if sock.IsAddressInUse(err) && e.listener != nil && portOf(address) == portOf(e.listener.Addr().String()) {
 		_ = e.listener.Close() // it is in the way
 		e.listener = nil
-		e.nextListener, err = listen(address)
+		e.nextListener, err = e.listen(address)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", e.key, err)
@@ -66,7 +67,7 @@ func (e *endpoint) abandon() {
 	if e.server == nil || e.listener != nil {
 		return
 	}
-	if l, err := listen(e.address); err == nil {
+	if l, err := e.listen(e.address); err == nil {
 		e.serve(l)
 	} else {
 		e.log.Error("cannot listen again", "key", e.key, "error", err)
@@ -116,16 +117,33 @@ func (e *endpoint) close() {
 	e.serving.Wait()
 }
 
-func listen(address string) (net.Listener, error) {
+// A protectedListener is kept from the clients of forward proxies until it is closed.
+type protectedListener struct {
+	net.Listener
+	release func()
+}
+
+func (l protectedListener) Close() error {
+	defer l.release()
+	return l.Listener.Close()
+}
+
+// Listen binds host:port or unix:PATH for an HTTP server that controls weir. No client of a
+// forward proxy can reach it.
+func (s *Service) Listen(address string) (net.Listener, error) {
 	path, isUnix := config.SocketPath(address)
 	if !isUnix {
-		return net.Listen("tcp", address)
+		l, err := net.Listen("tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		return protectedListener{l, s.Protect(sock.AddrPort(l.Addr()))}, nil
 	}
 	// A weir that was killed has left its socket behind.
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
 		if conn, err := net.Dial("unix", path); err == nil {
 			_ = conn.Close()
-		} else if errors.Is(err, syscall.ECONNREFUSED) {
+		} else if sock.IsRefused(err) {
 			_ = os.Remove(path) // or else listening fails
 		}
 	}

@@ -53,36 +53,38 @@ func Start(cfg config.Config, options Options) (*Service, error) {
 	s := &Service{options: options, started: time.Now(), log: log, limiter: web.NewLimiter()}
 	s.reloads.Store(&Reloads{Possible: options.Load != nil, OK: true, Time: s.started})
 	metrics := s.metricsHandler()
-	s.api = endpoint{key: "admin.listen", handler: s.guard(s.routes(metrics)), limiter: s.limiter, log: options.Log}
-	s.metrics = endpoint{key: "admin.metrics_listen", handler: fromNoWebPage(s.monitoring(http.NewServeMux(), metrics)), limiter: s.limiter, log: options.Log}
+	s.api = endpoint{key: "admin.listen", handler: s.guard(s.routes(metrics)), limiter: s.limiter, log: options.Log, listen: s.Listen}
+	s.metrics = endpoint{key: "admin.metrics_listen", handler: fromNoWebPage(s.monitoring(http.NewServeMux(), metrics)), limiter: s.limiter, log: options.Log, listen: s.Listen}
 
+	// The server starts empty, so that the admin ports are protected before any proxy accepts.
+	var err error
+	if s.Server, err = proxy.Start(config.Config{}, options.Options); err != nil {
+		return nil, err
+	}
 	s.mu.Lock() // a reload may be asked for as soon as the API is served
 	defer s.mu.Unlock()
-	err := s.apply(cfg, func() (err error) {
-		s.Server, err = proxy.Start(cfg, options.Options)
-		return err
-	})
-	if err != nil {
+	if err := s.apply(cfg); err != nil {
+		s.Server.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// apply binds the admin servers of cfg, has proxies put the rest in force, and only
+// apply binds the admin servers of cfg, puts the rest in force, and only
 // then swaps them.
-func (s *Service) apply(cfg config.Config, proxies func() error) error {
-	cfg.Admin.Listen = cmp.Or(s.options.Listen, cfg.Admin.Listen)
+func (s *Service) apply(cfg config.Config) error {
+	address := cmp.Or(s.options.Listen, cfg.Admin.Listen)
 	token := cmp.Or(cfg.Admin.Token, s.options.Token)
-	if address := cfg.Admin.Listen; address != "" && token == "" && !isPrivate(address) {
+	if address != "" && token == "" && !isPrivate(address) {
 		return config.Errors{{Key: s.api.key, Problem: fmt.Sprintf(
 			"%q lets other hosts in, so it needs a token: give admin.token_file or WEIR_TOKEN, or listen on loopback", address)}}
 	}
-	err := s.api.prepare(cfg.Admin.Listen)
+	err := s.api.prepare(address)
 	if err == nil {
 		err = s.metrics.prepare(cfg.Admin.MetricsListen)
 	}
 	if err == nil {
-		err = proxies()
+		err = s.Apply(cfg)
 	}
 	if err != nil {
 		s.metrics.abandon()
@@ -128,7 +130,7 @@ func (s *Service) Reload() error {
 	}
 	cfg, err := s.options.Load()
 	if err == nil {
-		err = s.apply(cfg, func() error { return s.Apply(cfg) })
+		err = s.apply(cfg)
 	}
 
 	r := *s.reloads.Load()

@@ -92,9 +92,11 @@ type Shaped struct {
 
 // Traffic is what goes one way.
 type Traffic struct {
-	Rate  shaper.Rate `json:"rate"` // in the last second
-	Bytes int64       `json:"bytes"`
-	Share shaper.Rate `json:"share,omitempty"` // of a clustered rate
+	Rate shaper.Rate `json:"rate"` // delivered in the last second
+	// Discarded is what passed the limit in the last second, and was then lost or blackholed.
+	Discarded shaper.Rate `json:"discarded"`
+	Bytes     int64       `json:"bytes"`
+	Share     shaper.Rate `json:"share,omitempty"` // of a clustered rate
 
 	QueueWait       float64 `json:"queue_wait"` // the mean, in the last second
 	QueuedBytes     int     `json:"queued_bytes"`
@@ -246,7 +248,7 @@ func newShaped(t config.Target, s proxy.Shaped) Shaped {
 
 func newTraffic(u shaper.Usage) Traffic {
 	return Traffic{
-		Rate: u.Rate, Share: u.Share, Bytes: u.Bytes, Dropped: u.Overflowed, QueueWait: u.MeanWait.Seconds(),
+		Rate: u.Rate, Discarded: u.Discarded, Share: u.Share, Bytes: u.Bytes, Dropped: u.Overflowed, QueueWait: u.MeanWait.Seconds(),
 		QueuedBytes: u.QueuedBytes, QueuedDatagrams: u.QueuedDatagrams, WaitingStreams: u.WaitingStreams,
 	}
 }

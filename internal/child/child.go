@@ -7,22 +7,20 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/exec"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/listener"
 	"github.com/weir/weir/proxy"
 )
 
 // Exit statuses, as shells have them.
 const (
-	unused        = 1
+	failed        = 1
 	notExecutable = 126
 	notFound      = 127
 	signalled     = 128 // plus the signal's number
@@ -33,6 +31,7 @@ type Command struct {
 	Args   []string
 	Server *proxy.Server
 	Report io.Writer // gets what went through
+	JSON   bool      // has Report written as log lines in JSON
 
 	AllowUnused bool
 	// Interactive says that a terminal sends its signals to the program too, so
@@ -55,9 +54,9 @@ func (c Command) Run(ctx context.Context) int {
 	defer signal.Stop(signals)
 
 	cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdin, os.Stdout, os.Stderr, c.environment(server)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdin, os.Stdout, os.Stderr, c.environment()
 	if err := cmd.Start(); err != nil {
-		fmt.Fprintln(c.Report, "weir:", err)
+		c.say(slog.LevelError, err.Error())
 		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 			return notFound
 		}
@@ -78,15 +77,14 @@ func (c Command) Run(ctx context.Context) int {
 		}
 	}()
 	defer time.AfterFunc(2*time.Second, func() {
-		fmt.Fprintf(c.Report, "weir: waiting up to %s for open connections; --drain 0 would not\n", c.config.DrainTime())
+		c.say(slog.LevelInfo, fmt.Sprintf("waiting up to %s for open connections; pass --drain 0 to exit at once", c.config.DrainTime()))
 	}).Stop()
 	if server.Shutdown(drain) != nil {
-		fmt.Fprintln(c.Report, "weir: the connections that were still open have been reset")
+		c.say(slog.LevelWarn, "the connections that were still open have been reset")
 	}
 
-	if !c.report(server.Snapshot()) && !c.AllowUnused {
-		fmt.Fprint(c.Report, c.whyUnused(server))
-		status = max(status, unused)
+	if !c.summarize(server.Snapshot()) {
+		status = max(status, failed)
 	}
 	return status
 }
@@ -110,28 +108,4 @@ func (c Command) wait(cmd *exec.Cmd, signals <-chan os.Signal) int {
 			return cmd.ProcessState.ExitCode()
 		}
 	}
-}
-
-// forward returns the first forward proxy, or nil.
-func (c Command) forward() *config.Proxy {
-	if i := slices.IndexFunc(c.config.Proxies, func(p config.Proxy) bool { return p.Upstream == listener.Forward }); i >= 0 {
-		return &c.config.Proxies[i]
-	}
-	return nil
-}
-
-func (c Command) environment(server *proxy.Server) []string {
-	env := append(os.Environ(), "WEIR_ADDRESS="+server.Addr(c.config.Proxies[0].Name))
-	p := c.forward()
-	if p == nil {
-		return env
-	}
-	// An inherited exemption would let traffic round the proxy. To Chromium this
-	// one says not to exempt localhost, and to others it names no host.
-	env = append(env, "no_proxy=<-loopback>", "NO_PROXY=<-loopback>")
-	url := "=http://" + server.Addr(p.Name)
-	for _, name := range []string{"http_proxy", "https_proxy", "all_proxy"} {
-		env = append(env, name+url, strings.ToUpper(name)+url)
-	}
-	return append(env, "NODE_USE_ENV_PROXY=1")
 }

@@ -1,7 +1,9 @@
 package child
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -13,63 +15,137 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-// report writes a line for each proxy that was reached, and reports whether any was.
-func (c Command) report(snapshot proxy.Snapshot) (used bool) {
+// say writes a message, whatever the log's level is.
+func (c Command) say(level slog.Level, message string, attrs ...slog.Attr) {
+	if c.JSON {
+		slog.New(slog.NewJSONHandler(c.Report, nil)).LogAttrs(context.Background(), level, message, attrs...)
+	} else {
+		fmt.Fprintln(c.Report, "weir:", message)
+	}
+}
+
+// summarize says what went through each proxy, and reports whether the run can be trusted.
+func (c Command) summarize(snapshot proxy.Snapshot) (ok bool) {
+	var (
+		used        bool
+		refused     int64
+		unreachable []string
+	)
 	for _, p := range c.config.Proxies {
 		s := snapshot.Proxies[p.Name]
 		if s.Cut += s.Refusals[listener.InOutage]; s.Opened-s.Silent+s.Cut == 0 {
 			continue
 		}
-		// A browser's calls home that all failed are not the test's traffic.
-		used = used || p.Upstream != listener.Forward || len(s.Destinations) > 0 || s.Cut > 0 || s.Failed == 0
-		parts := []string{
-			english.Plural(int(s.Opened), "connection", ""),
-			config.FormatSize(s.Up.Bytes) + " up",
-			config.FormatSize(s.Down.Bytes) + " down",
-		}
-		add := func(n int64, what string) {
-			if n > 0 {
-				parts = append(parts, fmt.Sprint(n, " ", what))
+		s.Refusals[listener.InOutage] = 0
+		for _, u := range s.Upstreams {
+			if u.Failures > 0 {
+				s.Unreachable = append(s.Unreachable, u.Address)
 			}
 		}
-		add(s.Up.Drops.Total()+s.Down.Drops.Total(), "dropped")
-		if n := s.Up.LostSegments + s.Down.LostSegments; n > 0 {
-			parts = append(parts, english.Plural(int(n), "lost segment", ""))
-		}
-		add(s.Cut, "cut")
-		add(s.Refusals.Total()-s.Refusals[listener.InOutage], "turned away")
-		add(s.Failed, "failed to connect")
-
-		who := "weir"
-		if len(c.config.Proxies) > 1 {
-			who = fmt.Sprintf("weir: proxy %q", p.Name)
-		}
-		fmt.Fprintf(c.Report, "%s: %s; seed %d\n", who, strings.Join(parts, ", "), s.Seed)
-		if len(s.Destinations) > 0 {
-			fmt.Fprintf(c.Report, "%s: it reached %q\n", who, s.Destinations)
+		// A browser's calls home that all failed are not the test's traffic.
+		used = used || p.Upstream != listener.Forward || len(s.Destinations) > 0 || s.Cut > 0 || s.Failed == 0
+		refused += s.Refusals[listener.BadRequest] + s.Refusals[listener.Forbidden]
+		unreachable = append(unreachable, s.Unreachable...)
+		if c.JSON {
+			c.say(slog.LevelInfo, "summary", summaryAttrs(&s)...)
+		} else {
+			c.writeSummary(&s)
 		}
 	}
-	return used
+
+	switch {
+	case refused > 0:
+		c.say(slog.LevelError, fmt.Sprintf("the forward proxy refused %s, so the command did not get what it asked for.", english.Plural(int(refused), "request", "")))
+		return false
+	case used || c.AllowUnused:
+		return true
+	case unreachable != nil:
+		c.say(slog.LevelError, fmt.Sprintf("nothing was shaped, because every host that the command asked for was down: %q.\n%s", unreachable, acceptUnused))
+		return false
+	default:
+		c.say(slog.LevelError, "nothing came through, so nothing was shaped.\n"+c.whyUnused(snapshot)+"\n"+acceptUnused)
+		return false
+	}
 }
 
-func (c Command) whyUnused(server *proxy.Server) string {
-	const start, end = "weir: nothing came through, so nothing was shaped.\n", "To accept that, pass --allow-unused.\n"
+const acceptUnused = "To accept that, pass --allow-unused."
+
+// drops returns those of both directions together.
+func drops(s *proxy.Status) listener.Drops {
+	sum := s.Up.Drops
+	for why, n := range s.Down.Drops {
+		sum[why] += n
+	}
+	return sum
+}
+
+func summaryAttrs(s *proxy.Status) []slog.Attr {
+	return []slog.Attr{
+		slog.String("proxy", s.Config.Name),
+		slog.Int64("connections", s.Opened),
+		slog.Int64("up_bytes", s.Up.Bytes),
+		slog.Int64("down_bytes", s.Down.Bytes),
+		slog.GroupAttrs("dropped", listener.Attrs(drops(s).All())...),
+		slog.Int64("lost_segments", s.Up.LostSegments+s.Down.LostSegments),
+		slog.Int64("cut", s.Cut),
+		slog.GroupAttrs("refused", listener.Attrs(s.Refusals.All())...),
+		slog.Int64("failed", s.Failed),
+		slog.Uint64("seed", s.Seed),
+		slog.Any("reached", append([]string{}, s.Destinations...)),
+		slog.Any("unreachable", append([]string{}, s.Unreachable...)),
+	}
+}
+
+func (c Command) writeSummary(s *proxy.Status) {
+	parts := []string{
+		english.Plural(int(s.Opened), "connection", ""),
+		config.FormatSize(s.Up.Bytes) + " up",
+		config.FormatSize(s.Down.Bytes) + " down",
+	}
+	add := func(n int64, what string) {
+		if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", what))
+		}
+	}
+	for why, n := range drops(s).All() {
+		add(n, "dropped ("+why+")")
+	}
+	if n := s.Up.LostSegments + s.Down.LostSegments; n > 0 {
+		parts = append(parts, english.Plural(int(n), "lost segment", ""))
+	}
+	add(s.Cut, "cut")
+	add(s.Refusals.Total(), "turned away")
+	add(s.Failed, "failed to connect")
+
+	who := ""
+	if len(c.config.Proxies) > 1 {
+		who = fmt.Sprintf("proxy %q: ", s.Config.Name)
+	}
+	c.say(slog.LevelInfo, fmt.Sprintf("%s%s; seed %d", who, strings.Join(parts, ", "), s.Seed))
+	if len(s.Destinations) > 0 {
+		c.say(slog.LevelInfo, fmt.Sprintf("%sit reached %q", who, s.Destinations))
+	}
+	if len(s.Unreachable) > 0 {
+		c.say(slog.LevelWarn, fmt.Sprintf("%sit could not connect to %q", who, s.Unreachable))
+	}
+}
+
+func (c Command) whyUnused(snapshot proxy.Snapshot) string {
 	for _, p := range c.config.Proxies {
-		if server.Snapshot().Proxies[p.Name].Refusals[listener.Denied] > 0 {
-			return start + "The command was turned away by allow or deny.\n" + end
+		if snapshot.Proxies[p.Name].Refusals[listener.Denied] > 0 {
+			return "The command was turned away by allow or deny."
 		}
 		if refuses(p) {
-			return start + "With state = \"refuse\" the port is closed, so weir cannot tell whether the command tried it.\n" + end
+			return `With state = "refuse" the port is closed, so weir cannot tell whether the command tried it.`
 		}
 	}
 	if c.forward() == nil {
-		return fmt.Sprintf("%sThe command must connect to weir's address, %s, and not to the upstream. It is in WEIR_ADDRESS.\n%s",
-			start, server.Addr(c.config.Proxies[0].Name), end)
+		return fmt.Sprintf("The command must connect to weir's address, %s, and not to the upstream. It is in WEIR_ADDRESS.",
+			snapshot.Proxies[c.config.Proxies[0].Name].Addr)
 	}
-	return start + `Some programs ignore the proxy variables, and many exempt localhost, as Go programs do.
+	return `Some programs ignore the proxy variables, and many exempt localhost, as Go programs do.
 For those, put weir in front of the server:
-    weir exec --listen 8081 --upstream localhost:8080 [flags] -- COMMAND (with port 8081)
-` + end
+    weir exec --listen 8081 --upstream localhost:8080 [flags] -- COMMAND (with port 8081)`
 }
 
 // refuses reports whether a proxy's port is closed, always or at times.

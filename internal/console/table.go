@@ -55,7 +55,11 @@ func trafficRows(s admin.Shaped, open string) [][]string {
 		} else if t.WaitingStreams > 0 {
 			queued = fmt.Sprint(t.WaitingStreams, " TCP")
 		}
-		return []string{name, open, direction, bits(t.Rate), limit(set, t.Share, s.Settings), bar(t.Rate, cmp.Or(t.Share, set.Rate)), wait(t.QueueWait), queued, humanize.Comma(t.Dropped)}
+		rate := bits(t.Rate)
+		if t.Discarded > 0 {
+			rate += " (" + bits(t.Discarded) + " discarded)"
+		}
+		return []string{name, open, direction, rate, limit(set, t.Share, s.Settings), bar(t.Rate, cmp.Or(t.Share, set.Rate)), wait(t.QueueWait), queued, humanize.Comma(t.Dropped)}
 	}
 	return [][]string{row(plain(s.Target.Target), open, "down", s.Down, s.Settings.Down), row("", "", "up", s.Up, s.Settings.Up)}
 }

@@ -112,8 +112,10 @@ class Card {
     const now = this.samples.at(-1);
     for (const chart of this.charts) chart.draw(this.samples);
     for (const direction of ["down", "up"]) {
-      setText(this.find(`figcaption .${direction} b`), bits(subject[direction].rate));
-      setText(this.find(`figcaption .${direction} .limit`), limitOf(subject.settings[direction], subject[direction].share));
+      const { rate, discarded, share } = subject[direction];
+      const beside = [limitOf(subject.settings[direction], share), discarded && `${bits(discarded)} discarded`];
+      setText(this.find(`figcaption .${direction} b`), bits(rate));
+      setText(this.find(`figcaption .${direction} .limit`), beside.filter(Boolean).join(", "));
     }
     setText(this.find(".wait b"), time(Math.max(now.down.wait, now.up.wait)));
     setText(this.find(".drops b"), perSecond(now.down.drops + now.up.drops));
