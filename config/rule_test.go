@@ -26,12 +26,12 @@ func TestAKeyBesideAProfileOverridesThatOneFigure(t *testing.T) {
 		t.Fatal(err)
 	}
 	const ms = time.Millisecond
-	up, down := Shaping{ClientRate: 768 * shaper.Kbit}, Shaping{Delay: 150 * ms}
+	up, down := Shaping{ClientRate: 768 * shaper.Kbit, profiled: true}, Shaping{Delay: 150 * ms, profiled: true}
 	if p := c.Proxies[0]; !reflect.DeepEqual(p.Up, up) || !reflect.DeepEqual(p.Down, down) {
 		t.Errorf("got %+v and %+v", p.Up, p.Down)
 	}
 	p := Proxy{Protocol: UDP}
-	if err := p.SetProfile("lte"); err != nil || !reflect.DeepEqual(p.Up, Shaping{Rate: 12 * shaper.Mbit, Delay: 35 * ms}) {
+	if err := p.SetProfile("lte"); err != nil || !reflect.DeepEqual(p.Up, Shaping{Rate: 12 * shaper.Mbit, Delay: 35 * ms, profiled: true}) {
 		t.Errorf("got %+v and %v", p.Up, err)
 	}
 }

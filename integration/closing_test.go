@@ -2,9 +2,11 @@ package integration
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -128,11 +130,13 @@ func TestAResetThatAWriteFindsFirstIsStillAReset(t *testing.T) {
 func TestAClientsResetFreesBothSockets(t *testing.T) {
 	needsLinux(t)
 	onEachPath(t, func(t *testing.T, p path) {
+		var all sync.WaitGroup // an upload that cannot move is given 20 s
+		defer all.Wait()
 		for name, test := range map[string]struct {
 			server func(*net.TCPConn)
 			limit  string
 		}{
-			"slow download":  {func(c *net.TCPConn) { probe.Flood(c) }, `rate = "100B/s"`},
+			"slow download":  {func(c *net.TCPConn) { probe.Flood(c) }, `down.rate = "100B/s"`},
 			"stuck download": {func(c *net.TCPConn) { probe.Flood(c) }, `up.rate = "100B/s"`},
 			"slow upload":    {func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) }, `rate = "1B/m"`},
 			"stuck upload":   {func(*net.TCPConn) { <-t.Context().Done() }, ``},
@@ -141,14 +145,76 @@ func TestAClientsResetFreesBothSockets(t *testing.T) {
 			before := w.Descriptors()
 			conn := w.dial(t)
 			must(t, w.Await(func() bool { return w.Descriptors() >= before+2 }))
-			_ = conn.SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
-			probe.Flood(conn)
-			abort(conn)
-			if err := w.Await(func() bool { return w.Descriptors() <= before }); err != nil {
-				t.Errorf("%s: %v", name, err)
+			if strings.HasSuffix(name, "upload") {
+				_ = conn.SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
+				probe.Flood(conn)
+			} else {
+				time.Sleep(300 * time.Millisecond) // for the buffers to fill
 			}
+			abort(conn)
+			all.Go(func() {
+				if err := w.Await(func() bool { return w.Descriptors() <= before }); err != nil {
+					t.Errorf("%s: %v", name, err)
+				}
+			})
 		}
 	})
+}
+
+func TestWhatWeirHasAcknowledgedArrivesAfterAClientsReset(t *testing.T) {
+	needsLinux(t) // other systems discard what is unread when a reset comes
+	onEachPath(t, func(t *testing.T, p path) {
+		const size = 4000 // which the smallest window takes, and the rate passes in 2.5 s
+		got := make(chan outcome, 1)
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			_, _ = io.WriteString(c, "greeting")
+			got <- readPattern(c)
+		}), `up.rate = "1kB/s"`).dial(t)
+		_, err := conn.Read(make([]byte, 1)) // the rest stays unread, so closing resets
+		must(t, err)
+		must(t, sendPattern(conn, size))
+		time.Sleep(500 * time.Millisecond)
+		must(t, conn.Close())
+		receive(t, got).wantReset(t, size)
+	})
+}
+
+func TestWordsBeforeAResetArriveFromEveryKindOfUpstream(t *testing.T) {
+	needsLinux(t)
+	onEachPath(t, func(t *testing.T, p path) {
+		upstream := serveTCP(t, sayBusyAndReset)
+		byName := strings.Replace(upstream, "127.0.0.1", "localhost", 1)
+		for _, upstreams := range []string{fmt.Sprintf("%q", upstream), fmt.Sprintf("%q", byName), fmt.Sprintf("[%q, %q]", byName, upstream)} {
+			wantBusyAndReset(t, p.manage(t, "", "[proxy.p]\nlisten = 0\nupstream = "+upstreams+"\n"+adminTable))
+		}
+	})
+}
+
+const busy = "421 too many connections\r\n"
+
+func sayBusyAndReset(c *net.TCPConn) {
+	_, _ = io.WriteString(c, busy)
+	abort(c)
+}
+
+// wantBusyAndReset checks a weir whose upstream is sayBusyAndReset.
+func wantBusyAndReset(t *testing.T, m managed) {
+	t.Helper()
+	for range 300 {
+		conn, err := probe.DialTCP(m.address, "")
+		if isReset(err) { // the dial of package net loses those words itself
+			continue
+		}
+		must(t, err)
+		got, err := io.ReadAll(conn)
+		must(t, conn.Close())
+		if string(got) != busy || !isReset(err) {
+			t.Fatalf("got %q and %v", got, err)
+		}
+	}
+	if p := m.status(t).Proxies[0]; p.Failed != 0 || p.Upstreams[0].Failures != 0 {
+		t.Errorf("the upstream counts as failing: %+v", p)
+	}
 }
 
 func TestAnUploadOutlivesItsClient(t *testing.T) {

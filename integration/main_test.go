@@ -27,6 +27,10 @@ const patience = 60 * time.Second
 var weirBinary string
 
 func TestMain(m *testing.M) {
+	if weirBinary = os.Getenv(binaryVariable); weirBinary != "" {
+		m.Run()
+		return
+	}
 	dir, err := os.MkdirTemp("", "weir-test")
 	if err != nil {
 		log.Fatal(err)

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -38,14 +39,28 @@ const soakPollers = 4
 // A soak is a weir under random traffic and random changes.
 type soak struct {
 	managed
+	soakHosts
 	t         *testing.T
 	ports     map[string]string // by proxy
 	upstreams [3]string         // the last one keeps dying
+	source    string            // sends without end to a client that asks
 	redis     string            // or empty
 
-	uploaded              probe.Meter
+	uploaded, downloaded  probe.Meter
 	whole, cut, datagrams atomic.Int64
 }
+
+// soakHosts say where the parts of a soak are.
+type soakHosts struct {
+	clients string // what their addresses begin with
+	// newServer and newPort return a free address for a server, and for a proxy.
+	newServer, newPort func() string
+	// named returns a server's address as weir is given it.
+	named func(address string) string
+}
+
+// steadyRate is the limit of a download that stays backlogged through the whole soak.
+const steadyRate = 200e3
 
 type dice struct{ *rand.Rand }
 
@@ -76,32 +91,37 @@ func (s *soak) draw(d *dice) string {
 		fmt.Fprintf(&text, "[proxy.%s]\nlisten = %q\n", name, s.ports[name])
 		switch name {
 		case "ring":
-			fmt.Fprintf(&text, "link = 'wan'\nprotocol = 'both'\nupstream = ['%s']\n", strings.Join(s.upstreams[:], "', '"))
+			fmt.Fprintf(&text, "link = 'wan'\nprotocol = 'both'\nupstream = ['%s']\n", strings.Join([]string{s.named(s.upstreams[0]), s.upstreams[1], s.named(s.upstreams[2])}, "', '"))
 			add("duplicate = '5%'", "reorder = '5%'", "packet_rate = '500/s'", "udp_replies = 1", "overflow = 'drop-oldest'")
 		case "front":
 			fmt.Fprintf(&text, "upstream = %q\nsend_proxy_protocol = 'v2'\n", s.ports["back"])
 			add("trace = 'trace'", "down.overflow = 'reset'\ndown.connection_rate = '2MB/s'")
 		case "back":
-			fmt.Fprintf(&text, "link = 'wan'\nupstream = %q\naccept_proxy_protocol = '127.0.0.0/8'\n", s.upstreams[0])
+			fmt.Fprintf(&text, "link = 'wan'\nupstream = %q\naccept_proxy_protocol = ['127.0.0.0/8', '192.0.2.0/24']\n", s.named(s.upstreams[0]))
 			add("weight = 5", "guarantee = '1MB/s'")
 		default:
-			text.WriteString("link = 'wan'\nupstream = 'forward'\n")
+			text.WriteString("link = 'wan'\nupstream = 'forward'\nallow = ['127.0.0.0/8', '192.0.2.0/24']\n")
 			add("profile = 'fios'", "profile = 'lte'\nprofile_per = 'client'")
 		}
 		add("client_rate = '1MB/s'", "client_rate = '100kB/s'\nburst = '50kB'")
 		add("delay = '10ms'", "delay = '50ms'\njitter = '20ms'", "loss = '1%'", "slice = '500B'", "close_delay = '50ms'", "connect_delay = '50ms'")
-		add("sharing = 'fifo'", "client_prefix.ipv4 = 30", "idle_timeout = '500ms'", "deny = '127.0.0.3'")
+		add("sharing = 'fifo'", "client_prefix.ipv4 = 30", "idle_timeout = '500ms'", "deny = '"+s.clients+"3'")
 		add("max_connections = 10", "max_client_connections = 3", "admit.limit = '20/s'", "admit = { limit = '50/s', algorithm = 'leaky-bucket' }")
 		rule := fmt.Sprintf("[[proxy.%s.rule]]\n", name)
-		add(rule+"chance = '20%'\ndown.cut_after = '30kB'", rule+"from = '127.0.0.2'\ntogether = true\nclient_rate = '500kB/s'",
+		add(rule+"chance = '20%'\ndown.cut_after = '30kB'", rule+"from = '"+s.clients+"2'\ntogether = true\nclient_rate = '500kB/s'",
 			rule+"for = '100ms'\nevery = '700ms'\nstate = 'stall'", rule+"for = '50ms'\nevery = '900ms'\nstate = 'blackhole'")
 	}
+	// Nothing here changes the steady download's rate, though all of it touches its buckets.
+	fmt.Fprintf(&text, "[proxy.steady]\nlisten = %q\nupstream = %q\nclient_prefix.ipv4 = 24\ndown.client_rate = '%.0fB/s'\n", s.ports["steady"], s.named(s.source), steadyRate)
+	add("down.burst = '20kB'", "down.connection_rate = '1MB/s'", "down.rate = '1MB/s'", "sharing = 'fifo'")
+	add("[[proxy.steady.rule]]\nfrom = '" + s.clients + "2'\ndown.burst = '64kB'")
+	add("[[proxy.steady.rule]]\nfor = '50ms'\nevery = '100ms'\nup.delay = '1ms'")
 	fmt.Fprintf(&text, "[link.wan]\nup.rate = '%.0fB/s'\n", soakRate)
 	if s.redis != "" {
 		add(fmt.Sprintf("cluster = true\n[cluster]\ninstances = 2\nredis = 'redis://%s'", s.redis))
 	}
 	add(proxyTable("passing", s.upstreams[0]))
-	return text.String() + adminTable
+	return text.String()
 }
 
 func (s *soak) change(ctx context.Context, d dice) {
@@ -136,7 +156,7 @@ func (s *soak) handlers() probe.Handlers {
 // comes must be right, and a clean end must be after all of it.
 func (s *soak) stream(ctx context.Context, d dice) {
 	name, seed, size := d.pick("ring", "front", "forward"), byte(d.IntN(256)), d.Int64N(1<<d.IntN(22))
-	conn, err := probe.DialTCP(s.ports[name], fmt.Sprint("127.0.0.", 2+d.IntN(6)))
+	conn, err := probe.DialTCP(s.ports[name], fmt.Sprint(s.clients, 2+d.IntN(6)))
 	if err != nil {
 		d.sleep(ctx, 50*time.Millisecond)
 		return
@@ -147,7 +167,7 @@ func (s *soak) stream(ctx context.Context, d dice) {
 	if name == "forward" {
 		const established = "HTTP/1.1 200 Connection established\r\n\r\n"
 		answer := make([]byte, len(established))
-		fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\n\r\n", s.upstreams[1])
+		fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\n\r\n", s.named(s.upstreams[1]))
 		if _, _ = io.ReadFull(conn, answer); string(answer) != established {
 			return
 		}
@@ -185,6 +205,44 @@ func (s *soak) stream(ctx context.Context, d dice) {
 	}
 }
 
+// visit opens and closes a connection beside the steady download, as the same client.
+func (s *soak) visit(ctx context.Context, d dice) {
+	if conn, err := probe.DialTCP(s.ports["steady"], fmt.Sprint(s.clients, 2+d.IntN(2))); err == nil {
+		defer conn.Close()
+	}
+	d.sleep(ctx, 300*time.Millisecond)
+}
+
+// startSteady begins the steady download, which lasts until ctx ends.
+func (s *soak) startSteady(ctx context.Context, workers *sync.WaitGroup) {
+	conn, err := probe.DialTCP(s.ports["steady"], s.clients+"4")
+	must(s.t, err)
+	context.AfterFunc(ctx, func() { abort(conn) })
+	_, err = conn.Write([]byte("?"))
+	must(s.t, err)
+	_, err = conn.Read(make([]byte, 1))
+	must(s.t, err)
+	workers.Go(func() {
+		if _, err := io.Copy(&s.downloaded, conn); ctx.Err() == nil {
+			s.t.Errorf("the steady download ended with %v", err)
+		}
+	})
+}
+
+// wantSteady fails if the download fell short of its rate in any window. The margin is for
+// a busy machine, on which weir makes up for no more than 100 ms at a time.
+func (s *soak) wantSteady(start time.Time) (worst float64) {
+	window := min(10*time.Second, *soakTime)
+	worst = math.Inf(1)
+	for at := time.Duration(0); at+window <= *soakTime; at += time.Second {
+		worst = min(worst, float64(s.downloaded.Bytes(start.Add(at), start.Add(at+window)))/(steadyRate*window.Seconds()))
+	}
+	if worst < 0.8 {
+		s.t.Errorf("for %v, the steady download had %.1f%% of its rate", window, 100*worst)
+	}
+	return worst
+}
+
 // numbered returns the datagram of a number, which decides its size and content.
 func numbered(number uint64) []byte {
 	content := binary.BigEndian.AppendUint64(nil, number)
@@ -193,7 +251,7 @@ func numbered(number uint64) []byte {
 
 // flow has some datagrams echoed. They may be lost, but none may be wrong.
 func (s *soak) flow(ctx context.Context, d dice) {
-	conn, err := probe.DialUDP(s.ports["ring"], fmt.Sprint("127.0.0.", 2+d.IntN(200)))
+	conn, err := probe.DialUDP(s.ports["ring"], fmt.Sprint(s.clients, 2+d.IntN(120)))
 	if err != nil {
 		s.t.Error(err)
 		return
@@ -230,77 +288,108 @@ func (s *soak) footprint() footprint {
 	return footprint{s.gauge("process_open_fds"), s.gauge("go_goroutines"), s.gauge("weir_memory_bytes"), live}
 }
 
-func startSoak(t *testing.T, p path) *soak {
+func newSoak(t *testing.T, hosts soakHosts) *soak {
 	t.Helper()
-	s := &soak{t: t, ports: make(map[string]string), managed: managed{file: filepath.Join(t.TempDir(), "weir.toml")}}
-	for _, name := range []string{"ring", "front", "back", "forward"} {
-		s.ports[name] = reserveAddress(t)
+	s := &soak{t: t, soakHosts: hosts, ports: make(map[string]string)}
+	for _, name := range []string{"ring", "front", "back", "forward", "steady"} {
+		s.ports[name] = s.newPort()
 	}
-	s.upstreams = [...]string{serve(t, s.handlers()), serve(t, s.handlers()), reserveAddress(t)}
+	s.upstreams = [...]string{serveAt(t, s.newServer(), s.handlers()).Addr, serveAt(t, s.newServer(), s.handlers()).Addr, s.newServer()}
+	s.source = serveAt(t, s.newServer(), probe.Handlers{TCP: func(c *net.TCPConn) {
+		if _, err := c.Read(make([]byte, 1)); err == nil {
+			probe.Flood(c)
+		}
+	}}).Addr
 	if _, err := exec.LookPath("redis-server"); err == nil {
-		s.redis = reserveAddress(t)
-		redis, err := process.StartRedis(s.redis)
+		s.redis = s.newServer()
+		redis, err := process.StartRedis(s.redis, "--protected-mode", "no")
 		must(t, err)
 		t.Cleanup(redis.Kill)
 	}
-	managed{file: filepath.Join(filepath.Dir(s.file), "trace")}.write(t, "1\n1\n1\n5\n")
-	s.write(t, s.draw(nil))
-	s.weir = launch(t, "sh", "-c", fmt.Sprintf(`ulimit -n 160 && GOMAXPROCS=%d exec "$@"`, soakPollers), "sh", weirBinary, "run", "--config", s.file, "--disable", string(p))
-	s.admin = s.serving(t, "admin.listen")
 	return s
 }
 
-func TestSoak(t *testing.T) {
+// soakWrapper runs the rest of a command line with few descriptors.
+var soakWrapper = []string{"sh", "-c", fmt.Sprintf(`ulimit -n 160 && GOMAXPROCS=%d exec "$@"`, soakPollers), "sh"}
+
+func TestSoakOnLoopback(t *testing.T) {
 	needsLinux(t)
 	onEachPath(t, func(t *testing.T, p path) {
-		s := startSoak(t, p)
-		before, start := s.footprint(), time.Now()
-		ctx, stop := context.WithTimeout(t.Context(), *soakTime)
-		defer stop()
-		var workers sync.WaitGroup
-		defer workers.Wait()
-		seeds := rand.New(rand.NewPCG(*soakSeed, 0))
-		keep := func(n int, work func(context.Context, dice)) {
-			for range n {
-				d := dice{rand.New(rand.NewPCG(seeds.Uint64(), 0))}
-				workers.Go(func() {
-					for ctx.Err() == nil && !t.Failed() {
-						work(ctx, d)
-					}
-				})
-			}
-		}
-		keep(24, s.stream)
-		keep(4, s.flow)
-		keep(1, s.change)
-		keep(1, func(ctx context.Context, d dice) {
-			if server, err := probe.Serve(s.upstreams[2], s.handlers()); err == nil {
-				d.sleep(ctx, 10*time.Second)
-				server.Close()
-			}
-			d.sleep(ctx, 3*time.Second)
-		})
-		workers.Wait()
-
-		// A window may also hold what delay lines and stuck readers had kept back.
-		const window, keptBack = 20 * time.Second, 3 * soakRate
-		wantNoFaster(t, start, s.uploaded.Total(), soakRate)
-		for at := start; time.Since(at) > window; at = at.Add(time.Second) {
-			if got := float64(s.uploaded.Bytes(at, at.Add(window))); got > soakRate*window.Seconds()+keptBack {
-				t.Fatalf("%.0f bytes in the %v from %v on", got, window, at.Sub(start))
-			}
-		}
-
-		s.write(t, strings.ReplaceAll(s.draw(nil), "link = ", "idle_timeout = '1s'\nlink = "))
-		s.succeed(t, "POST", "/api/v1/reload", "")
-		after := s.awaitRest(before, p)
-		t.Logf("%d streams were whole and %d cut, %d datagrams came back, and %d MB went up, under %.0f reloads; before %v, after %v",
-			s.whole.Load(), s.cut.Load(), s.datagrams.Load(), s.uploaded.Total()/1e6, s.gauge(`weir_config_reloads_total{result="success"}`), before, after)
-		if s.whole.Load() == 0 || s.datagrams.Load() == 0 {
-			t.Error("nothing came through")
-		}
-		s.stop(t)
+		free := func() string { return reserveAddress(t) }
+		s := newSoak(t, soakHosts{"127.0.0.", free, free, func(address string) string { return address }})
+		s.file = filepath.Join(t.TempDir(), "weir.toml")
+		s.write(t, s.draw(nil))
+		s.weir = launch(t, soakWrapper[0], append(soakWrapper[1:], weirBinary, "run", "--config", s.file, "--admin", "0", "--disable", string(p))...)
+		s.admin = s.serving(t, "admin.listen")
+		s.run(p)
 	})
+}
+
+func TestSoakAcrossAVeth(t *testing.T) {
+	onTwoHosts(t, func(t *testing.T, far farSide) {
+		port := 10_000 // these hosts have no other programs
+		on := func(host string) func() string {
+			return func() string { port++; return fmt.Sprint(host, ":", port) }
+		}
+		s := newSoak(t, soakHosts{"192.0.2.", on(nearHost), on(farHost), byName})
+		s.managed = far.manage(t, s.draw(nil), soakWrapper...)
+		s.run(far.path)
+	})
+}
+
+func (s *soak) run(p path) {
+	t := s.t
+	managed{file: filepath.Join(filepath.Dir(s.file), "trace")}.write(t, "1\n1\n1\n5\n")
+	before, start := s.footprint(), time.Now()
+	ctx, stop := context.WithTimeout(t.Context(), *soakTime)
+	defer stop()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	seeds := rand.New(rand.NewPCG(*soakSeed, 0))
+	keep := func(n int, work func(context.Context, dice)) {
+		for range n {
+			d := dice{rand.New(rand.NewPCG(seeds.Uint64(), 0))}
+			workers.Go(func() {
+				for ctx.Err() == nil && !t.Failed() {
+					work(ctx, d)
+				}
+			})
+		}
+	}
+	s.startSteady(ctx, &workers)
+	keep(1, s.visit)
+	keep(24, s.stream)
+	keep(4, s.flow)
+	keep(1, s.change)
+	keep(1, func(ctx context.Context, d dice) {
+		if server, err := probe.Serve(s.upstreams[2], s.handlers()); err == nil {
+			d.sleep(ctx, 10*time.Second)
+			server.Close()
+		}
+		d.sleep(ctx, 3*time.Second)
+	})
+	workers.Wait()
+
+	// A window may also hold what delay lines and stuck readers had kept back.
+	const window, keptBack = 20 * time.Second, 3 * soakRate
+	wantNoFaster(t, start, s.uploaded.Total(), soakRate)
+	for at := start; time.Since(at) > window; at = at.Add(time.Second) {
+		if got := float64(s.uploaded.Bytes(at, at.Add(window))); got > soakRate*window.Seconds()+keptBack {
+			t.Fatalf("%.0f bytes in the %v from %v on", got, window, at.Sub(start))
+		}
+	}
+
+	t.Logf("at worst, the steady download had %.1f%% of its rate", 100*s.wantSteady(start))
+
+	s.write(t, strings.ReplaceAll(s.draw(nil), "link = ", "idle_timeout = '1s'\nlink = "))
+	s.succeed(t, "POST", "/api/v1/reload", "")
+	after := s.awaitRest(before, p)
+	t.Logf("%d streams were whole and %d cut, %d datagrams came back, and %d MB went up, under %.0f reloads; before %v, after %v",
+		s.whole.Load(), s.cut.Load(), s.datagrams.Load(), s.uploaded.Total()/1e6, s.gauge(`weir_config_reloads_total{result="success"}`), before, after)
+	if s.whole.Load() == 0 || s.datagrams.Load() == 0 {
+		t.Error("nothing came through")
+	}
+	s.stop(t)
 }
 
 // awaitRest waits until weir holds no more than at first. Its heap follows only with

@@ -3,55 +3,22 @@ package integration
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net"
-	"os"
-	"os/exec"
-	"runtime"
+	"net/netip"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
+	"time"
 
 	"github.com/weir/weir/internal/probe"
 )
 
-// Loopback's large MTU hides what a real interface does to trains of datagrams.
 func TestTwoHostsOverASmallMTU(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		near, far := fmt.Sprint("weir-near-", os.Getpid(), p), fmt.Sprint("weir-far-", os.Getpid(), p)
-		ip := func(args string) error {
-			if out, err := exec.Command("ip", strings.Fields(args)...).CombinedOutput(); err != nil {
-				return fmt.Errorf("ip %s: %w: %s", args, err, out)
-			}
-			return nil
-		}
-		for _, name := range []string{near, far} {
-			if err := ip("netns add " + name); err != nil {
-				t.Skip("this needs root and iproute2:", err)
-			}
-			t.Cleanup(func() { must(t, ip("netns delete "+name)) })
-		}
-		must(t, ip("link add v netns "+near+" mtu 1280 type veth peer v netns "+far+" mtu 1280"))
-		for i, name := range []string{near, far} {
-			must(t, ip(fmt.Sprintf("-n %s address add 192.0.2.%d/24 dev v", name, i+1)))
-			must(t, ip(fmt.Sprintf("-n %s address add 2001:db8::%d/64 dev v nodad", name, i+1)))
-			must(t, ip("-n "+name+" link set v up"))
-			must(t, ip("-n "+name+" link set lo up")) // by which Go learns that there is IPv6
-		}
-
-		// This goroutine's sockets are the near host's. Its thread ends with it.
-		runtime.LockOSThread()
-		namespace, err := os.Open("/run/netns/" + near)
-		must(t, err)
-		defer namespace.Close()
-		must(t, unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET))
-
-		for here, there := range map[string]string{"192.0.2.1": "192.0.2.2", "2001:db8::1": "2001:db8::2"} {
+	onTwoHosts(t, func(t *testing.T, far farSide) {
+		for here, there := range map[string]string{nearHost: farHost, nearHost6: farHost6} {
 			upstream := serveAt(t, net.JoinHostPort(here, "0"), probe.Echo).Addr
-			args := p.arguments(t, upstream, `listen = ":0"`, `protocol = "both"`, `rate = "200mbit"`, `delay = "5ms"`)
-			w := launch(t, "ip", append([]string{"netns", "exec", far, weirBinary}, args...)...)
-			_, port, _ := net.SplitHostPort(w.address)
-			w.address = net.JoinHostPort(there, port)
+			w := far.manage(t, farProxy(upstream, `protocol = "both"`, `rate = "200mbit"`, `delay = "5ms"`))
+			w.address = net.JoinHostPort(there, portOf(w.address))
 
 			const size = 5 << 20
 			conn := w.dial(t)
@@ -71,6 +38,86 @@ func TestTwoHostsOverASmallMTU(t *testing.T) {
 						t.Fatalf("one of %d bytes came back with %d: %v", size, n, err)
 					}
 					seen[reply[0]] = true
+				}
+			}
+		}
+	})
+}
+
+func TestWordsBeforeAResetCrossAVeth(t *testing.T) {
+	onTwoHosts(t, func(t *testing.T, far farSide) {
+		upstream := serveAt(t, nearHost+":0", probe.Handlers{TCP: sayBusyAndReset}).Addr
+		wantBusyAndReset(t, far.manage(t, farProxy(upstream)))
+		wantBusyAndReset(t, far.manage(t, farProxy(byName(upstream))))
+	})
+}
+
+func TestAReplyLeavesFromALinkLocalAddress(t *testing.T) {
+	onTwoHosts(t, func(t *testing.T, far farSide) {
+		w := far.manage(t, farProxy(serveAt(t, nearHost+":0", probe.Echo).Addr, `protocol = "both"`))
+		w.address = net.JoinHostPort("fe80::2%v", portOf(w.address))
+		echoes(t, w.dialUDP(t), "a datagram")
+		echoes(t, w.dial(t), "a stream")
+	})
+}
+
+func TestAFlowFollowsItsUpstreamsName(t *testing.T) {
+	onTwoHosts(t, func(t *testing.T, far farSide) {
+		answer := func(name string) probe.Handlers {
+			return probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, _ []byte) {
+				probe.Echo.UDP(socket, from, []byte(name))
+			}}
+		}
+		first := serveAt(t, nearHost+":0", answer("first"))
+		port := portOf(first.Addr)
+		second := serveAt(t, "192.0.2.2:"+port, answer("second"))
+		serveAt(t, "192.0.2.3:"+port, answer("third"))
+		m := far.manage(t, farProxy(byName(first.Addr), udp))
+		flow := m.dialUDP(t)
+		awaitAnswer := func(want string) {
+			reply := make([]byte, 100)
+			must(t, m.Await(func() bool {
+				send(t, flow, []byte("?"))
+				must(t, flow.SetReadDeadline(time.Now().Add(50*time.Millisecond)))
+				n, _ := flow.Read(reply)
+				return string(reply[:n]) == want
+			}))
+		}
+		awaitAnswer("first")
+
+		far.setAddress(t, "192.0.2.2")
+		first.Close() // so its host refuses
+		awaitAnswer("second")
+
+		far.setAddress(t, "192.0.2.3")
+		second.Close()
+		serveAt(t, second.Addr, probe.Handlers{}) // which is silent
+		awaitAnswer("third")
+		if opened := m.status(t).Proxies[0].Opened; opened != 1 {
+			t.Errorf("there were %d flows", opened)
+		}
+	})
+}
+
+func TestARemoteClientReachesTheHostOnlyIfThatIsAllowed(t *testing.T) {
+	onTwoHosts(t, func(t *testing.T, far farSide) {
+		// Another weir stands for a service on the far host's loopback.
+		origin := serveAt(t, nearHost+":0", probe.Echo).Addr
+		service := portOf(far.manage(t, farProxy(origin)).address)
+		for _, allowed := range []bool{false, true} {
+			m := far.manage(t, farProxy("forward", `allow = "192.0.2.0/24"`, fmt.Sprint("forward_to_host = ", allowed)))
+			for target, want := range map[string]bool{
+				byName(origin): true, farHost + ":" + service: true,
+				"127.0.0.1:" + service: allowed, "localhost:" + service: allowed, ":" + service: false, "0.0.0.0:" + service: allowed,
+				"[::1]:" + service: allowed, "[::ffff:127.0.0.9]:" + service: allowed, "[fe80::2%v]:" + service: allowed,
+				m.admin: false, m.address: false, "[" + farHost6 + "]:" + portOf(m.address): false, "127.0.0.1:" + portOf(m.address): false,
+			} {
+				conn := m.dial(t)
+				fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\n\r\n", target)
+				status := make([]byte, len("HTTP/1.1 200"))
+				_, err := io.ReadFull(conn, status)
+				if must(t, err); strings.HasSuffix(string(status), "200") != want {
+					t.Errorf("with forward_to_host = %t, %s got %s", allowed, target, status)
 				}
 			}
 		}

@@ -197,3 +197,28 @@ func TestNewConnectionsFollowTheUpstreamsName(t *testing.T) {
 		}
 	}
 }
+
+func TestASnapshotHasAllThatAClientHasRead(t *testing.T) {
+	const size = 5000
+	upstream, err := probe.Serve("127.0.0.1:0", probe.Handlers{TCP: func(c *net.TCPConn) { _, _ = c.Write(make([]byte, size)) }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer upstream.Close()
+	server, err := proxy.Start(config.Config{Proxies: []config.Proxy{{Name: "p", Listen: "0", Upstream: upstream.Addr}}}, proxy.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	for i := range int64(2000) {
+		conn, err := probe.DialTCP(server.Addr("p"), "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = io.ReadFull(conn, make([]byte, size))
+		counted := server.Snapshot().Proxies["p"].Down.Bytes
+		if err = errors.Join(err, conn.Close()); err != nil || counted != (i+1)*size {
+			t.Fatalf("after %d responses, %d bytes are counted: %v", i+1, counted, err)
+		}
+	}
+}

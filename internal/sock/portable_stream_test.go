@@ -1,0 +1,125 @@
+package sock
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/buffer"
+	"github.com/weir/weir/queue"
+)
+
+// A fakeSocket is a connection whose peer has sent its data and a FIN, and has closed. So
+// the first write is answered with a reset, which each system reports in its own way.
+type fakeSocket struct {
+	// discardsUnread is as Windows has it. Otherwise it is macOS, which keeps the data.
+	discardsUnread bool
+	hasFIN         bool
+
+	mu       sync.Mutex
+	unread   bytes.Buffer
+	wasReset bool
+}
+
+func (f *fakeSocket) Read(p []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.unread.Len() == 0 && f.wasReset {
+		return 0, reset[0]
+	}
+	return f.unread.Read(p)
+}
+
+func (f *fakeSocket) Write(p []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.wasReset {
+		return 0, reset[0] // where Linux has EPIPE after a FIN
+	}
+	if f.wasReset = true; f.discardsUnread {
+		f.unread.Reset()
+	}
+	return len(p), nil
+}
+
+func (f *fakeSocket) disconnected() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.wasReset
+}
+
+func (f *fakeSocket) finAtRisk() bool        { return f.hasFIN && !f.disconnected() }
+func (*fakeSocket) awaitReadable() error     { return nil }
+func (*fakeSocket) pendingError() error      { return nil }
+func (*fakeSocket) unsent() int              { return 0 }
+func (*fakeSocket) limitWindow(int) bool     { return false }
+func (*fakeSocket) roundTrip() time.Duration { return 0 }
+func (*fakeSocket) closeWrite()              {}
+func (*fakeSocket) Close(bool)               {}
+
+type wakeChannel chan struct{}
+
+func (w wakeChannel) Wake() {
+	select {
+	case w <- struct{}{}:
+	default:
+	}
+}
+
+func TestAResetAfterAFINCostsNoDataOnAnySystem(t *testing.T) {
+	const size = 3 * buffer.Passing
+	for name, test := range map[string]struct {
+		socket *fakeSocket
+		want   Fault
+	}{
+		"Windows":              {&fakeSocket{discardsUnread: true, hasFIN: true}, Gone},
+		"macOS":                {&fakeSocket{hasFIN: true}, Gone},
+		"macOS, without a FIN": {&fakeSocket{}, Aborted},
+	} {
+		test.socket.unread.Write(make([]byte, size))
+		memory, woken := queue.NewMemory(1<<30), make(wakeChannel, 1)
+		network := &portable{memory: memory}
+		s := newPortableStream(network, test.socket, Sound, woken)
+		for s.Fault() == Sound {
+			s.Write([]byte("late"))
+			<-woken
+		}
+		got := 0
+		for n, ended := s.Pending(); !ended; n, ended = s.Pending() {
+			if got += n; n == 0 {
+				<-woken
+			}
+			s.Discard(n)
+		}
+		if got != size || s.Fault() != test.want {
+			t.Errorf("%s: %d of %d bytes, and fault %d", name, got, size, s.Fault())
+		}
+		s.Close(false)
+		if network.Close(); memory.Used() != 0 {
+			t.Errorf("%s: %d bytes are still held", name, memory.Used())
+		}
+	}
+}
+
+func TestErrorsAreKnownByEachSystemsOwnNumbers(t *testing.T) {
+	// These are Winsock's, which an errorSet holds on Windows.
+	const wsaConnRefused, wsaConnReset = syscall.Errno(10061), syscall.Errno(10054)
+	set := errorSet{wsaConnRefused}
+	if wrapped := (&net.OpError{Err: os.NewSyscallError("connectex", wsaConnRefused)}); !set.has(wrapped) || set.has(wsaConnReset) || set.has(io.EOF) {
+		t.Error("the set does not match by number")
+	}
+}
+
+func TestAReplyAddressIsUnmappedAndKeepsItsInterface(t *testing.T) {
+	for sentTo, want := range map[string]string{"::ffff:192.0.2.1": "192.0.2.1", "fe80::1": "fe80::1%7", "2001:db8::1": "2001:db8::1", "ff02::1": "invalid IP"} {
+		if got := replyAddress(netip.MustParseAddr(sentTo), 7); got.String() != want {
+			t.Errorf("what was sent to %s is answered from %s", sentTo, got)
+		}
+	}
+}
