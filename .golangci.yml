@@ -32,6 +32,7 @@ linters:
     gocognit:
       min-complexity: 30
     nolintlint:
+      allow-unused: true # a directive may be needed on one system only
       require-explanation: true
       require-specific: true
     # Imports point down this list only. docs/architecture.md says why.

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -115,13 +116,8 @@ func (f farSide) manage(t *testing.T, text string, wrapper ...string) managed {
 	t.Helper()
 	m := managed{file: filepath.Join(t.TempDir(), "weir.toml"), token: "s3cr3t-t0k3n"}
 	m.write(t, text)
-	args := append(wrapper, "env", "WEIR_TOKEN="+m.token, weirBinary, "run", "--config", m.file, "--admin", farHost+":0", "--disable", string(f.path))
+	args := slices.Concat(wrapper, []string{"env", "WEIR_TOKEN=" + m.token, weirBinary, "run", "--config", m.file, "--admin", farHost + ":0", "--disable", string(f.path)})
 	m.weir = launch(t, "ip", f.command(args...)...)
 	m.address, m.admin = net.JoinHostPort(farHost, portOf(m.address)), m.serving(t, "admin.listen")
 	return m
-}
-
-// farProxy returns the table of a proxy on every interface.
-func farProxy(upstream string, lines ...string) string {
-	return fmt.Sprintf("[proxy.p]\nlisten = \":0\"\nupstream = %q\n%s\n", upstream, strings.Join(lines, "\n"))
 }

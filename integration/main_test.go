@@ -103,12 +103,12 @@ func (p path) start(t *testing.T, upstream string, lines ...string) weir {
 
 func (p path) arguments(t *testing.T, upstream string, lines ...string) []string {
 	t.Helper()
-	text := fmt.Sprintf("[proxy.test]\nupstream = %q\n%s\n", upstream, strings.Join(lines, "\n"))
+	text := fmt.Sprintf("upstream = %q\n%s\n", upstream, strings.Join(lines, "\n"))
 	if !strings.Contains(text, "listen =") {
-		text += "listen = 0\n"
+		text = "listen = 0\n" + text
 	}
 	file := filepath.Join(t.TempDir(), "weir.toml")
-	must(t, os.WriteFile(file, []byte(text), 0o600))
+	must(t, os.WriteFile(file, []byte("[proxy.test]\n"+text), 0o600))
 	return []string{"run", "--config", file, "--disable", string(p)}
 }
 

@@ -123,3 +123,8 @@ func TestARemoteClientReachesTheHostOnlyIfThatIsAllowed(t *testing.T) {
 		}
 	})
 }
+
+// farProxy returns the table of a proxy on every interface.
+func farProxy(upstream string, lines ...string) string {
+	return fmt.Sprintf("[proxy.p]\nlisten = \":0\"\nupstream = %q\n%s\n", upstream, strings.Join(lines, "\n"))
+}

@@ -28,6 +28,7 @@ type pendingConn struct {
 	origin   origin
 	guest
 
+	slow bool           // the upstream was offered a small window
 	dial *upstream.Dial // nil before it has begun, and for a forward proxy
 	// answered says that the client has had the error response of a forward proxy.
 	answered bool
@@ -39,7 +40,7 @@ type pendingConn struct {
 
 func (p *pendingConn) beginDial() {
 	dialer := p.listener.dialer(&p.guest, p.listener.port.checkLoop)
-	p.dial = p.config.upstreams.Dial(dialer, p.seat.tenant.id)
+	p.dial, p.slow = p.config.upstreams.Dial(dialer, p.seat.tenant.id), dialer.Slow
 }
 
 // connect waits for all that comes before the relay, and starts that.

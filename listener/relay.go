@@ -45,6 +45,9 @@ func (l *Listener) startRelay(p *pendingConn, upstreamConn sock.Conn) error {
 	}
 	r.up = direction{src: client, dst: upstream, listener: l, shaper: l.fixtures.Up, counters: &l.counters.up, seed: p.Seed, endAt: notSet}
 	r.down = direction{src: upstream, dst: client, listener: l, shaper: l.fixtures.Down, counters: &l.counters.down, seed: ^p.Seed, endAt: notSet}
+	if p.slow {
+		r.down.keepWindowSmall()
+	}
 	if early := p.origin.early; len(early) > 0 {
 		chunk := buffer.Get(len(early))
 		copy(chunk.Bytes, early)

@@ -25,7 +25,6 @@ func isSlow(s *shaper.Shaper, id shaper.Client, class *shaper.Class) bool {
 // A receiveWindow sizes the window of one direction's source. The zero value leaves it to the system.
 type receiveWindow struct {
 	throttled bool // the direction has had to wait for the shaper
-	released  bool // the system has the window back, for good
 
 	measuredAt instant
 	taken      int64 // by then
@@ -34,14 +33,26 @@ type receiveWindow struct {
 // sizeWindow is called when so many bytes are ready in the source.
 func (d *direction) sizeWindow(ready int) {
 	w := &d.window
-	if !w.throttled || w.released || ready < 2*fault.SegmentSize {
+	if !w.throttled || ready < 2*fault.SegmentSize {
 		return
 	}
 	now := clock()
 	if elapsed := now - w.measuredAt; elapsed >= windowInterval {
 		measured := shaper.Rate(float64(d.taken-w.taken) / elapsed.Seconds())
-		w.released = !d.src.LimitWindow(d.meter.Window(d.src.RoundTrip(), measured))
+		d.src.LimitWindow(d.meter.Window(d.src.RoundTrip(), measured))
 		w.measuredAt, w.taken = now, d.taken
+	}
+}
+
+// nearby is the round trip below which even the smallest window allows the highest slow rate.
+const nearby = 300 * time.Microsecond
+
+// keepWindowSmall is called before a connection that started slowly is first read. If its sender is
+// nearby, the first few reads would be enough for the system to grow the window tenfold.
+func (d *direction) keepWindowSmall() {
+	if d.src.RoundTrip() < nearby {
+		d.src.LimitWindow(0)
+		d.window.throttle(0)
 	}
 }
 

@@ -14,7 +14,7 @@ const controlSize = 160
 type packetInfo struct {
 	local    netip.Addr // to answer from
 	hopLimit int
-	segment  int // the size of the datagrams in a train
+	segment  int //nolint:unused // the size of the datagrams in a train, which only Linux has
 }
 
 // replyAddress returns the address to answer from, for a datagram that was sent to addr and

@@ -227,7 +227,7 @@ func (s *portableStream) write(out *buffer.Buffer) {
 func (s *portableStream) Forward(dst Stream, n int) int { return Copy(dst, s, n) }
 func (s *portableStream) Yield()                        { s.network.workers.Go(s.waker.Wake) }
 func (s *portableStream) Alarm() Alarm                  { return &s.alarm }
-func (s *portableStream) LimitWindow(window int) bool   { return s.socket.limitWindow(window) }
+func (s *portableStream) LimitWindow(window int)        { s.socket.limitWindow(window) }
 func (s *portableStream) RoundTrip() time.Duration      { return s.socket.roundTrip() }
 func (s *portableStream) CloseWrite()                   { s.socket.closeWrite() }
 func (s *portableStream) Unsent() int                   { return s.socket.unsent() }

@@ -58,7 +58,7 @@ func (f *fakeSocket) finAtRisk() bool        { return f.hasFIN && !f.disconnecte
 func (*fakeSocket) awaitReadable() error     { return nil }
 func (*fakeSocket) pendingError() error      { return nil }
 func (*fakeSocket) unsent() int              { return 0 }
-func (*fakeSocket) limitWindow(int) bool     { return false }
+func (*fakeSocket) limitWindow(int)          {}
 func (*fakeSocket) roundTrip() time.Duration { return 0 }
 func (*fakeSocket) closeWrite()              {}
 func (*fakeSocket) Close(bool)               {}

@@ -21,7 +21,7 @@ type socket interface {
 	// reset would hide that.
 	finAtRisk() bool
 	unsent() int
-	limitWindow(window int) bool
+	limitWindow(window int)
 	roundTrip() time.Duration
 	closeWrite()
 	Close(clean bool)
@@ -47,8 +47,9 @@ func (c netConn) awaitReadable() error {
 	return awaitReadable(raw)
 }
 
-func (c netConn) limitWindow(window int) bool {
-	return ask(c, func(fd uintptr) bool { return limitWindow(fd, window) })
+func (c netConn) limitWindow(window int) {
+	raw, _ := c.conn.SyscallConn()                                // fails only for the zero conn
+	_ = raw.Control(func(fd uintptr) { limitWindow(fd, window) }) // closed: it needs no limit
 }
 
 // closeWrite fails only after a reset, which a read or a poll finds.

@@ -63,9 +63,8 @@ type Stream interface {
 	// Mute stops news of arriving bytes, until Pending next finds none.
 	Mute()
 	// LimitWindow lets the receive window grow to about so many bytes, and no further. It
-	// never shrinks it. It reports false if the window is left to the system, because it
-	// is that large already or the system cannot limit it.
-	LimitWindow(window int) bool
+	// never shrinks it. A large window is left to the system, as are all outside Linux.
+	LimitWindow(window int)
 	// RoundTrip returns the least round-trip time so far, or zero if it is not known.
 	RoundTrip() time.Duration
 

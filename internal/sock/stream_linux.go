@@ -103,8 +103,8 @@ func (s *stream) Pending() (n int, ended bool) {
 
 func (s *stream) Mute() { s.watch(s.watched &^ reading) }
 
-func (s *stream) LimitWindow(window int) bool { return limitWindow(uintptr(s.fd), window) }
-func (s *stream) RoundTrip() time.Duration    { return roundTrip(uintptr(s.fd)) }
+func (s *stream) LimitWindow(window int)   { limitWindow(uintptr(s.fd), window) }
+func (s *stream) RoundTrip() time.Duration { return roundTrip(uintptr(s.fd)) }
 
 func (s *stream) Peek(p []byte) int {
 	n, errno := recv(s.fd, p, len(p), unix.MSG_PEEK)

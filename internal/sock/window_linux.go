@@ -46,17 +46,19 @@ func unlockBuffers(fd uintptr) bool {
 }
 
 // limitWindow implements [Stream.LimitWindow].
-func limitWindow(fd uintptr, window int) (limited bool) {
+func limitWindow(fd uintptr, window int) {
 	// The kernel doubles the size that it is given, to allow for its own overhead.
 	size, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF)
 	if err != nil || !unlockBuffers(fd) || size/2 > maxLimitedWindow {
-		return false
+		return
 	}
 	// A smaller buffer would drop what the sender has already been invited to send.
 	granted := max(size/2, min(window, maxLimitedWindow))
 	setOption(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, int32(granted))
 	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, int32(2*granted))
-	return window <= maxLimitedWindow || !unlockBuffers(fd)
+	if window > maxLimitedWindow {
+		unlockBuffers(fd)
+	}
 }
 
 func roundTrip(fd uintptr) time.Duration {

@@ -8,5 +8,5 @@ import "time"
 // which would cost a connection its rate once its limit is raised. So it is left alone.
 
 func startSlowly(uintptr, bool, bool) {}
-func limitWindow(uintptr, int) bool   { return false }
+func limitWindow(uintptr, int)        {}
 func roundTrip(uintptr) time.Duration { return 0 }

@@ -365,7 +365,11 @@ func (r *Router) Mute() {
 }
 
 // LimitWindow is about the present server.
-func (r *Router) LimitWindow(window int) bool { return r.server == nil || r.server.LimitWindow(window) }
+func (r *Router) LimitWindow(window int) {
+	if r.server != nil {
+		r.server.LimitWindow(window)
+	}
+}
 
 // RoundTrip is about the present server.
 func (r *Router) RoundTrip() time.Duration {
