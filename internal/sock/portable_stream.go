@@ -10,8 +10,12 @@ import (
 	"github.com/weir/weir/internal/buffer"
 )
 
-// faultPoll is how often a stream that is not being read looks for a reset.
-const faultPoll = 500 * time.Millisecond
+const (
+	// faultPoll is how often a stream that is not being read looks for a reset.
+	faultPoll = 500 * time.Millisecond
+	// resetAfterWrite is how soon it looks after writing to a peer that may have closed.
+	resetAfterWrite = 10 * time.Millisecond
+)
 
 // A portableStream reads and writes on goroutines, one buffer at a time.
 type portableStream struct {
@@ -76,7 +80,7 @@ func (s *portableStream) read() {
 
 	s.mu.Lock()
 	s.reading = false
-	s.pollLater()
+	s.pollAfter(faultPoll)
 	s.mu.Unlock()
 	s.waker.Wake()
 }
@@ -132,13 +136,13 @@ func (s *portableStream) readToFIN() {
 	}
 }
 
-func (s *portableStream) pollLater() {
+func (s *portableStream) pollAfter(wait time.Duration) {
 	switch {
 	case s.closed || s.fault != Sound:
 	case s.poll == nil:
-		s.poll = time.AfterFunc(faultPoll, s.pollFault)
+		s.poll = time.AfterFunc(wait, s.pollFault)
 	default:
-		s.poll.Reset(faultPoll)
+		s.poll.Reset(wait)
 	}
 }
 
@@ -153,7 +157,7 @@ func (s *portableStream) pollFault() {
 	}
 	s.mu.Lock()
 	if !s.reading {
-		s.pollLater()
+		s.pollAfter(faultPoll)
 	}
 	s.mu.Unlock()
 	if err != nil {
@@ -219,7 +223,9 @@ func (s *portableStream) write(out *buffer.Buffer) {
 	out.Put()
 
 	s.mu.Lock()
-	s.writing = false
+	if s.writing = false; s.ended {
+		s.pollAfter(resetAfterWrite)
+	}
 	s.mu.Unlock()
 	s.waker.Wake()
 }
