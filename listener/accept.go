@@ -55,7 +55,7 @@ func (l *Listener) welcome(client sock.Conn, o origin) {
 		client.Close(false)
 		return
 	}
-	l.port.startSlowly(isSlow(l.fixtures.Up, g.id, g.terms.Up.Class))
+	l.port.throttle(throttleOf(l.fixtures.Up, g.id, g.terms.Up.Class))
 	p := &pendingConn{listener: l, client: client, origin: o, guest: g}
 	if g.wait+g.terms.connectDelay() == 0 && !g.unconfirmed() && !g.config.forwards() {
 		if p.beginDial(); p.dial.Connected() {

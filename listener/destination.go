@@ -27,10 +27,10 @@ var (
 
 func (l *Listener) dialer(g *guest, check func(from netip.Addr, to netip.AddrPort) error) upstream.Dialer {
 	return upstream.Dialer{
-		Network: l.host.network,
-		Timeout: l.config().ConnectTimeout,
-		Slow:    isSlow(l.fixtures.Down, g.id, g.terms.Down.Class),
-		Check:   check,
+		Network:  l.host.network,
+		Timeout:  l.config().ConnectTimeout,
+		Throttle: throttleOf(l.fixtures.Down, g.id, g.terms.Down.Class),
+		Check:    check,
 	}
 }
 

@@ -40,7 +40,7 @@ type pendingConn struct {
 
 func (p *pendingConn) beginDial() {
 	dialer := p.listener.dialer(&p.guest, p.listener.port.checkLoop)
-	p.dial, p.slow = p.config.upstreams.Dial(dialer, p.seat.tenant.id), dialer.Slow
+	p.dial, p.slow = p.config.upstreams.Dial(dialer, p.seat.tenant.id), dialer.Throttle > 0
 }
 
 // connect waits for all that comes before the relay, and starts that.

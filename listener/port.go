@@ -67,9 +67,9 @@ func (l *Listener) PortError() error {
 	return l.port.err
 }
 
-// startSlowly sets how later connections begin. That is fixed by their handshake, before weir
+// throttle sets how later connections begin. That is fixed by their handshake, before weir
 // knows who they are, so the last connection's terms stand in for theirs.
-func (p *port) startSlowly(slow bool) { (*p.acceptor.Load()).StartSlowly(slow) }
+func (p *port) throttle(t sock.Throttle) { (*p.acceptor.Load()).Throttle(t) }
 
 // release gives back to the host what a port has had of it, once it is closed for good.
 func (p *port) release(h *Host) {
@@ -127,7 +127,7 @@ func (l *Listener) serve() error {
 	err := p.open(l.host.network, &p.place)
 	if p.tcp != nil {
 		p.acceptor.Store(new(p.tcp))
-		p.startSlowly(isSlow(l.fixtures.Up, shaper.Client{}, nil))
+		p.throttle(throttleOf(l.fixtures.Up, shaper.Client{}, nil))
 	}
 	if p.tcp != nil && !p.tcpServed {
 		p.tcpServed = true

@@ -3,6 +3,7 @@ package listener
 import (
 	"time"
 
+	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/fault"
 )
@@ -17,9 +18,12 @@ const (
 	windowInterval = 100 * time.Millisecond
 )
 
-func isSlow(s *shaper.Shaper, id shaper.Client, class *shaper.Class) bool {
-	fair := s.FairRate(id, class)
-	return fair > 0 && fair <= slowRate
+// throttleOf returns how a socket should start that feeds one more flow of a shaper.
+func throttleOf(s *shaper.Shaper, id shaper.Client, class *shaper.Class) sock.Throttle {
+	if rate, turn := s.FairShare(id, class); rate > 0 && rate <= slowRate {
+		return sock.ThrottleFor(turn)
+	}
+	return 0
 }
 
 // A receiveWindow sizes the window of one direction's source. The zero value leaves it to the system.

@@ -40,12 +40,15 @@ func (n *node) crowd() int {
 	return min(n.sched.claims, n.queue.Leaves()*n.sched.claimants)
 }
 
+// sliceAmong returns a millisecond for each stream that waits, and less for each beyond 225.
+func sliceAmong(streams int) time.Duration {
+	n := float64(streams)
+	return max(shortestSlice, min(time.Duration(min(n, 15*math.Sqrt(n))*float64(time.Millisecond)), longestSlice))
+}
+
 // share returns the bytes of one stream's turn: its part of a slice.
 func (g *gate) share() int {
-	// A millisecond for each stream that waits, and less for each beyond 225.
-	streams := float64(g.node.crowd())
-	slice := min(time.Duration(min(streams, 15*math.Sqrt(streams))*float64(time.Millisecond)), longestSlice)
-	stretch := max(1, float64(slice)/float64(shortestSlice))
+	stretch := float64(sliceAmong(g.node.crowd())) / float64(shortestSlice)
 	tick := g.tick()
 	most := max(tick, ampleWrite)
 	if g.node.queue.Load().Packets > 0 {

@@ -11,16 +11,19 @@ import (
 // windowMargin is added to the round trip, so that a late timer does not find the socket empty.
 const windowMargin = 10 * time.Millisecond
 
-// FairRate returns the rate that one more flow of a client would get if all open flows were
-// busy, or zero if nothing limits it. A nil class is the shaper's own settings.
-func (s *Shaper) FairRate(id Client, class *Class) Rate {
+// FairShare returns what one more flow of a client would get if all open flows were busy: its
+// rate, and about how many bytes at a time. Both are zero if nothing limits it. A nil class is
+// the shaper's own settings.
+func (s *Shaper) FairShare(id Client, class *Class) (rate Rate, turn int) {
 	s.root.sched.mu.Lock()
 	defer s.root.sched.mu.Unlock()
 	clientFlows := 1
 	if c := s.clients[id]; c != nil {
 		clientFlows += c.flows
 	}
-	return s.fairRate(class, clientFlows, s.leaves.Len()+1)
+	flows := s.leaves.Len() + 1
+	rate = s.fairRate(class, clientFlows, flows)
+	return rate, during(sliceAmong(flows), float64(rate))
 }
 
 func (s *Shaper) fairRate(class *Class, clientFlows, flows int) (fair Rate) {

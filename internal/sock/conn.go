@@ -32,12 +32,26 @@ type Greeter interface {
 type Door interface {
 	// Start begins accepting. It is called once.
 	Start(Greeter) error
-	// StartSlowly has later connections begin with a small receive window, and keep
-	// segments no larger than Ethernet's, so that a throttled sender's kernel does not
-	// take megabytes of buffer. That costs a fast connection some CPU. Linux only.
-	StartSlowly(slow bool)
+	// Throttle sets how later connections begin.
+	Throttle(Throttle)
 	// Close frees the port. The greeter may yet be given what was accepted before.
 	Close()
+}
+
+// A Throttle has a connection begin with small segments and a small receive window, so that its
+// sender's kernel does not take megabytes of buffer. Its value is the segment size on loopback.
+// Zero leaves both to the system, as do all systems but Linux.
+type Throttle int32
+
+const (
+	ethernetSegment = 1460
+	maxSegment      = 32_767 // that TCP_MAXSEG takes
+)
+
+// ThrottleFor returns the throttle for a connection that will be read so many bytes at a time.
+// Segments that are much smaller than a read would only cost CPU.
+func ThrottleFor(read int) Throttle {
+	return Throttle(min(max(1, read/ethernetSegment)*ethernetSegment, maxSegment))
 }
 
 // NetworkOf returns what package net calls "tcp" or "udp" at an address. Without

@@ -22,8 +22,8 @@ func wasConnected(err error) bool { return reset.has(err) || brokenPipe.has(err)
 
 // A portableHandshake does all of its work in Wait.
 type portableHandshake struct {
-	to   netip.AddrPort
-	slow bool
+	to       netip.AddrPort
+	throttle Throttle
 }
 
 func (portableHandshake) Connected() bool { return false }
@@ -35,8 +35,8 @@ func (h portableHandshake) Wait(ctx context.Context) (Conn, error) {
 	defer spare.close()
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
-			if h.slow {
-				startSlowly(fd, true, h.to.Addr().IsLoopback())
+			if h.throttle > 0 {
+				throttle(fd, h.throttle, h.to.Addr().IsLoopback())
 			}
 			spare.keep(fd)
 		})

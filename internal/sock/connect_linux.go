@@ -18,7 +18,7 @@ type handshake struct {
 	events  chan struct{}
 }
 
-func (n *native) Connect(to netip.AddrPort, slow bool) Handshake {
+func (n *native) Connect(to netip.AddrPort, t Throttle) Handshake {
 	h := &handshake{network: n, conn: rawConn{fd: -1, remote: to}}
 	var address sockaddr
 	size := address.set(to)
@@ -32,8 +32,8 @@ func (n *native) Connect(to netip.AddrPort, slow bool) Handshake {
 	if !to.Addr().IsLoopback() { // a peer on this host cannot vanish
 		keepAlive(fd)
 	}
-	if slow {
-		startSlowly(uintptr(fd), true, to.Addr().IsLoopback())
+	if t > 0 {
+		throttle(uintptr(fd), t, to.Addr().IsLoopback())
 	}
 	if errno := connect(fd, &address, size); errno != 0 && errno != unix.EINPROGRESS {
 		h.end(errno)

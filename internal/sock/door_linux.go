@@ -13,9 +13,9 @@ const maxAccepts = 16 // before other sockets have a turn
 // A door is a listening socket on a poller.
 type door struct {
 	guarded
-	alarm    *alarm
-	loopback bool
-	slow     atomic.Bool
+	alarm     *alarm
+	loopback  bool
+	throttled atomic.Int32
 
 	// The poller's own.
 	greeter Greeter
@@ -72,9 +72,9 @@ func (d *door) ready(uint32) {
 // Wake ends a pause.
 func (d *door) Wake() { d.watch(unix.EPOLLIN) }
 
-func (d *door) StartSlowly(slow bool) {
-	if d.slow.Swap(slow) != slow {
-		d.use(func(fd int) { startSlowly(uintptr(fd), slow, d.loopback) })
+func (d *door) Throttle(t Throttle) {
+	if d.throttled.Swap(int32(t)) != int32(t) {
+		d.use(func(fd int) { throttle(uintptr(fd), t, d.loopback) })
 	}
 }
 

@@ -35,12 +35,12 @@ func (n *portable) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
 	return &portableDoor{network: n, listener: l}, at, nil
 }
 
-func (*portable) Connect(to netip.AddrPort, slow bool) Handshake { return portableHandshake{to, slow} }
+func (*portable) Connect(to netip.AddrPort, t Throttle) Handshake { return portableHandshake{to, t} }
 
 type portableDoor struct {
-	network  *portable
-	listener *net.TCPListener
-	slow     atomic.Bool
+	network   *portable
+	listener  *net.TCPListener
+	throttled atomic.Int32
 }
 
 func (d *portableDoor) Start(g Greeter) error {
@@ -61,9 +61,9 @@ func (d *portableDoor) Start(g Greeter) error {
 	return nil
 }
 
-func (d *portableDoor) StartSlowly(slow bool) {
-	if raw, err := d.listener.SyscallConn(); err == nil && d.slow.Swap(slow) != slow {
-		_ = raw.Control(func(fd uintptr) { startSlowly(fd, slow, AddrPort(d.listener.Addr()).Addr().IsLoopback()) }) // closed: nobody comes
+func (d *portableDoor) Throttle(t Throttle) {
+	if raw, err := d.listener.SyscallConn(); err == nil && d.throttled.Swap(int32(t)) != int32(t) {
+		_ = raw.Control(func(fd uintptr) { throttle(fd, t, AddrPort(d.listener.Addr()).Addr().IsLoopback()) }) // closed: nobody comes
 	}
 }
 

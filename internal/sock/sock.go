@@ -50,8 +50,8 @@ type Network interface {
 	Stream(c Conn, waker Waker, sibling Stream) (Stream, error)
 	// Open listens for TCP, and returns the address with its real port.
 	Open(at netip.AddrPort) (Door, netip.AddrPort, error)
-	// Connect begins a TCP connection, and does not wait. For slow, see [Door.StartSlowly].
-	Connect(to netip.AddrPort, slow bool) Handshake
+	// Connect begins a TCP connection, and does not wait.
+	Connect(to netip.AddrPort, t Throttle) Handshake
 	// Listen takes over a bound socket, even if it fails.
 	Listen(c *net.UDPConn) (Packets, error)
 	// Dial returns a UDP socket that talks to one address. Its datagrams have the given

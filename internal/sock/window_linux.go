@@ -10,12 +10,10 @@ import (
 // up to 4 MB, and wakes the sender only when a third of that has drained. Behind a slow limit
 // that takes minutes, and servers give up. So a throttled socket offers less.
 const (
-	// ethernetSegment is what fits a 1500-byte frame. Loopback's segments have 64 KiB.
-	ethernetSegment = 1460
 	// initialWindow admits a sender's first flight (RFC 6928), so it costs no round trip.
 	initialWindow = 10 * ethernetSegment
-	// loopbackWindow is for where round trips cost nothing.
-	loopbackWindow = 4000
+	// loopbackSegments is enough of a window where round trips cost nothing.
+	loopbackSegments = 3
 	// maxLimitedWindow is just under the usual net.core.rmem_max, which caps what a program
 	// may ask for. Beyond it only the kernel's autotuning can grow the buffer.
 	maxLimitedWindow = 200_000
@@ -23,12 +21,12 @@ const (
 	defaultWindow = 64 << 10
 )
 
-// startSlowly sets how the connections of a socket begin, before their handshake.
-func startSlowly(fd uintptr, slow, loopback bool) {
+// throttle sets how the connections of a socket begin, before their handshake.
+func throttle(fd uintptr, t Throttle, loopback bool) {
 	segment, window := 0, defaultWindow
-	if slow && loopback {
-		segment, window = ethernetSegment, loopbackWindow
-	} else if slow {
+	if t > 0 && loopback {
+		segment, window = int(t), loopbackSegments*int(t)
+	} else if t > 0 {
 		segment, window = ethernetSegment, initialWindow
 	}
 	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, int32(segment))

@@ -7,6 +7,6 @@ import "time"
 // On these systems a receive buffer whose size has been set never grows by itself again,
 // which would cost a connection its rate once its limit is raised. So it is left alone.
 
-func startSlowly(uintptr, bool, bool) {}
-func limitWindow(uintptr, int)        {}
-func roundTrip(uintptr) time.Duration { return 0 }
+func throttle(uintptr, Throttle, bool) {}
+func limitWindow(uintptr, int)         {}
+func roundTrip(uintptr) time.Duration  { return 0 }

@@ -24,9 +24,8 @@ const (
 type Dialer struct {
 	Network sock.Network
 	// Timeout bounds the lookup and the handshakes for one host:port.
-	Timeout time.Duration
-	// Slow says that the connection will be throttled. See [sock.Door.StartSlowly].
-	Slow bool
+	Timeout  time.Duration
+	Throttle sock.Throttle
 	// Check may forbid a destination. It is asked before connecting, with no source
 	// address, and again with the one that the system chose.
 	Check func(from netip.Addr, to netip.AddrPort) error
@@ -58,7 +57,7 @@ func (d Dialer) begin(to netip.AddrPort) attempt {
 	if err := d.Check(netip.Addr{}, to); err != nil {
 		return attempt{err: err}
 	}
-	return attempt{handshake: d.Network.Connect(to, d.Slow)}
+	return attempt{handshake: d.Network.Connect(to, d.Throttle)}
 }
 
 func (a attempt) connected() bool { return a.handshake != nil && a.handshake.Connected() }
