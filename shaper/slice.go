@@ -43,12 +43,12 @@ func (n *node) crowd() int {
 // sliceAmong returns a millisecond for each stream that waits, and less for each beyond 225.
 func sliceAmong(streams int) time.Duration {
 	n := float64(streams)
-	return max(shortestSlice, min(time.Duration(min(n, 15*math.Sqrt(n))*float64(time.Millisecond)), longestSlice))
+	return min(time.Duration(min(n, 15*math.Sqrt(n))*float64(time.Millisecond)), longestSlice)
 }
 
 // share returns the bytes of one stream's turn: its part of a slice.
 func (g *gate) share() int {
-	stretch := float64(sliceAmong(g.node.crowd())) / float64(shortestSlice)
+	stretch := max(1, float64(sliceAmong(g.node.crowd()))/float64(shortestSlice))
 	tick := g.tick()
 	most := max(tick, ampleWrite)
 	if g.node.queue.Load().Packets > 0 {

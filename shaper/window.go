@@ -12,7 +12,7 @@ import (
 const windowMargin = 10 * time.Millisecond
 
 // FairShare returns what one more flow of a client would get if all open flows were busy: its
-// rate, and about how many bytes at a time. Both are zero if nothing limits it. A nil class is
+// rate, and the least that it would get at a time. Both are zero if nothing limits it. A nil class is
 // the shaper's own settings.
 func (s *Shaper) FairShare(id Client, class *Class) (rate Rate, turn int) {
 	s.root.sched.mu.Lock()

@@ -59,5 +59,10 @@ func (c Command) environment() []string {
 			env = append(env, name+"="+value, strings.ToUpper(name)+"="+value)
 		}
 	}
+	if runtime.GOOS != "windows" {
+		// Python's httpx fails on a SOCKS URL unless an extra is installed. Python reads names in any
+		// case, and the last one wins. This spelling comes last in bash too, and no other program reads it.
+		env = append(env, "aLl_proxy=http://"+address)
+	}
 	return append(env, "NODE_USE_ENV_PROXY=1")
 }
