@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/weir/weir/listener"
 )
 
 var (
@@ -33,8 +31,8 @@ func parseListen(text string) (string, error) {
 
 // ParseUpstream reads host:port, or "forward".
 func ParseUpstream(text string) (string, error) {
-	if isWord(text, listener.Forward) {
-		return listener.Forward, nil
+	if isWord(text, Forward) {
+		return Forward, nil
 	}
 	text = strings.TrimSpace(text)
 	if port, err := strconv.ParseUint(strings.TrimPrefix(text, ":"), 10, 16); err == nil {

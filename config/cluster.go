@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/redisurl"
 	"github.com/weir/weir/shaper/admit"
 )
 
@@ -35,7 +35,7 @@ type RedisURL string
 // String returns the scheme, the host and the database.
 func (r RedisURL) String() string {
 	u, err := url.Parse(string(r))
-	if err != nil || cluster.CheckURL(string(r)) != nil {
+	if err != nil || redisurl.Check(string(r)) != nil {
 		return Secret(r).String()
 	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
@@ -104,7 +104,7 @@ func (c *Config) clusterProblems() (all []problem) {
 	ch.absent(!used, "nothing is shared: give a proxy or a link cluster = true, or remove this table")
 	ch.absent(c.Cluster.Instances == 0, "is required: give how many run, for each divides its limits by that until Redis answers", "instances")
 	ch.absent(c.Cluster.Redis == "", `is required: give it like "redis://127.0.0.1:6379/0", or set `+redisVariable, "redis")
-	if err := cluster.CheckURL(string(c.Cluster.Redis)); err != nil && c.Cluster.Redis != "" {
+	if err := redisurl.Check(string(c.Cluster.Redis)); err != nil && c.Cluster.Redis != "" {
 		ch.check(true, unless(os.Getenv(redisVariable) == "", redisVariable+" ")+err.Error(), "redis")
 	}
 	return all

@@ -19,8 +19,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/defaults"
 	"github.com/weir/weir/internal/memlimit"
-	"github.com/weir/weir/listener"
 	"github.com/weir/weir/shaper"
 )
 
@@ -33,7 +33,10 @@ const (
 )
 
 // Never is an idle timeout that does not come.
-const Never = listener.Never
+const Never = defaults.Never
+
+// Forward is the upstream of a proxy whose clients name their destination, by HTTP or SOCKS5.
+const Forward = defaults.Forward
 
 // A Config is all that one weir runs.
 type Config struct {
@@ -109,7 +112,7 @@ type Proxy struct {
 	// Listen is host:port, :port for every interface, or a port of loopback.
 	Listen string
 	// Upstream is host:port, and is resolved anew for each connection. Or it is
-	// [listener.Forward].
+	// [Forward].
 	Upstream string
 	// Ring is several of host:port, in place of Upstream. Each client has its own
 	// among them, and goes on to the next if that fails.

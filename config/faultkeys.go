@@ -24,7 +24,7 @@ func timeKey(name, help string, at func(*Shaping) *time.Duration) key[Shaping] {
 	return key[Shaping]{name, help, field(at, delays), func(s *Shaping) string { return unless(*at(s) == 0, at(s).String()) }}
 }
 
-func shareKey(name, help string, at func(*Shaping) *fault.Share) key[Shaping] {
+func shareKey(name, help string, at func(*Shaping) *fault.Probability) key[Shaping] {
 	return key[Shaping]{name, help, field(at, shares), func(s *Shaping) string { return unless(*at(s) == 0, formatShare(*at(s))) }}
 }
 
@@ -41,7 +41,7 @@ var faultKeys = []key[Shaping]{
 		field(func(s *Shaping) *time.Duration { return &s.ConnectDelay }, delays).then(func(s *Shaping) { s.NoConnectDelay = s.ConnectDelay == 0 }),
 		func(s *Shaping) string { return unless(!s.setsConnectDelay(), s.ConnectDelay.String()) },
 	},
-	shareKey("loss", "the `SHARE` that is lost, like 1%; TCP slows and stalls instead", func(s *Shaping) *fault.Share { return &s.Loss }),
+	shareKey("loss", "the `SHARE` that is lost, like 1%; TCP slows and stalls instead", func(s *Shaping) *fault.Probability { return &s.Loss }),
 	{
 		"loss_burst", "the mean `LENGTH` of a run of losses (default: independent)",
 		field(func(s *Shaping) *float64 { return &s.LossBurst }, ranged[float64]{parseRun, func(n float64) bool { return n == 0 || n >= 1 && !math.IsInf(n, 1) }}),
@@ -49,8 +49,8 @@ var faultKeys = []key[Shaping]{
 			return unless(s.LossBurst == 0, strconv.FormatFloat(s.LossBurst, 'f', -1, 64))
 		},
 	},
-	shareKey("duplicate", "the `SHARE` of datagrams that arrive twice", func(s *Shaping) *fault.Share { return &s.Duplicate }),
-	shareKey("reorder", "the `SHARE` of datagrams that arrive late", func(s *Shaping) *fault.Share { return &s.Reorder }),
+	shareKey("duplicate", "the `SHARE` of datagrams that arrive twice", func(s *Shaping) *fault.Probability { return &s.Duplicate }),
+	shareKey("reorder", "the `SHARE` of datagrams that arrive late", func(s *Shaping) *fault.Probability { return &s.Reorder }),
 	{
 		"reorder_delay", "how late those are: a `TIME` (default 20ms)",
 		field(func(s *Shaping) *time.Duration { return &s.ReorderDelay }, upTo(maxDelay, aboveZero(ParseDuration))),
@@ -58,7 +58,7 @@ var faultKeys = []key[Shaping]{
 			return unless(s.Reorder == 0, cmp.Or(s.ReorderDelay, fault.DefaultReorderDelay).String())
 		},
 	},
-	shareKey("corrupt", "the `SHARE` of datagrams that have a bit flipped", func(s *Shaping) *fault.Share { return &s.Corrupt }),
+	shareKey("corrupt", "the `SHARE` of datagrams that have a bit flipped", func(s *Shaping) *fault.Probability { return &s.Corrupt }),
 	{
 		"state", "`open`, stall, blackhole, reset or refuse (default open)",
 		field(func(s *Shaping) *fault.State { return &s.State }, states),

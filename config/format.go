@@ -102,7 +102,9 @@ func formatTrace(t *shaper.Trace) string {
 	return fmt.Sprintf("a trace of %s, on average ", t.Period())
 }
 
-func formatShare(s fault.Share) string { return strconv.FormatFloat(float64(s)*100, 'g', 10, 64) + "%" }
+func formatShare(s fault.Probability) string {
+	return strconv.FormatFloat(float64(s)*100, 'g', 10, 64) + "%"
+}
 
 func formatCut(a shaper.Amount) string {
 	if a.Unit == shaper.TimeUnit {

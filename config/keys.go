@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/listener"
+	"github.com/weir/weir/internal/defaults"
 	"github.com/weir/weir/shaper"
 )
 
@@ -110,7 +110,7 @@ var portKeys = []key[Proxy]{
 	{
 		"connect_timeout", "the `TIME` to wait for the upstream (default 10s)",
 		field(func(p *Proxy) *time.Duration { return &p.ConnectTimeout }, positiveDurations),
-		func(p *Proxy) string { return cmp.Or(p.ConnectTimeout, listener.DefaultConnectTimeout).String() },
+		func(p *Proxy) string { return cmp.Or(p.ConnectTimeout, defaults.ConnectTimeout).String() },
 	},
 	{
 		"idle_timeout", "end what has been idle for this `TIME`; 0 is never (default: never for TCP, 2m for UDP)",
@@ -136,7 +136,7 @@ var portKeys = []key[Proxy]{
 		"forward_to_host", "let a forward proxy's clients on other hosts reach this host's loopback and link-local addresses",
 		field(func(p *Proxy) *bool { return &p.ForwardToHost }, booleans),
 		func(p *Proxy) string {
-			return unless(p.Upstream != listener.Forward, strconv.FormatBool(p.ForwardToHost))
+			return unless(p.Upstream != Forward, strconv.FormatBool(p.ForwardToHost))
 		},
 	},
 	{

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/internal/hostaddr"
 )
 
 // A port is a listen address, where that is known without a lookup.
@@ -13,7 +13,7 @@ type port struct {
 	key       path // that gives it
 	upstreams []string
 	address   netip.AddrPort
-	binding   *sock.Binding
+	binding   *hostaddr.Binding
 	search    searchState
 }
 
@@ -60,7 +60,7 @@ func (x portIndex) find(address netip.AddrPort, matches func(*port) bool) *port 
 func (c *Config) ports(protocol Protocol) (all []*port) {
 	add := func(listen string, key path, upstreams []string) {
 		if address, ok := literal(listen); ok && address.Port() != 0 {
-			all = append(all, &port{key: key, upstreams: upstreams, address: address, binding: sock.NewBinding(address)})
+			all = append(all, &port{key: key, upstreams: upstreams, address: address, binding: hostaddr.NewBinding(address)})
 		}
 	}
 	if protocol == TCP {

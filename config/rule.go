@@ -24,7 +24,7 @@ type Rule struct {
 	Together bool
 	// Chance is the share of connections and flows that the rule applies to, drawn
 	// once for each. Zero means all of them, and [NoChance] means none.
-	Chance fault.Share
+	Chance fault.Probability
 
 	Hours Hours
 	// The rule starts After the proxy's first traffic, lasts For if that is not
@@ -38,10 +38,10 @@ type Rule struct {
 }
 
 // NoChance is the Chance of a rule that never applies. A file spells it "0%".
-const NoChance fault.Share = -1
+const NoChance fault.Probability = -1
 
 // Probability returns the share of connections that the rule applies to, from 0 to 1.
-func (r *Rule) Probability() fault.Share { return max(0, cmp.Or(r.Chance, 1)) }
+func (r *Rule) Probability() fault.Probability { return max(0, cmp.Or(r.Chance, 1)) }
 
 // A change is one shaping key of a rule, for one direction.
 type change struct {
@@ -183,7 +183,7 @@ var ruleKeys = []key[Rule]{
 	{"name", "", field(func(r *Rule) *string { return &r.Name }, tableNames), func(r *Rule) string { return unless(r.Name == "", path{r.Name}.String()) }},
 	{"from", "", prefixes(func(r *Rule) *[]netip.Prefix { return &r.From }), func(r *Rule) string { return formatPrefixes(r.From, "") }},
 	{"together", "", field(func(r *Rule) *bool { return &r.Together }, booleans), func(r *Rule) string { return unless(!r.Together, "true") }},
-	{"chance", "", field(func(r *Rule) *fault.Share { return &r.Chance }, chances), func(r *Rule) string { return unless(r.Probability() == 1, formatShare(r.Probability())) }},
+	{"chance", "", field(func(r *Rule) *fault.Probability { return &r.Chance }, chances), func(r *Rule) string { return unless(r.Probability() == 1, formatShare(r.Probability())) }},
 	{"hours", "", field(func(r *Rule) *Hours { return &r.Hours }, unrestricted(ParseHours)), func(r *Rule) string { return r.Hours.String() }},
 	{"after", "", field(func(r *Rule) *time.Duration { return &r.After }, upTo(Never, ParseDuration)), func(r *Rule) string { return unless(r.After == 0, r.After.String()) }},
 	{"for", "", field(func(r *Rule) *time.Duration { return &r.For }, positiveDurations), func(r *Rule) string { return unless(r.For == 0, r.For.String()) }},

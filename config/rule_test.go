@@ -16,7 +16,7 @@ import (
 )
 
 func TestParseShare(t *testing.T) {
-	checkUnits(t, parseShare, map[string]fault.Share{"1%": 0.01, "0.5 %": 0.005, "100%": 1, "0": 0},
+	checkUnits(t, parseShare, map[string]fault.Probability{"1%": 0.01, "0.5 %": 0.005, "100%": 1, "0": 0},
 		map[string]string{"1": `"1%"`, "0.01": "not a percentage", "101%": "out of range", "-1%": "negative", "0,5%": "separator"})
 }
 

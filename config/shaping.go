@@ -26,9 +26,9 @@ type Shaping struct {
 	// NoConnectDelay makes a ConnectDelay of zero mean none, as connect_delay = 0 does.
 	NoConnectDelay bool
 
-	Loss                        fault.Share
+	Loss                        fault.Probability
 	LossBurst                   float64
-	Duplicate, Reorder, Corrupt fault.Share
+	Duplicate, Reorder, Corrupt fault.Probability
 	ReorderDelay                time.Duration
 
 	State      fault.State

@@ -232,7 +232,7 @@ func daysAsHours(text string) string {
 // suggestShare offers a percentage for a number that lacks the sign. A number below
 // 1 is usually a fraction, but people also write 0.5 for half a percent.
 func suggestShare(q quantity) string {
-	asFraction := formatShare(fault.Share(q.number))
+	asFraction := formatShare(fault.Probability(q.number))
 	switch {
 	case q.unit != "" || q.number > 100:
 		return `write it like "1%" or "0.5%"`
@@ -246,7 +246,7 @@ func suggestShare(q quantity) string {
 }
 
 // parseShare reads a percentage, such as "1%" or "0.5 %".
-func parseShare(text string) (fault.Share, error) {
+func parseShare(text string) (fault.Probability, error) {
 	q, err := parseQuantity(text, `"1%" or "0.5%"`)
 	switch {
 	case err != nil || q.number == 0 && q.unit == "":
@@ -256,7 +256,7 @@ func parseShare(text string) (fault.Share, error) {
 	case q.number > 100:
 		return 0, errors.New(`is out of range: the most is "100%"`)
 	}
-	return fault.Share(q.number / 100), nil
+	return fault.Probability(q.number / 100), nil
 }
 
 // parseAmount reads a size or a time or, if packets is set, a count of packets.

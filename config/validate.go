@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/listener"
+	"github.com/weir/weir/internal/ring"
 	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/fault"
 )
@@ -92,9 +92,9 @@ func (p *Proxy) problems() (all []problem) {
 	}
 	checkRanges(c, proxyKeys, p)
 	address("listen", p.Listen, `"127.0.0.1:8080"`, parseListen)
-	c.check(len(p.Ring) > listener.MaxUpstreams, fmt.Sprintf("has more than the limit of %d", listener.MaxUpstreams), "upstream")
+	c.check(len(p.Ring) > ring.MaxMembers, fmt.Sprintf("has more than the limit of %d", ring.MaxMembers), "upstream")
 	c.check(len(p.Ring) > 0 && p.Upstream != "", "is given both as one and as a ring", "upstream")
-	c.check(slices.Contains(p.Ring, listener.Forward), `"forward" cannot be one of several`, "upstream")
+	c.check(slices.Contains(p.Ring, Forward), `"forward" cannot be one of several`, "upstream")
 	listed := make(map[string]bool)
 	for _, upstream := range p.Upstreams() {
 		address("upstream", upstream, `"app.internal:80"`, ParseUpstream)
@@ -107,8 +107,8 @@ func (p *Proxy) problems() (all []problem) {
 	c.absent(p.Link == "" && p.LinkReverse, needsLink, "link_reverse")
 	p.Admit.check(c.in("admit"), p.admits)
 	c.protocol(p.UDPReplies > 0 && p.Protocol == TCP, needsUDP, "udp_replies")
-	c.check(p.ForwardToHost && p.Upstream != listener.Forward, `is for a forward proxy: remove it, or set upstream = "forward"`, "forward_to_host")
-	if p.Upstream == listener.Forward {
+	c.check(p.ForwardToHost && p.Upstream != Forward, `is for a forward proxy: remove it, or set upstream = "forward"`, "forward_to_host")
+	if p.Upstream == Forward {
 		c.check(p.Protocol != TCP, `must be "tcp" for a forward proxy`, "protocol")
 		c.check(p.SendProxyProtocol > 0, "would go to every server that this forward proxy reaches: remove it", "send_proxy_protocol")
 		c.absent(p.Listen != "" && !isLoopback(p.ListenAddress()) && len(p.Allow) == 0,

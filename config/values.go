@@ -12,7 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/weir/weir/listener"
+	"github.com/weir/weir/internal/defaults"
 	"github.com/weir/weir/shaper"
 	"github.com/weir/weir/shaper/fault"
 )
@@ -117,9 +117,9 @@ func showIdleTimeout(p *Proxy) string {
 	case p.IdleTimeout != 0:
 		return p.IdleTimeout.String()
 	case p.Protocol == UDP:
-		return listener.DefaultUDPIdleTimeout.String()
+		return defaults.UDPIdleTimeout.String()
 	default:
-		return "never for TCP, " + listener.DefaultUDPIdleTimeout.String() + " for UDP"
+		return "never for TCP, " + defaults.UDPIdleTimeout.String() + " for UDP"
 	}
 }
 
@@ -139,7 +139,7 @@ func parseCut(text string) (shaper.Amount, error) {
 	return parseAmount(text, false)
 }
 
-func parseChance(text string) (fault.Share, error) {
+func parseChance(text string) (fault.Probability, error) {
 	share, err := parseShare(text)
 	return cmp.Or(share, NoChance), err
 }

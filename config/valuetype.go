@@ -63,7 +63,7 @@ var (
 	connectionCaps    = notNegative(parseCap)
 
 	drainTimes = ranged[time.Duration]{parseDrain, func(d time.Duration) bool { return d >= 0 || d == NoDrain }}
-	chances    = ranged[fault.Share]{parseChance, func(s fault.Share) bool { return shares.valid(s) || s == NoChance }}
+	chances    = ranged[fault.Probability]{parseChance, func(s fault.Probability) bool { return shares.valid(s) || s == NoChance }}
 
 	sizesOrTimes = ranged[shaper.Amount]{amount(false), isSizeOrTime}
 	queueBounds  = ranged[shaper.Amount]{amount(true), func(a shaper.Amount) bool { return isSizeOrTime(a) || a.Unit == shaper.PacketUnit && a.N >= 0 }}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
-	"github.com/weir/weir/internal/admin"
+	"github.com/weir/weir/integration/api"
 	"github.com/weir/weir/internal/probe"
 )
 
@@ -85,7 +85,7 @@ func (m managed) succeed(t *testing.T, method, path, body string) string {
 	return answer
 }
 
-func (m managed) status(t *testing.T) (status admin.Status) {
+func (m managed) status(t *testing.T) (status api.Status) {
 	t.Helper()
 	must(t, json.Unmarshal([]byte(m.succeed(t, "GET", "/api/v1/status", "")), &status))
 	return status
@@ -211,7 +211,7 @@ func TestABadRequestNamesItsKeyAndChangesNothing(t *testing.T) {
 		{"proxies/web", `{"down.rate": "1mbit", "down": {"rate": "2mbit"}}`, 400, "down.rate"},
 		{"links/wan", `{"delay": "1s"}`, 400, "delay"},
 	} {
-		var failure admin.Failure
+		var failure api.Failure
 		status, answer := m.call(t, "PATCH", "/api/v1/"+c.path, c.body)
 		if err := json.Unmarshal([]byte(answer), &failure); err != nil || status != c.status || failure.Key != c.key || failure.Message == "" {
 			t.Errorf("%s %.40s got %d %s", c.path, c.body, status, answer)

@@ -11,14 +11,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weir/weir/integration/api"
 	"github.com/weir/weir/integration/process"
-	"github.com/weir/weir/internal/admin"
 	"github.com/weir/weir/internal/probe"
 	"github.com/weir/weir/shaper"
 )
 
 const (
-	clusterLimit = 3 * shaper.MB
+	clusterLimit = float64(3 * shaper.MB)
 	password     = "hunter2"
 )
 
@@ -61,7 +61,7 @@ func (c *cluster) startRedis(t *testing.T) {
 }
 
 // await waits until something holds of an instance.
-func (c *cluster) await(t *testing.T, instance int, what string, holds func(admin.Status) bool) {
+func (c *cluster) await(t *testing.T, instance int, what string, holds func(api.Status) bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !holds(c.weirs[instance].status(t)); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -73,7 +73,7 @@ func (c *cluster) await(t *testing.T, instance int, what string, holds func(admi
 func (c *cluster) awaitAll(t *testing.T) {
 	t.Helper()
 	for i := range c.weirs {
-		c.await(t, i, "knows of all", func(s admin.Status) bool { return s.Cluster.Connected && s.Cluster.Instances == 3 })
+		c.await(t, i, "knows of all", func(s api.Status) bool { return s.Cluster.Connected && s.Cluster.Instances == 3 })
 	}
 }
 
@@ -81,12 +81,12 @@ func (c *cluster) awaitAll(t *testing.T) {
 func (c *cluster) awaitShares(t *testing.T, parts ...float64) {
 	t.Helper()
 	for i, part := range parts {
-		c.await(t, i, fmt.Sprintf("has %.2f", part), func(s admin.Status) bool {
+		c.await(t, i, fmt.Sprintf("has %.2f", part), func(s api.Status) bool {
 			share := s.Proxies[0].Down.Share
 			if len(s.Links) > 0 {
 				share = s.Links[0].Down.Share
 			}
-			return math.Abs(float64(share/clusterLimit)-part) < 0.02
+			return math.Abs(share/clusterLimit-part) < 0.02
 		})
 	}
 }
@@ -115,7 +115,7 @@ func (c *cluster) download(t *testing.T, instance int) (stop func()) {
 // wantWithinLimit fails if all that came since start is more than the limit allows.
 func (c *cluster) wantWithinLimit(t *testing.T, start time.Time) {
 	t.Helper()
-	wantNoFaster(t, start, c.meters[0].Total()+c.meters[1].Total()+c.meters[2].Total(), 1.05*float64(clusterLimit))
+	wantNoFaster(t, start, c.meters[0].Total()+c.meters[1].Total()+c.meters[2].Total(), 1.05*clusterLimit)
 }
 
 func serveFlood(t *testing.T) string {
@@ -142,7 +142,7 @@ func TestSharesFollowDemandAndOutliveAnInstance(t *testing.T) {
 			stop()
 			c.weirs[2].Kill()
 			c.awaitShares(t, 0.5, 0.5)
-			c.await(t, 0, "knows of two", func(s admin.Status) bool { return s.Cluster.Instances == 2 })
+			c.await(t, 0, "knows of two", func(s api.Status) bool { return s.Cluster.Instances == 2 })
 			c.wantWithinLimit(t, start)
 		})
 	}
@@ -154,11 +154,11 @@ func TestOneClientHasOneLimitOnAllInstances(t *testing.T) {
 	c.awaitAll(t)
 	start := time.Now()
 	c.download(t, 0)
-	c.await(t, 0, "gives it more than an even part", func(s admin.Status) bool { return s.Proxies[0].Down.Rate > clusterLimit/2 })
+	c.await(t, 0, "gives it more than an even part", func(s api.Status) bool { return s.Proxies[0].Down.Rate > clusterLimit/2 })
 	c.download(t, 1)
 	c.download(t, 2)
 	for i := range c.weirs {
-		c.await(t, i, "gives it a third", func(s admin.Status) bool { return math.Abs(float64(s.Proxies[0].Down.Rate/clusterLimit)-1.0/3) < 0.05 })
+		c.await(t, i, "gives it a third", func(s api.Status) bool { return math.Abs(s.Proxies[0].Down.Rate/clusterLimit-1.0/3) < 0.05 })
 	}
 	time.Sleep(2 * time.Second)
 	c.wantWithinLimit(t, start)
@@ -170,7 +170,7 @@ func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
 	c.download(t, 0)
 	m.awaitLog(t, "Redis is unavailable")
 	c.awaitShares(t, 0.25, 0.25, 0.25)
-	wantNoFaster(t, start, c.meters[0].Total(), float64(clusterLimit)/4)
+	wantNoFaster(t, start, c.meters[0].Total(), clusterLimit/4)
 
 	c.startRedis(t)
 	c.awaitAll(t)
@@ -182,7 +182,7 @@ func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
 	c.awaitShares(t, 1)
 
 	c.redis.Kill()
-	c.await(t, 0, "says that Redis is gone", func(s admin.Status) bool { return !s.Cluster.Connected })
+	c.await(t, 0, "says that Redis is gone", func(s api.Status) bool { return !s.Cluster.Connected })
 	s := m.status(t)
 	c.awaitShares(t, 1/float64(s.Cluster.Instances))
 	shown := m.command(t, "status", 0, "Redis is unavailable, so each limit is divided by") + m.succeed(t, "GET", "/metrics", "") + m.succeed(t, "GET", "/api/v1/status", "")
@@ -209,8 +209,8 @@ func TestAPartitionAndASlowRedisHaveABound(t *testing.T) {
 	}
 	for _, fault := range []string{"state=stall", "delay=400ms"} {
 		c.between.command(t, "set 2 "+fault, 0)
-		c.await(t, 2, "is cut off", func(s admin.Status) bool {
-			return !s.Cluster.Connected && s.Proxies[0].Down.Share == clusterLimit/shaper.Rate(s.Cluster.Instances)
+		c.await(t, 2, "is cut off", func(s api.Status) bool {
+			return !s.Cluster.Connected && s.Proxies[0].Down.Share == clusterLimit/float64(s.Cluster.Instances)
 		})
 		c.awaitShares(t, 0.5, 0.5)
 		c.between.command(t, "unset 2", 0)
@@ -231,7 +231,7 @@ func TestTheLowestLimitHoldsAndIsNamed(t *testing.T) {
 	c.weirs[2].write(t, proxyTable("test", "127.0.0.1:1")+adminTable)
 	c.weirs[2].command(t, "reload", 0)
 	c.awaitShares(t, 1)
-	c.await(t, 0, "agrees", func(s admin.Status) bool { return s.Cluster.Lower == nil && s.Cluster.Instances == 2 })
+	c.await(t, 0, "agrees", func(s api.Status) bool { return s.Cluster.Lower == nil && s.Cluster.Instances == 2 })
 }
 
 func TestAdmissionIsCountedAcrossInstances(t *testing.T) {
@@ -287,7 +287,7 @@ func TestARaisedAdmissionLimitLocksNobodyOut(t *testing.T) {
 		m.write(t, c.file(t, i, upstream, "cluster = true\nadmit.limit = '100/s'"))
 		m.command(t, "reload", 0)
 	}
-	c.await(t, 0, "admits again", func(admin.Status) bool {
+	c.await(t, 0, "admits again", func(api.Status) bool {
 		conn, err := probe.DialTCP(c.weirs[0].address, "127.0.0.1")
 		if err != nil {
 			return false

@@ -50,7 +50,7 @@ func (l greeter) Accept(client sock.Conn) {
 // welcome admits a connection and has it dialed. It does not wait: it starts a goroutine
 // unless the upstream has answered already, as one on this host usually has.
 func (l *Listener) welcome(client sock.Conn, o origin) {
-	g, _, ok := l.admit(Caller{Addr: o.from.Addr()}, 0)
+	g, _, ok := l.admit(ConnInfo{Addr: o.from.Addr()}, 0)
 	if !ok {
 		client.Close(false)
 		return

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/weir/weir/internal/door"
+	"github.com/weir/weir/internal/doorkeeper"
 	"github.com/weir/weir/shaper"
 )
 
@@ -42,11 +42,11 @@ type seat struct {
 
 // A guest is a caller that has been let in.
 type guest struct {
-	Caller
+	ConnInfo
 	config *setup // that let it in
 	seat   seat
 	id     shaper.Client
-	terms  *Terms
+	terms  *ResolvedPolicy
 	wait   time.Duration // before it may reach the upstream
 	// standing says that it is in a full room until it has been confirmed.
 	standing bool
@@ -57,8 +57,8 @@ type guest struct {
 
 // admit decides on a newcomer, whose seed it draws. If it reports false, that has been counted.
 // The hop limit is that of a flow's first datagram, or zero.
-func (l *Listener) admit(c Caller, hopLimit int) (g guest, why Refusal, ok bool) {
-	g.config, g.Caller, g.seat.cost, g.hopLimit = l.config(), c, tcpCost, hopLimit
+func (l *Listener) admit(c ConnInfo, hopLimit int) (g guest, why Refusal, ok bool) {
+	g.config, g.ConnInfo, g.seat.cost, g.hopLimit = l.config(), c, tcpCost, hopLimit
 	g.Addr = g.Addr.Unmap()
 	seeds := &l.tcpSeeds
 	if c.UDP {
@@ -68,7 +68,7 @@ func (l *Listener) admit(c Caller, hopLimit int) (g guest, why Refusal, ok bool)
 	g.Seed = seeds.Uint64()
 	l.host.mu.Unlock()
 
-	g.id, g.terms = g.config.Policy.Terms(g.Caller)
+	g.id, g.terms = g.config.Policy.Resolve(g.ConnInfo)
 	switch {
 	case g.terms == nil:
 		why = Denied
@@ -242,7 +242,7 @@ func (l *Listener) victim(full *room, g *guest, atCap Refusal, knock bool) (*flo
 	// A TCP caller has come twice already, in its handshake.
 	if knock && g.UDP && full.oldest() != nil {
 		party := g.terms.party(g.id)
-		if seen := h.doorkeeper.Knock(door.Hash(party)); !seen && l.tenants[party] == nil {
+		if seen := h.doorkeeper.TestAndAdd(doorkeeper.Hash(party)); !seen && l.tenants[party] == nil {
 			f := full.spare()
 			if f == nil {
 				h.floodedUntil = clock() + floodMemory

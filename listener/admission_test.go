@@ -71,7 +71,7 @@ func TestAFewClientsWithManyPortsAreNoFlood(t *testing.T) {
 
 func TestAtItsCapAClientDisplacesOnlyItsOwnFlows(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{Config: Config{Policy: &plainPolicy{Terms{MaxConnections: 2}}}})
+		l := start(t, host, probe.Echo, site{Config: Config{Policy: &plainPolicy{ResolvedPolicy{MaxConnections: 2}}}})
 		other := exchange(t, dialFrom(t, l, 2), 1)
 		for range 10 {
 			exchange(t, dialFrom(t, l, 3), 1)

@@ -5,11 +5,12 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weir/weir/internal/hostaddr"
 	"github.com/weir/weir/internal/sock"
 )
 
-// A Move gives a listener a port.
-type Move struct {
+// A BindRequest gives a listener a port.
+type BindRequest struct {
 	Listener *Listener
 	Address  string // host:port
 	// With both, they share the port. With neither, the listener is about to stop,
@@ -19,8 +20,8 @@ type Move struct {
 
 // A BindError says which move failed.
 type BindError struct {
-	Move Move
-	Err  error
+	Request BindRequest
+	Err     error
 }
 
 func (e *BindError) Error() string { return e.Err.Error() }
@@ -28,7 +29,7 @@ func (e *BindError) Unwrap() error { return e.Err }
 
 // A move is under way. It holds its port's lock.
 type move struct {
-	Move
+	BindRequest
 	port  *port
 	to    place
 	stays bool // at its address
@@ -40,10 +41,10 @@ type move struct {
 // then a [*BindError]. Open connections are not touched, and a socket that stays is
 // never closed. Flows end with their socket. New sockets accept from the next
 // [Listener.Update] on. Calls must not overlap.
-func (h *Host) Bind(moves ...Move) error {
+func (h *Host) Bind(moves ...BindRequest) error {
 	all := make([]move, len(moves))
 	for i, m := range moves {
-		all[i] = move{Move: m, port: &m.Listener.port}
+		all[i] = move{BindRequest: m, port: &m.Listener.port}
 		all[i].port.mu.Lock()
 	}
 	err := h.openAll(all)
@@ -75,7 +76,7 @@ func (h *Host) openAll(all []move) error {
 	for i := range all {
 		m := &all[i]
 		if err := m.plan(); err != nil {
-			return &BindError{m.Move, err}
+			return &BindError{m.BindRequest, err}
 		}
 		added += m.to.socketCount() - m.port.socketCount()
 		if m.leavesTCP() || m.leavesUDP() {
@@ -83,7 +84,7 @@ func (h *Host) openAll(all []move) error {
 		}
 	}
 	if err := h.checkCapacity(added); err != nil {
-		return &BindError{all[slices.IndexFunc(all, func(m move) bool { return m.TCP || m.UDP })].Move, err}
+		return &BindError{all[slices.IndexFunc(all, func(m move) bool { return m.TCP || m.UDP })].BindRequest, err}
 	}
 	var blocked []*move
 	for i := range all {
@@ -92,7 +93,7 @@ func (h *Host) openAll(all []move) error {
 			continue // as it is, even if an outage has it closed
 		}
 		if err := m.open(h.network); err != nil && leaving[m.to.at.Port()] == nil {
-			return &BindError{m.Move, err}
+			return &BindError{m.BindRequest, err}
 		} else if err != nil {
 			blocked = append(blocked, m)
 		}
@@ -102,7 +103,7 @@ func (h *Host) openAll(all []move) error {
 			other.port.close(m.TCP && other.leavesTCP(), m.UDP && other.leavesUDP())
 		}
 		if err := m.open(h.network); err != nil {
-			return &BindError{m.Move, err}
+			return &BindError{m.BindRequest, err}
 		}
 	}
 	return nil
@@ -166,7 +167,7 @@ func (m *move) commit(h *Host) bool {
 		unprotectOld()
 	}
 	if !m.stays {
-		p.binding.Store(sock.NewBinding(p.at))
+		p.binding.Store(hostaddr.NewBinding(p.at))
 	}
 	return !m.stays || !m.UDP
 }

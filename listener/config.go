@@ -23,8 +23,8 @@ const Forward = "forward"
 // Never is an idle timeout that does not come.
 const Never = 100 * 365 * 24 * time.Hour
 
-// Fixtures are what a listener keeps for life.
-type Fixtures struct {
+// Dependencies are what a listener keeps for life.
+type Dependencies struct {
 	// Up shapes what clients send, and Down what they receive. Both are required.
 	Up, Down *shaper.Shaper
 	// Log gets warnings at a bounded pace, and is never waited for. Nil discards them.

@@ -18,9 +18,9 @@ func (r *relay) refresh() {
 }
 
 func (r *relay) follow() {
-	id, terms := r.listener.config().Policy.Terms(r.caller)
+	id, terms := r.listener.config().Policy.Resolve(r.caller)
 	// A stream with a hole in it must not resume.
-	holed := func(d *direction, c *Course) bool {
+	holed := func(d *direction, c *DirectionPolicy) bool {
 		return d.eaten && c.Faults.State < fault.Blackhole || d.triggers.lapse(c.Faults.Cuts)
 	}
 	if terms.resets() || holed(&r.up, &terms.Up) || holed(&r.down, &terms.Down) {
@@ -93,7 +93,7 @@ func (d *direction) windDown(now instant) {
 		return
 	}
 	pending, _ := d.src.Pending()
-	last := fault.Cut{After: shaper.Bytes(int64(min(d.ahead.size+pending, buffer.Passing)))}
+	last := fault.Cut{After: shaper.Bytes(int64(min(d.ahead.size+pending, buffer.DefaultSize)))}
 	if first := d.triggers.firstOffset(); first-d.taken < last.After.N {
 		last.After.N = first - d.taken
 	}
@@ -103,4 +103,4 @@ func (d *direction) windDown(now instant) {
 func (r *relay) alwaysCloses() bool { return r.terms != nil && r.terms.alwaysCloses() }
 
 // whole reports whether nothing has been lost from the direction's stream.
-func (d *direction) whole() bool { return !d.eaten && !d.src.Fault().CutShort() }
+func (d *direction) whole() bool { return !d.eaten && !d.src.Failure().Truncated() }

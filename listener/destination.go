@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weir/weir/internal/hostaddr"
 	"github.com/weir/weir/internal/ring"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/listener/internal/forward"
@@ -46,7 +47,7 @@ func (p *port) checkLoop(from netip.Addr, to netip.AddrPort) error {
 func (p *pendingConn) forwardDial() forward.Dial {
 	l, g := p.listener, p.guest
 	// Behind a load balancer, both it and the client that it names must be on this host.
-	local := sock.IsLocal(p.client.Remote().Addr()) && sock.IsLocal(g.Addr)
+	local := hostaddr.IsLocal(p.client.Remote().Addr()) && hostaddr.IsLocal(g.Addr)
 	check := func(from netip.Addr, to netip.AddrPort) error {
 		switch {
 		case l.host.ownPorts.receive(from, to):
@@ -71,20 +72,20 @@ func (p *pendingConn) forwardDial() forward.Dial {
 // ownPorts are the TCP ports of a host's listeners, and those given to [Host.Protect].
 type ownPorts struct {
 	mu     sync.RWMutex
-	byPort map[uint16][]*sock.Binding
+	byPort map[uint16][]*hostaddr.Binding
 }
 
 // Protect keeps the clients of forward proxies away from a TCP address that this process
 // listens on, until release is called. The listeners' own ports are always protected.
 func (h *Host) Protect(at netip.AddrPort) (release func()) {
-	o, binding := &h.ownPorts, sock.NewBinding(at)
+	o, binding := &h.ownPorts, hostaddr.NewBinding(at)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.byPort[at.Port()] = append(o.byPort[at.Port()], binding)
 	return func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.byPort[at.Port()] = slices.DeleteFunc(o.byPort[at.Port()], func(b *sock.Binding) bool { return b == binding })
+		o.byPort[at.Port()] = slices.DeleteFunc(o.byPort[at.Port()], func(b *hostaddr.Binding) bool { return b == binding })
 		if len(o.byPort[at.Port()]) == 0 {
 			delete(o.byPort, at.Port())
 		}
@@ -94,7 +95,7 @@ func (h *Host) Protect(at netip.AddrPort) (release func()) {
 func (o *ownPorts) receive(from netip.Addr, to netip.AddrPort) bool {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
-	return slices.ContainsFunc(o.byPort[to.Port()], func(b *sock.Binding) bool { return b.ReceivesFrom(from, to) })
+	return slices.ContainsFunc(o.byPort[to.Port()], func(b *hostaddr.Binding) bool { return b.ReceivesFrom(from, to) })
 }
 
 // maxDestinations bounds an addressList.

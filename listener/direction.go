@@ -40,7 +40,7 @@ type direction struct {
 	meter    *shaper.Stream // nil until there are terms
 	listener *Listener
 	counters *traffic
-	course   *Course
+	course   *DirectionPolicy
 	seed     uint64
 	dice     *fault.Dice // made when first needed
 
@@ -70,7 +70,7 @@ type direction struct {
 }
 
 // follow puts new terms in force.
-func (d *direction) follow(id shaper.Client, course *Course, waker shaper.Waker) {
+func (d *direction) follow(id shaper.Client, course *DirectionPolicy, waker shaper.Waker) {
 	d.triggers = d.triggers.with(course.Faults.Cuts, d.taken)
 	if d.course != nil {
 		d.hasten(&d.course.Faults, &course.Faults)
@@ -104,7 +104,7 @@ func (d *direction) pump() (active bool) {
 			d.dst.Yield()
 			break
 		}
-		if d.dst.Fault() != sock.Sound {
+		if d.dst.Failure() != sock.NoError {
 			d.finish(broken)
 			break
 		}
@@ -116,7 +116,7 @@ func (d *direction) pump() (active bool) {
 		if !tried {
 			n, tried = d.take()
 		}
-		if !tried && d.dst.Fault() == sock.Sound {
+		if !tried && d.dst.Failure() == sock.NoError {
 			d.conclude()
 			break
 		}
@@ -225,7 +225,7 @@ func (d *direction) take() (n int, tried bool) {
 }
 
 func (d *direction) eat(src sock.Source, n int) int {
-	b := buffer.Get(min(n, buffer.Passing))
+	b := buffer.Get(min(n, buffer.DefaultSize))
 	defer b.Put()
 	if n = src.Peek(b.Bytes); n > 0 {
 		src.Discard(n)
@@ -238,7 +238,7 @@ func (d *direction) eat(src sock.Source, n int) int {
 // delay puts bytes in the line. A lost segment comes a round trip late, and the
 // line keeps all that follows behind it.
 func (d *direction) delay(src sock.Source, n int) (taken int, room bool) {
-	n, lost := d.throw().Piece(&d.course.Faults, d.taken, min(n, buffer.Bulk))
+	n, lost := d.throw().Piece(&d.course.Faults, d.taken, min(n, buffer.MaxSize))
 	due := clock() + d.dice.Delay(&d.course.Faults)
 	d.lost = d.lost || lost // which is told once, even if there is no room yet
 	if d.lost {
@@ -260,7 +260,7 @@ func (d *direction) pay() bool {
 	pending, ended := d.src.Pending()
 	ready := int(min(int64(d.ahead.size+pending), d.triggers.firstOffset()-d.taken))
 	if ready == 0 {
-		if ended && d.src.Fault().CutShort() {
+		if ended && d.src.Failure().Truncated() {
 			d.end = broken
 		} else if ended {
 			d.end = complete
@@ -275,7 +275,7 @@ func (d *direction) pay() bool {
 		return false
 	}
 	if d.waiting = d.credit == 0; d.waiting && !d.meter.Policed() {
-		d.src.Mute()
+		d.src.PauseReadEvents()
 		d.window.throttle(d.taken)
 	} else if d.waiting && pending > 0 {
 		if n, _ := d.ahead.fill(d.src, pending, d.meter.Memory(), 0); n > 0 {
@@ -292,7 +292,7 @@ func (d *direction) probeAfter(opposite *direction) {
 	if d.probed || opposite.end != complete {
 		return
 	}
-	if d.probed = true; d.waiting && d.meter.Borrow(1) {
+	if d.probed = true; d.waiting && d.meter.Overdraw(1) {
 		d.credit++
 		d.pump()
 	}
@@ -324,7 +324,7 @@ func (d *direction) rest() {
 		d.waiting = false
 	}
 	d.refund()
-	d.src.Mute()
+	d.src.PauseReadEvents()
 }
 
 func (d *direction) refund() {
@@ -337,7 +337,7 @@ func (d *direction) refund() {
 func (d *direction) finish(s state) {
 	d.state, d.waiting = s, false
 	if s != complete {
-		d.src.Mute()
+		d.src.PauseReadEvents()
 	}
 	d.release()
 }

@@ -16,7 +16,7 @@ import (
 type flow struct {
 	listener         *Listener
 	peer             sock.Peer
-	caller           Caller
+	caller           ConnInfo
 	seat             seat
 	up, down         *shaper.Flow
 	upWire, downWire wire
@@ -28,7 +28,7 @@ type flow struct {
 	hopLimit         int          // of its datagrams to the upstream, or zero for the system's
 
 	mu         sync.Mutex
-	socket     sock.Packets     // nil before it is dialed, and after the end
+	socket     sock.PacketConn  // nil before it is dialed, and after the end
 	target     target           // of the socket
 	nextLookup instant          // the earliest at which its upstream's name may be looked up again
 	early      []*buffer.Buffer // shaped while there was no socket
@@ -114,7 +114,7 @@ func (f *flow) busy() bool {
 func (f *flow) refresh() {
 	f.following.Lock()
 	defer f.following.Unlock()
-	id, terms := f.listener.config().Policy.Terms(f.caller)
+	id, terms := f.listener.config().Policy.Resolve(f.caller)
 	if terms.resets() {
 		f.listener.counters.cut.Add(1)
 		f.end()

@@ -65,7 +65,7 @@ func (f *flow) followUpstreams() {
 }
 
 // redial replaces a socket, unless that has happened already.
-func (f *flow) redial(old sock.Packets, to target) {
+func (f *flow) redial(old sock.PacketConn, to target) {
 	f.mu.Lock()
 	if f.socket != old {
 		f.mu.Unlock()

@@ -82,7 +82,7 @@ func (f *flow) connect(to target) {
 	}
 }
 
-func (f *flow) openSocket(to *target) (sock.Packets, error) {
+func (f *flow) openSocket(to *target) (sock.PacketConn, error) {
 	l := f.listener
 	if !to.addr.IsValid() {
 		addrs, err := to.ResolveUDP(l.closed, l.config().ConnectTimeout)
@@ -94,7 +94,7 @@ func (f *flow) openSocket(to *target) (sock.Packets, error) {
 	if err := l.port.checkLoop(netip.Addr{}, to.addr); err != nil {
 		return nil, err
 	}
-	return l.host.network.Dial(to.addr, f.hopLimit)
+	return l.host.network.DialUDP(to.addr, f.hopLimit)
 }
 
 // moveOn notes that u has failed, and returns the upstream to try next, or nil.
@@ -149,7 +149,7 @@ func (f *flow) sendUp(datagrams [][]byte) {
 		}
 		var kept *buffer.Buffer
 		if len(f.questions) < maxQuestions && len(d) <= maxQuestion && (f.target.Named() || len(f.listener.config().upstreams.All()) > 1) {
-			kept = buffer.Hold(f.up.Memory(), len(d))
+			kept = buffer.Alloc(f.up.Memory(), len(d))
 		}
 		if kept == nil {
 			f.forgetQuestions()
@@ -198,7 +198,7 @@ func (f *flow) keepEarly(datagrams [][]byte) {
 	for _, d := range datagrams {
 		if len(f.early) == maxEarly {
 			l.drop(up, Undeliverable, 1)
-		} else if b := buffer.Hold(f.up.Memory(), len(d)); b == nil {
+		} else if b := buffer.Alloc(f.up.Memory(), len(d)); b == nil {
 			l.drop(up, OutOfMemory, 1)
 		} else {
 			copy(b.Bytes, d)
@@ -211,7 +211,7 @@ func (f *flow) keepEarly(datagrams [][]byte) {
 // backDoor receives what an upstream sends to a flow's socket.
 type backDoor struct {
 	*flow
-	socket sock.Packets
+	socket sock.PacketConn
 	target target
 }
 
@@ -225,12 +225,12 @@ func (d backDoor) Receive(_ sock.Peer, _ int, datagrams [][]byte) {
 	d.listener.offer(d.down, datagrams)
 }
 
-func (d backDoor) Missed(n int) { d.listener.drop(&d.listener.counters.down, Kernel, n) }
+func (d backDoor) Dropped(n int) { d.listener.drop(&d.listener.counters.down, Kernel, n) }
 
 // Refused moves the flow on round the ring if there is somewhere to go, or else to where
 // its upstream's name leads now.
 func (d backDoor) Refused(err error) {
-	if sock.Unreachable(err) {
+	if sock.IsUnreachable(err) {
 		if next := d.moveOn(d.target.Upstream, err); next != nil {
 			d.redial(d.socket, target{Upstream: next})
 			return

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/weir/weir/internal/door"
+	"github.com/weir/weir/internal/doorkeeper"
+	"github.com/weir/weir/internal/hostaddr"
 	"github.com/weir/weir/internal/minheap"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/queue"
@@ -31,14 +32,14 @@ type Host struct {
 	listeners    int
 	ports        int                     // free, for UDP flows
 	byFlows      minheap.Heap[*Listener] // the listener with the most flows first
-	doorkeeper   door.Keeper
+	doorkeeper   doorkeeper.Filter
 	floodedUntil instant
 }
 
 // NewHost returns a host that does without the disabled fast paths. The caller
 // must close it.
 func NewHost(memory *queue.Memory, disabled FastPaths) (*Host, error) {
-	network, err := sock.NewNetwork(disabled, &queue.Share{Of: memory})
+	network, err := sock.NewNetwork(disabled, &queue.Account{Memory: memory})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func NewHost(memory *queue.Memory, disabled FastPaths) (*Host, error) {
 	reserve := 16 + limit/32
 	capacity := limit - reserve - network.Descriptors()
 	return &Host{
-		ownPorts:    ownPorts{byPort: make(map[uint16][]*sock.Binding)},
+		ownPorts:    ownPorts{byPort: make(map[uint16][]*hostaddr.Binding)},
 		capacity:    capacity,
 		network:     network,
 		memory:      memory,

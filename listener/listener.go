@@ -4,12 +4,12 @@
 //
 //	host, _ := listener.NewHost(queue.NewMemory(1<<30), 0)
 //	defer host.Close()
-//	l := host.New(listener.Fixtures{
+//	l := host.New(listener.Dependencies{
 //		Up:   shaper.New(shaper.Settings{}),
 //		Down: shaper.New(shaper.Settings{Rate: 10 * shaper.Mbit}),
 //	})
 //	defer l.Close()
-//	err := host.Bind(listener.Move{Listener: l, Address: "127.0.0.1:8080", TCP: true})
+//	err := host.Bind(listener.BindRequest{Listener: l, Address: "127.0.0.1:8080", TCP: true})
 //	l.Update(listener.Config{Upstreams: []string{"app.internal:80"}})
 //
 // A stream that was cut never looks complete: it ends in a reset.
@@ -32,7 +32,7 @@ import (
 // A Listener is a port and all that came through it. It is safe for concurrent use.
 type Listener struct {
 	host     *Host
-	fixtures Fixtures
+	fixtures Dependencies
 	setup    atomic.Pointer[setup]
 	port     port
 	revision atomic.Int64 // counts the refreshes
@@ -65,7 +65,7 @@ type Listener struct {
 
 // New returns a listener, which accepts once it has had a port from [Host.Bind]
 // and then a config from [Listener.Update]. The caller must close it.
-func (h *Host) New(fixtures Fixtures) *Listener {
+func (h *Host) New(fixtures Dependencies) *Listener {
 	l := &Listener{
 		host:     h,
 		fixtures: fixtures,

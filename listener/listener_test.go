@@ -48,7 +48,7 @@ func onEachPath(t *testing.T, test func(*testing.T, *Host)) {
 
 // A site is what a test's listener is made of.
 type site struct {
-	Fixtures
+	Dependencies
 	Config
 }
 
@@ -59,9 +59,9 @@ func start(t *testing.T, host *Host, upstream probe.Handlers, s site, adjust ...
 	must(t, err)
 	t.Cleanup(server.Close)
 	s.Upstreams, s.Up, s.Down = []string{server.Addr}, cmp.Or(s.Up, shaper.New(shaper.Settings{})), cmp.Or(s.Down, shaper.New(shaper.Settings{}))
-	l := host.New(s.Fixtures)
+	l := host.New(s.Dependencies)
 	t.Cleanup(l.Close)
-	must(t, host.Bind(Move{l, "127.0.0.1:0", true, true}))
+	must(t, host.Bind(BindRequest{l, "127.0.0.1:0", true, true}))
 	for _, f := range adjust {
 		f(l, &s.Config)
 	}
@@ -120,7 +120,7 @@ func TestAHalfClosedPairIsReapedButASlowTransferIsNot(t *testing.T) {
 		l := start(t, host, probe.Handlers{TCP: func(c *net.TCPConn) {
 			_, _ = c.Write([]byte("slow"))
 			<-t.Context().Done()
-		}}, site{Fixtures: Fixtures{Down: shaper.New(shaper.Settings{Rate: 3, Burst: shaper.Bytes(1)})}},
+		}}, site{Dependencies: Dependencies{Down: shaper.New(shaper.Settings{Rate: 3, Burst: shaper.Bytes(1)})}},
 			func(l *Listener, _ *Config) { l.patience.halfClosed = 200 * time.Millisecond })
 
 		conn := dial(t, "tcp", l).(*net.TCPConn)
@@ -134,7 +134,7 @@ func TestAHalfClosedPairIsReapedButASlowTransferIsNot(t *testing.T) {
 
 func TestCountersMoveWhileOpenAndAddUp(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{Fixtures: Fixtures{Up: stalled()}})
+		l := start(t, host, probe.Echo, site{Dependencies: Dependencies{Up: stalled()}})
 		write(t, dial(t, "tcp", l), 300)
 		flow := dial(t, "udp", l)
 		for range 10 {
@@ -161,7 +161,7 @@ func TestAtTheCapTheLongestIdleFlowGivesWay(t *testing.T) {
 		l := start(t, host, probe.Handlers{TCP: probe.Echo.TCP, UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
 			sources <- from
 			probe.Echo.UDP(socket, from, d)
-		}}, site{Fixtures{Up: stalled()}, Config{MaxConnections: 3}})
+		}}, site{Dependencies{Up: stalled()}, Config{MaxConnections: 3}})
 
 		// The oldest flow has data queued, and the next has been used since the third.
 		write(t, write(t, dial(t, "udp", l), 1000), 1000)
@@ -205,7 +205,7 @@ func TestListenersShareTheHostsRoom(t *testing.T) {
 
 func TestAFlowExpiresUnlessItHasDataQueued(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Handlers{}, site{Fixtures{Up: stalled()}, Config{IdleTimeout: 300 * time.Millisecond}})
+		l := start(t, host, probe.Handlers{}, site{Dependencies{Up: stalled()}, Config{IdleTimeout: 300 * time.Millisecond}})
 		write(t, write(t, dial(t, "udp", l), 1000), 1000)
 		write(t, dial(t, "udp", l), 1)
 		await(t, l, "the later flow alone has expired", func(s Stats) bool { return s.Opened == 2 && s.Flows == 1 && s.Up.Queued == 1 })
@@ -250,7 +250,7 @@ func (b *syncBuffer) has(text string) bool {
 func TestANameThatLeadsBackIsAnErrorNotALoop(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
 		var log syncBuffer
-		l := start(t, host, probe.Handlers{}, site{Fixtures: Fixtures{Log: slog.New(slog.NewTextHandler(&log, nil))}},
+		l := start(t, host, probe.Handlers{}, site{Dependencies: Dependencies{Log: slog.New(slog.NewTextHandler(&log, nil))}},
 			func(l *Listener, c *Config) { c.Upstreams = []string{fmt.Sprint("localhost:", l.Addr().Port())} })
 		write(t, dial(t, "udp", l), 1)
 		await(t, l, "it is logged", func(Stats) bool { return log.has(errLoop.Error()) })

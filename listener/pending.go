@@ -103,7 +103,7 @@ func (p *pendingConn) delay(ctx context.Context) error {
 		select {
 		case <-time.After(left):
 		case <-p.changed:
-			if id, terms := p.listener.config().Policy.Terms(p.Caller); terms != nil {
+			if id, terms := p.listener.config().Policy.Resolve(p.ConnInfo); terms != nil {
 				p.id, p.terms = id, terms
 			}
 		case <-ctx.Done():
@@ -141,7 +141,7 @@ func (p *pendingConn) watchForReset() (stop func()) {
 
 // refresh follows the policy's present terms.
 func (p *pendingConn) refresh() {
-	if _, terms := p.listener.config().Policy.Terms(p.Caller); terms.resets() {
+	if _, terms := p.listener.config().Policy.Resolve(p.ConnInfo); terms.resets() {
 		p.cancel(errOutage)
 	}
 	select {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/hostaddr"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/shaper"
 )
@@ -16,9 +17,9 @@ const rebindPause = 250 * time.Millisecond
 
 // A port is a listener's bound sockets, which an outage closes and opens again.
 type port struct {
-	binding  atomic.Pointer[sock.Binding]
-	replier  atomic.Pointer[sock.Packets] // the UDP socket that was last served
-	acceptor atomic.Pointer[sock.Door]    // likewise for TCP
+	binding  atomic.Pointer[hostaddr.Binding]
+	replier  atomic.Pointer[sock.PacketConn] // the UDP socket that was last served
+	acceptor atomic.Pointer[sock.Listener]   // likewise for TCP
 
 	mu sync.Mutex
 	place
@@ -47,8 +48,8 @@ func (p *place) socketCount() (n int) {
 
 // sockets are nil where they are not open.
 type sockets struct {
-	tcp                  sock.Door
-	udp                  sock.Packets
+	tcp                  sock.Listener
+	udp                  sock.PacketConn
 	tcpServed, udpServed bool
 }
 
@@ -85,7 +86,7 @@ func (p *port) release(h *Host) {
 // first of them decides it.
 func (s *sockets) open(network sock.Network, p *place) (err error) {
 	if p.wantTCP && s.tcp == nil {
-		if s.tcp, p.at, err = network.Open(p.at); err != nil {
+		if s.tcp, p.at, err = network.ListenTCP(p.at); err != nil {
 			return err
 		}
 	}
@@ -95,7 +96,7 @@ func (s *sockets) open(network sock.Network, p *place) (err error) {
 	udp, err := net.ListenUDP(sock.NetworkOf("udp", p.at), net.UDPAddrFromAddrPort(p.at))
 	if err == nil {
 		p.at = sock.AddrPort(udp.LocalAddr())
-		s.udp, err = network.Listen(udp)
+		s.udp, err = network.AdoptUDP(udp)
 	}
 	return err
 }

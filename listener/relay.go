@@ -18,14 +18,14 @@ import (
 type relay struct {
 	listener *Listener
 	from     netip.AddrPort
-	caller   Caller
+	caller   ConnInfo
 	seat     seat
 
 	mu       sync.Mutex
 	up, down direction
 	router   *forward.Router // the upstream, if the client sends plain HTTP to a forward proxy
 	id       shaper.Client
-	terms    *Terms
+	terms    *ResolvedPolicy
 	watch    watch
 	cut      ending // once a cut has struck
 	closed   bool
@@ -34,7 +34,7 @@ type relay struct {
 // startRelay takes over both connections, even if it fails. Without an upstream, the
 // client is one of plain HTTP at a forward proxy.
 func (l *Listener) startRelay(p *pendingConn, upstreamConn sock.Conn) error {
-	r := &relay{listener: l, from: p.origin.from, caller: p.Caller, seat: p.seat}
+	r := &relay{listener: l, from: p.origin.from, caller: p.ConnInfo, seat: p.seat}
 	r.mu.Lock() // events may come before it is whole
 	defer r.mu.Unlock()
 
@@ -122,7 +122,7 @@ func (r *relay) step() {
 	upActive, downActive := r.up.pump(), r.down.pump()
 	// A fault that one direction runs into ends the other, which writes there.
 	// Down has just seen what up found; this is the reverse.
-	if r.up.state == flowing && r.up.dst.Fault() != sock.Sound {
+	if r.up.state == flowing && r.up.dst.Failure() != sock.NoError {
 		r.up.pump()
 	}
 
@@ -146,7 +146,7 @@ func (r *relay) step() {
 		if why != "" {
 			r.close(why)
 		} else if again = min(again, r.up.next(), r.down.next(), r.up.triggers.firstTime(), r.down.triggers.firstTime()); again != notSet {
-			r.up.src.Alarm().Promptly(again - clock())
+			r.up.src.Alarm().WithinPrecisely(again - clock())
 		}
 	}
 }

@@ -16,13 +16,13 @@ type spool struct {
 
 // fill takes up to n bytes from src, and returns how many. It reports false if
 // there is no memory for them, which never happens to an empty spool.
-func (s *spool) fill(src sock.Source, n int, memory *queue.Share, due instant) (int, bool) {
-	take := buffer.Hold
+func (s *spool) fill(src sock.Source, n int, memory *queue.Account, due instant) (int, bool) {
+	take := buffer.Alloc
 	if s.size == 0 {
-		take = buffer.Borrow
+		take = buffer.AllocOrMin
 	}
 	// A buffer may be twice the size that is asked for.
-	chunk := take(memory, min(n, buffer.Bulk, max(buffer.Least, memory.Room()/2)))
+	chunk := take(memory, min(n, buffer.MaxSize, max(buffer.MinSize, memory.Available()/2)))
 	if chunk == nil {
 		return 0, false
 	}

@@ -18,9 +18,9 @@ func TestStuckSpoolsLeaveRoomForTheNext(t *testing.T) {
 	const limit, stuck = 8 << 20, 25
 	memory := queue.NewMemory(limit)
 	for range stuck {
-		line, share := new(spool), &queue.Share{Of: memory}
+		line, share := new(spool), &queue.Account{Memory: memory}
 		for room := true; room; {
-			_, room = line.fill(endlessSource{}, buffer.Bulk, share, 0)
+			_, room = line.fill(endlessSource{}, buffer.MaxSize, share, 0)
 		}
 	}
 	if left := limit - memory.Used(); left < limit/stuck*3/4 {
@@ -31,7 +31,7 @@ func TestStuckSpoolsLeaveRoomForTheNext(t *testing.T) {
 func TestALossWaitsForRoomInTheLine(t *testing.T) {
 	memory := queue.NewMemory(1 << 20)
 	meter := shaper.NewScheduler(memory, nil).New(shaper.Settings{}).OpenStream(shaper.Client{}, nil, nil)
-	d := direction{course: new(Course), counters: new(traffic), meter: meter}
+	d := direction{course: new(DirectionPolicy), counters: new(traffic), meter: meter}
 	d.delay(endlessSource{}, fault.SegmentSize)
 
 	d.course.Faults.Loss = 1

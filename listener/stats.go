@@ -34,9 +34,9 @@ type Stats struct {
 	Failed  int64 // opened, but the upstream could not be reached
 	Evicted int64 // idle flows that gave way at a cap
 	Overrun int64 // connections reset for overrunning their queue
-	// Strangers are those that began on the one allowance of unseen clients.
-	Strangers int64
-	Refusals  Refusals
+	// Unseen are those that began on the one allowance of unseen clients.
+	Unseen   int64
+	Refusals Refusals
 }
 
 // UpstreamStats are about one upstream.
@@ -69,7 +69,7 @@ type traffic struct {
 	drops                                          [dropReasons]atomic.Int64
 }
 
-func (t *traffic) delivered(c *Course, bytes int) {
+func (t *traffic) delivered(c *DirectionPolicy, bytes int) {
 	t.bytes.Add(int64(bytes))
 	for _, counter := range c.Counters {
 		counter.Add(int64(bytes))
@@ -84,7 +84,7 @@ func (l *Listener) Stats() Stats {
 		Up: c.up.with(up), Down: c.down.with(down),
 		Opened: c.opened.Load(), Failed: c.failed.Load(), Evicted: c.evicted.Load(),
 		Silent: c.silent.Load(), Cut: c.cut.Load(), Overrun: up.Overruns + down.Overruns,
-		Strangers: max(up.Strangers, down.Strangers),
+		Unseen: max(up.Unseen, down.Unseen),
 	}
 	for why := range stats.Refusals {
 		stats.Refusals[why] = c.refusals[why].Load()

@@ -11,8 +11,8 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-// A Caller is one connection or flow, as a [Policy] knows it.
-type Caller struct {
+// A ConnInfo is one connection or flow, as a [Policy] knows it.
+type ConnInfo struct {
 	Addr netip.Addr
 	UDP  bool
 	// Seed is for its random choices. It follows from the listener's seed, and
@@ -20,55 +20,57 @@ type Caller struct {
 	Seed uint64
 }
 
-// Terms are how callers are treated. They are immutable.
-type Terms struct {
-	Up, Down Course
+// ResolvedPolicy are how callers are treated. They are immutable.
+type ResolvedPolicy struct {
+	Up, Down DirectionPolicy
 	// MaxConnections caps the client's connections plus flows, unless it is zero.
 	MaxConnections int
-	// Party, if set, is whom callers count for at the caps, in admission and on the
+	// LimitKey, if set, is whom callers count for at the caps, in admission and on the
 	// ring. Otherwise that is their client's prefix.
-	Party string
+	LimitKey string
 }
 
-func (t *Terms) party(id shaper.Client) shaper.Client {
-	if t.Party != "" {
-		return shaper.Client{Group: t.Party}
+func (t *ResolvedPolicy) party(id shaper.Client) shaper.Client {
+	if t.LimitKey != "" {
+		return shaper.Client{Group: t.LimitKey}
 	}
 	return shaper.Client{Prefix: id.Prefix}
 }
 
-// A Course is the terms of one direction.
-type Course struct {
+// A DirectionPolicy is the terms of one direction.
+type DirectionPolicy struct {
 	Class  *shaper.Class // nil for the shaper's own settings
 	Faults fault.Settings
 	// Counters each get the bytes that are delivered.
 	Counters []*atomic.Int64
 }
 
-func (t *Terms) alwaysCloses() bool { return t.Up.Faults.AlwaysClose || t.Down.Faults.AlwaysClose }
+func (t *ResolvedPolicy) alwaysCloses() bool {
+	return t.Up.Faults.AlwaysClose || t.Down.Faults.AlwaysClose
+}
 
-func (t *Terms) connectDelay() time.Duration {
+func (t *ResolvedPolicy) connectDelay() time.Duration {
 	return max(t.Up.Faults.ConnectDelay, t.Down.Faults.ConnectDelay)
 }
 
 // resets reports whether the terms, or the lack of any, end a connection.
-func (t *Terms) resets() bool {
+func (t *ResolvedPolicy) resets() bool {
 	return t == nil || max(t.Up.Faults.State, t.Down.Faults.State) >= fault.Reset
 }
 
 // A Policy decides a listener's terms. It is called from many goroutines, and
 // must not wait. When its answers change, call [Listener.Refresh].
 type Policy interface {
-	// Terms returns whom a caller counts for and its terms, or nil to deny it.
-	Terms(Caller) (shaper.Client, *Terms)
+	// ResolvedPolicy returns whom a caller counts for and its terms, or nil to deny it.
+	Resolve(ConnInfo) (shaper.Client, *ResolvedPolicy)
 	// Refusing reports whether the port should be closed.
 	Refusing() bool
 }
 
 // plainPolicy lets everyone in, without faults.
-type plainPolicy struct{ terms Terms }
+type plainPolicy struct{ terms ResolvedPolicy }
 
-func (p *plainPolicy) Terms(c Caller) (shaper.Client, *Terms) {
+func (p *plainPolicy) Resolve(c ConnInfo) (shaper.Client, *ResolvedPolicy) {
 	return shaper.Client{Prefix: shaper.ClientPrefix{}.Of(c.Addr)}, &p.terms
 }
 

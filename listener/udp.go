@@ -20,7 +20,7 @@ func (r reception) Receive(from sock.Peer, hopLimit int, datagrams [][]byte) {
 	}
 }
 
-func (r reception) Missed(n int) { r.drop(&r.counters.up, Kernel, n) }
+func (r reception) Dropped(n int) { r.drop(&r.counters.up, Kernel, n) }
 
 // Refused is about a reply to a client who has left, which is nobody's fault.
 func (reception) Refused(error) {}
@@ -40,16 +40,16 @@ func (l *Listener) flowFor(from sock.Peer, n int) *flow {
 // startFlow returns a new flow for n datagrams, or drops them and returns nil.
 func (r reception) startFlow(from sock.Peer, hopLimit, n int) *flow {
 	l, revision := r.Listener, r.revision.Load()
-	g, why, ok := l.admit(Caller{Addr: from.Remote.Addr(), UDP: true}, hopLimit)
+	g, why, ok := l.admit(ConnInfo{Addr: from.Remote.Addr(), UDP: true}, hopLimit)
 	if !ok {
 		l.counters.up.unshaped.Add(int64(n))
 		l.drop(&l.counters.up, why.drops(), n)
 		return nil
 	}
 	l.debug("flow started", sock.Unmapped(from.Remote), "")
-	f := &flow{listener: l, peer: from, caller: g.Caller, seat: g.seat, hopLimit: g.hopLimit, began: time.Now(), used: time.Now()}
+	f := &flow{listener: l, peer: from, caller: g.ConnInfo, seat: g.seat, hopLimit: g.hopLimit, began: time.Now(), used: time.Now()}
 	f.replies, f.counted = n*g.config.UDPReplies, g.config.UDPReplies > 0
-	open := func(s *shaper.Shaper, c *Course, w *wire, out outlet, counters *traffic, seed uint64) *shaper.Flow {
+	open := func(s *shaper.Shaper, c *DirectionPolicy, w *wire, out outlet, counters *traffic, seed uint64) *shaper.Flow {
 		w.listener, w.counters, w.out, w.seed = l, counters, out, seed
 		w.course.Store(c)
 		w.flow = s.OpenFlow(g.id, c.Class, w)

@@ -61,7 +61,7 @@ func (r *relay) review(now instant, active bool) (why ending, again instant) {
 		}
 	}
 	wait := min(look, limit-(now-w.progress))
-	if client.Fault().CutShort() && !r.alwaysCloses() {
+	if client.Failure().Truncated() && !r.alwaysCloses() {
 		if delivered := r.up.taken - int64(r.up.line.size); delivered != w.delivered {
 			w.delivered, w.aborted = delivered, now
 		}
@@ -87,9 +87,9 @@ func (r *relay) idleLimit() (time.Duration, ending) {
 		idle = 0
 	}
 	switch {
-	case r.up.src.Fault() == sock.Vanished || r.down.src.Fault() == sock.Vanished:
+	case r.up.src.Failure() == sock.TimedOut || r.down.src.Failure() == sock.TimedOut:
 		return min(cmp.Or(idle, patience.peerGone), patience.peerGone), cmp.Or(r.cut, peerVanished)
-	case r.cut != "" || r.up.state == broken || r.down.state == broken || r.up.src.Fault() != sock.Sound || r.down.src.Fault() != sock.Sound:
+	case r.cut != "" || r.up.state == broken || r.down.state == broken || r.up.src.Failure() != sock.NoError || r.down.src.Failure() != sock.NoError:
 		return min(cmp.Or(idle, patience.peerGone), patience.peerGone), cmp.Or(r.cut, peerLeft)
 	case r.router.AwaitsClient():
 		return min(cmp.Or(idle, forward.RequestTimeout), forward.RequestTimeout), timedOut
@@ -101,8 +101,8 @@ func (r *relay) idleLimit() (time.Duration, ending) {
 }
 
 func unsentTo(s sock.Stream) int {
-	if s.Fault() != sock.Sound {
+	if s.Failure() != sock.NoError {
 		return 0
 	}
-	return s.Unsent()
+	return s.Unacked()
 }

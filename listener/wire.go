@@ -30,7 +30,7 @@ type wire struct {
 	counters *traffic
 	out      outlet
 	seed     uint64
-	course   atomic.Pointer[Course]
+	course   atomic.Pointer[DirectionPolicy]
 	held     atomic.Int64 // datagrams in the lines
 	flow     *shaper.Flow // that feeds it
 
@@ -109,7 +109,7 @@ func (w *wire) impair(faults *fault.Settings, now instant, datagram []byte) (cop
 
 // hold puts a copy of datagram in a line and returns it, or drops it.
 func (w *wire) hold(line *queue.Line[*buffer.Buffer], datagram []byte, due instant) []byte {
-	b := buffer.Hold(w.flow.Memory(), len(datagram))
+	b := buffer.Alloc(w.flow.Memory(), len(datagram))
 	if b == nil {
 		w.listener.drop(w.counters, OutOfMemory, 1)
 		return nil
@@ -126,7 +126,7 @@ func (w *wire) count(n int) {
 }
 
 // follow puts a new course in force.
-func (w *wire) follow(course *Course) {
+func (w *wire) follow(course *DirectionPolicy) {
 	before := w.course.Swap(course)
 	if !course.Faults.Hastens(&before.Faults) {
 		return
@@ -142,7 +142,7 @@ func (w *wire) follow(course *Course) {
 }
 
 // transmit writes to the socket at the wire's end.
-func (w *wire) transmit(socket sock.Packets, to sock.Peer, datagrams [][]byte) {
+func (w *wire) transmit(socket sock.PacketConn, to sock.Peer, datagrams [][]byte) {
 	w.counters.writing.RLock()
 	sent := socket.Send(to, datagrams)
 	w.counters.delivered(w.course.Load(), sent.Bytes)
@@ -187,7 +187,7 @@ func (w *wire) flush(now instant) {
 		batch.buffers[i], batch.datagrams[i] = nil, nil
 	}
 	if line := w.sooner(); line.Len() > 0 {
-		w.alarm.Promptly(instant(line.Due()) - clock())
+		w.alarm.WithinPrecisely(instant(line.Due()) - clock())
 	}
 }
 

@@ -97,7 +97,7 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 // bind returns the proxies of cfg, each with its port.
 func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
 	proxies, names := make(map[string]*proxy, len(cfg.Proxies)), make(map[*listener.Listener]string)
-	var moves []listener.Move
+	var moves []listener.BindRequest
 	for i := range cfg.Proxies {
 		c := &cfg.Proxies[i]
 		p := s.proxies[c.Name]
@@ -106,17 +106,17 @@ func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
 		}
 		proxies[c.Name] = p
 		if p.config == nil || p.config.Listen != c.Listen || p.config.Protocol != c.Protocol {
-			moves = append(moves, listener.Move{Listener: p.listener, Address: c.ListenAddress(), TCP: c.Protocol.HasTCP(), UDP: c.Protocol.HasUDP()})
+			moves = append(moves, listener.BindRequest{Listener: p.listener, Address: c.ListenAddress(), TCP: c.Protocol.HasTCP(), UDP: c.Protocol.HasUDP()})
 			names[p.listener] = c.Name
 		}
 	}
 	for name, p := range s.proxies {
 		if proxies[name] == nil {
-			moves = append(moves, listener.Move{Listener: p.listener})
+			moves = append(moves, listener.BindRequest{Listener: p.listener})
 		}
 	}
 	for p := range s.draining {
-		moves = append(moves, listener.Move{Listener: p.listener})
+		moves = append(moves, listener.BindRequest{Listener: p.listener})
 	}
 
 	failure, failed := errors.AsType[*listener.BindError](s.host.Bind(moves...))
@@ -128,7 +128,7 @@ func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
 			p.listener.Close()
 		}
 	}
-	return nil, fmt.Errorf("proxy %q: %w", names[failure.Move.Listener], failure.Err)
+	return nil, fmt.Errorf("proxy %q: %w", names[failure.Request.Listener], failure.Err)
 }
 
 // retire closes a proxy's port, and the rest of it once it has drained.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/proxy/internal/cluster"
 	"github.com/weir/weir/shaper"
 )
 
@@ -97,3 +97,6 @@ func (a clusteredAdmitter) Admit(client shaper.Client) (time.Duration, bool) {
 func (a clusteredAdmitter) Confirm(ctx context.Context, client shaper.Client) bool {
 	return a.Admitter.Confirm(ctx, a.whom(client))
 }
+
+// SilenceRedisLog stops go-redis from logging each failed dial, in the whole process.
+func SilenceRedisLog() { cluster.SilenceLibrary() }

@@ -47,7 +47,7 @@ type place struct {
 
 // An outcome is what one set of matching rules comes to.
 type outcome struct {
-	terms listener.Terms
+	terms listener.ResolvedPolicy
 	group string
 }
 
@@ -91,7 +91,7 @@ func (p *policy) limits(d config.Direction, s *config.Shaping) shaper.Settings {
 }
 
 // Terms returns whom a caller counts for, and its terms now.
-func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
+func (p *policy) Resolve(c listener.ConnInfo) (shaper.Client, *listener.ResolvedPolicy) {
 	if p.deny.Contains(c.Addr) || len(p.config.Allow) > 0 && !p.allow.Contains(c.Addr) {
 		return shaper.Client{}, nil
 	}
@@ -108,7 +108,7 @@ func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
 
 	o := p.outcome(matching, c.UDP)
 	client := shaper.Client{Prefix: p.config.ClientPrefix.Of(c.Addr), Group: o.group}
-	if o.terms.Party != "" {
+	if o.terms.LimitKey != "" {
 		client.Prefix = netip.Prefix{}
 	}
 	return client, &o.terms
@@ -116,9 +116,9 @@ func (p *policy) Terms(c listener.Caller) (shaper.Client, *listener.Terms) {
 
 // drawn reports whether a caller has a rule's chance, the same each time. For a rule
 // with a name, that holds while others come and go.
-func (p *policy) drawn(rule int, c listener.Caller) bool {
+func (p *policy) drawn(rule int, c listener.ConnInfo) bool {
 	chance := p.config.Rules[rule].Probability()
-	return chance >= 1 || fault.Share(rand.New(rand.NewPCG(c.Seed, xxhash.Sum64String(config.Label(p.config.Rules, rule)))).Float64()) < chance
+	return chance >= 1 || fault.Probability(rand.New(rand.NewPCG(c.Seed, xxhash.Sum64String(config.Label(p.config.Rules, rule)))).Float64()) < chance
 }
 
 // Refusing reports whether the port should be closed.
@@ -138,7 +138,7 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 	}
 
 	up, down := p.resolve(rules)
-	o := &outcome{terms: listener.Terms{Up: p.course(&up, &down, udp), Down: p.course(&down, &up, udp)}}
+	o := &outcome{terms: listener.ResolvedPolicy{Up: p.course(&up, &down, udp), Down: p.course(&down, &up, udp)}}
 	o.terms.MaxConnections = p.config.MaxClientConnections
 	// A connection's luck must not change the buckets that it shares with others.
 	up, down = p.resolve(slices.DeleteFunc(slices.Clone(rules), func(i int) bool {
@@ -163,7 +163,7 @@ func (p *policy) outcome(rules []int, udp bool) *outcome {
 		}
 		o.terms.MaxConnections = cmp.Or(r.MaxClientConnections, o.terms.MaxConnections)
 	}
-	o.group, o.terms.Party = strings.Join(groups, ", "), strings.Join(parties, ", ")
+	o.group, o.terms.LimitKey = strings.Join(groups, ", "), strings.Join(parties, ", ")
 	if p.outcomes == nil || len(p.outcomes) >= maxCached {
 		p.outcomes = make(map[string]*outcome)
 	}
@@ -175,7 +175,7 @@ func (p *policy) resolve(rules []int) (up, down config.Shaping) {
 	return p.schedule.resolve(p.config.Up, p.config.Down, rules)
 }
 
-func (p *policy) course(s, opposite *config.Shaping, udp bool) listener.Course {
+func (p *policy) course(s, opposite *config.Shaping, udp bool) listener.DirectionPolicy {
 	limits, faults := s.Limits(p.config.Sharing), s.Faults(opposite)
 	if most := faults.StreamRate(); !udp && most > 0 && (limits.ConnectionRate == 0 || most < limits.ConnectionRate) {
 		limits.ConnectionRate = most
@@ -187,5 +187,5 @@ func (p *policy) course(s, opposite *config.Shaping, udp bool) listener.Course {
 		faults.ConnectDelay = 0
 	}
 	limits.Paused = faults.State == fault.Stall
-	return listener.Course{Class: shaper.NewClass(limits), Faults: faults}
+	return listener.DirectionPolicy{Class: shaper.NewClass(limits), Faults: faults}
 }

@@ -35,14 +35,14 @@ func startPolicy(t testing.TB, c config.Proxy, changed func(up, down shaper.Sett
 
 func ignore(_, _ shaper.Settings) {}
 
-func caller(addr string) listener.Caller { return listener.Caller{Addr: netip.MustParseAddr(addr)} }
+func caller(addr string) listener.ConnInfo { return listener.ConnInfo{Addr: netip.MustParseAddr(addr)} }
 
 func TestDenyWinsOverAllow(t *testing.T) {
 	p := startPolicy(t, config.Proxy{
 		Allow: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Deny: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")},
 	}, ignore)
 	for addr, want := range map[string]bool{"10.0.0.1": true, "::ffff:10.0.0.1": true, "10.1.0.1": false, "11.0.0.1": false, "::1": false} {
-		if _, terms := p.Terms(caller(addr)); (terms != nil) != want {
+		if _, terms := p.Resolve(caller(addr)); (terms != nil) != want {
 			t.Errorf("%s is let in: %t", addr, !want)
 		}
 	}
@@ -53,7 +53,7 @@ func TestLaterRulesWinAndTogetherMakesOneClient(t *testing.T) {
 		"from=10.1.2.0/24 delay=2ns", "from=10.1.0.0/16 together=true delay=3ns", "from=10.1.9.9 down.delay=4ns")
 	clients := make(map[shaper.Client]bool)
 	for addr, want := range map[string]time.Duration{"10.0.0.1": 1, "10.0.0.2": 1, "10.1.2.1": 3, "10.1.9.9": 4} {
-		client, terms := p.Terms(caller(addr))
+		client, terms := p.Resolve(caller(addr))
 		clients[client] = true
 		if terms.Down.Faults.Delay != want {
 			t.Errorf("%s has a delay of %v, want %v", addr, terms.Down.Faults.Delay, want)
@@ -68,9 +68,9 @@ func TestChanceIsDrawnOnceForEachCallerAndRule(t *testing.T) {
 	p := startPolicy(t, config.Proxy{}, ignore, "chance=10% up.delay=1s", "chance=50% down.delay=1s")
 	first, both := 0, 0
 	for seed := range uint64(20_000) {
-		c := listener.Caller{Seed: seed}
-		_, terms := p.Terms(c)
-		if _, again := p.Terms(c); again != terms {
+		c := listener.ConnInfo{Seed: seed}
+		_, terms := p.Resolve(c)
+		if _, again := p.Resolve(c); again != terms {
 			t.Fatal("a caller drew twice")
 		}
 		if terms.Up.Faults.Delay > 0 {
@@ -90,10 +90,10 @@ func TestAScriptedOutageCountsFromTheFirstTraffic(t *testing.T) {
 		<-changes
 		time.Sleep(time.Hour)
 		start := time.Now()
-		p.Terms(caller("::1"))
+		p.Resolve(caller("::1"))
 		for i, want := range []time.Duration{10, 15, 40, 45} {
 			at := (<-changes).Sub(start)
-			if _, terms := p.Terms(caller("::1")); at != want*time.Second || (terms.Up.Faults.State == fault.Stall) != (i%2 == 0) {
+			if _, terms := p.Resolve(caller("::1")); at != want*time.Second || (terms.Up.Faults.State == fault.Stall) != (i%2 == 0) {
 				t.Errorf("a change to %v after %v, want one after %d s", terms.Up.Faults.State, at, want)
 			}
 		}
@@ -149,7 +149,7 @@ func BenchmarkTerms(b *testing.B) {
 			}
 			p, from := startPolicy(b, c, ignore), caller("10.0.0.1")
 			for b.Loop() {
-				p.Terms(from)
+				p.Resolve(from)
 			}
 		})
 	}

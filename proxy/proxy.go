@@ -32,7 +32,7 @@ type proxy struct {
 
 func (s *Server) newProxy(name string) *proxy {
 	p := &proxy{up: s.scheduler.New(shaper.Settings{}), down: s.scheduler.New(shaper.Settings{}), log: s.log.With("proxy", name), options: &s.options}
-	p.listener = s.host.New(listener.Fixtures{Up: p.up, Down: p.down, Log: p.log})
+	p.listener = s.host.New(listener.Dependencies{Up: p.up, Down: p.down, Log: p.log})
 	p.seed = uint64(rand.Uint32()) // short enough to type
 	return p
 }

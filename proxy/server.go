@@ -28,9 +28,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/logqueue"
 	"github.com/weir/weir/listener"
+	"github.com/weir/weir/proxy/internal/cluster"
 	"github.com/weir/weir/queue"
 	"github.com/weir/weir/shaper"
 )

@@ -40,7 +40,7 @@ func (m *Memory) Release(n int) { m.used.Add(-int64(n)) }
 // Used returns the bytes that are reserved now.
 func (m *Memory) Used() int64 { return m.used.Load() }
 
-// A Share is one holder's part of a Memory. It is bounded by a dynamic threshold, as in
+// A Account is one holder's part of a Memory. It is bounded by a dynamic threshold, as in
 // a switch's shared buffer, so that holders who are stuck leave room for the others:
 //
 //   - A share may grow until its fraction of the whole is the square of the fraction
@@ -51,19 +51,19 @@ func (m *Memory) Used() int64 { return m.used.Load() }
 //     the group's group. However many holders a group has, it leaves a third.
 //
 // It is safe for concurrent use.
-type Share struct {
-	Of *Memory
-	// Group, if set, adds up this share and others. It reserves nothing itself.
-	Group *Share
+type Account struct {
+	Memory *Memory
+	// Parent, if set, adds up this share and others. It reserves nothing itself.
+	Parent *Account
 
 	held, released atomic.Int64
 }
 
-// Room returns how much more it may hold now. One reservation can go beyond that.
-func (s *Share) Room() int {
-	limit, held := float64(s.Of.limit.Load()), float64(s.held.Load())
-	free := limit - float64(s.Of.Used())
-	for g := s.Group; g != nil; g = g.Group {
+// Available returns how much more it may hold now. One reservation can go beyond that.
+func (s *Account) Available() int {
+	limit, held := float64(s.Memory.limit.Load()), float64(s.held.Load())
+	free := limit - float64(s.Memory.Used())
+	for g := s.Parent; g != nil; g = g.Parent {
 		free -= (float64(g.held.Load()) - held) / 2
 	}
 	free = max(0, free)
@@ -72,8 +72,8 @@ func (s *Share) Room() int {
 }
 
 // Reserve takes n bytes and reports true, or takes nothing.
-func (s *Share) Reserve(n int) bool {
-	if s.Room() <= 0 || !s.Of.Reserve(n) {
+func (s *Account) Reserve(n int) bool {
+	if s.Available() <= 0 || !s.Memory.Reserve(n) {
 		return false
 	}
 	s.add(n)
@@ -81,14 +81,14 @@ func (s *Share) Reserve(n int) bool {
 }
 
 // Release gives back n reserved bytes.
-func (s *Share) Release(n int) {
+func (s *Account) Release(n int) {
 	s.add(-n)
 	s.released.Add(int64(n))
-	s.Of.Release(n)
+	s.Memory.Release(n)
 }
 
-func (s *Share) add(n int) {
-	for ; s != nil; s = s.Group {
+func (s *Account) add(n int) {
+	for ; s != nil; s = s.Parent {
 		s.held.Add(int64(n))
 	}
 }

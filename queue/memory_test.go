@@ -5,7 +5,7 @@ import "testing"
 const chunk = 64 << 10
 
 // fill reserves as much as a share may hold, and returns how much that is.
-func fill(s *Share) (held int) {
+func fill(s *Account) (held int) {
 	for s.Reserve(chunk) {
 		held += chunk
 	}
@@ -14,27 +14,27 @@ func fill(s *Share) (held int) {
 
 func TestAGroupOfStuckHoldersLeavesRoomForOtherGroups(t *testing.T) {
 	const limit = 1 << 30
-	memory, proxy := NewMemory(limit), new(Share)
-	client := &Share{Group: proxy}
+	memory, proxy := NewMemory(limit), new(Account)
+	client := &Account{Parent: proxy}
 	for range 5000 {
-		fill(&Share{Of: memory, Group: client})
+		fill(&Account{Memory: memory, Parent: client})
 	}
 	if used := memory.Used(); used > limit*51/100 {
 		t.Errorf("one client holds %d bytes", used)
 	}
-	neighbour := &Share{Of: memory, Group: &Share{Group: proxy}}
-	stranger := &Share{Of: memory, Group: &Share{Group: new(Share)}}
-	if neighbour.Room() < limit/20 || stranger.Room() < limit/5 {
-		t.Errorf("another client may hold %d bytes, and one of another proxy %d", neighbour.Room(), stranger.Room())
+	neighbour := &Account{Memory: memory, Parent: &Account{Parent: proxy}}
+	stranger := &Account{Memory: memory, Parent: &Account{Parent: new(Account)}}
+	if neighbour.Available() < limit/20 || stranger.Available() < limit/5 {
+		t.Errorf("another client may hold %d bytes, and one of another proxy %d", neighbour.Available(), stranger.Available())
 	}
 }
 
 func TestAHolderThatPassesDataOnOutgrowsStuckOnes(t *testing.T) {
-	memory, client := NewMemory(1<<30), new(Share)
+	memory, client := NewMemory(1<<30), new(Account)
 	for range 70 {
-		fill(&Share{Of: memory, Group: client})
+		fill(&Account{Memory: memory, Parent: client})
 	}
-	moving, held := &Share{Of: memory, Group: client}, 0
+	moving, held := &Account{Memory: memory, Parent: client}, 0
 	for range 10 {
 		held = fill(moving)
 		moving.Release(held)

@@ -156,7 +156,7 @@ func TestAStreamBorrowsAheadOfTheQueueUpToOneFrame(t *testing.T) {
 	w := s.backlogged(clientNumber(0), nil)
 	s.run(ms)
 	borrowed := 0
-	for w.stream.Borrow(100) {
+	for w.stream.Overdraw(100) {
 		borrowed += 100
 	}
 	if borrowed != quantum {
@@ -166,7 +166,7 @@ func TestAStreamBorrowsAheadOfTheQueueUpToOneFrame(t *testing.T) {
 	near(t, "all that was sent", w.sent.between(0, s.now)+borrowed, quantum+10_000, 0.01)
 
 	s.Set(Settings{Paused: true})
-	if w.stream.Borrow(1) {
+	if w.stream.Overdraw(1) {
 		t.Error("it borrowed while paused")
 	}
 }

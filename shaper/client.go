@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/door"
+	"github.com/weir/weir/internal/doorkeeper"
 	"github.com/weir/weir/queue"
 )
 
@@ -83,7 +83,7 @@ type client struct {
 	absence *list.Element // in Shaper.absent, while flows is zero
 	since   time.Time     // when its last flow closed
 	recent  lastSecond    // of its bytes
-	memory  queue.Share   // of the flows that began as its own
+	memory  queue.Account // of the flows that began as its own
 }
 
 // A leaf is what streams and datagram flows have in common.
@@ -96,12 +96,12 @@ type leaf struct {
 	element *list.Element // in Shaper.leaves, or nil once closed
 	// stranger is set while the flow counts for strangers.
 	stranger *stranger
-	memory   queue.Share
+	memory   queue.Account
 }
 
 // Memory returns the flow's share of the scheduler's memory, for data that its user
 // holds outside the queue. It counts against the flow's client and shaper too.
-func (l *leaf) Memory() *queue.Share { return &l.memory }
+func (l *leaf) Memory() *queue.Account { return &l.memory }
 
 type stranger struct {
 	id    Client
@@ -116,13 +116,13 @@ func (s *Shaper) open(l *leaf, f flow, lane queue.Lane, id Client, class *Class)
 	l.flow, l.shaper, l.class, l.element = f, s, class, s.leaves.PushBack(l)
 	l.sched = sched
 	s.forget(now)
-	if s.absent.Len() >= maxAbsent && s.clients[id] == nil && !s.door.Knock(door.Hash(id)) {
+	if s.absent.Len() >= maxAbsent && s.clients[id] == nil && !s.door.TestAndAdd(doorkeeper.Hash(id)) {
 		l.stranger, id = &stranger{id, now}, strangers
-		s.stats.Strangers++
+		s.stats.Unseen++
 	}
 	l.client = s.join(id)
 	l.hang(&l.client.node, lane)
-	l.memory.Of, l.memory.Group = sched.memory, &l.client.memory
+	l.memory.Memory, l.memory.Parent = sched.memory, &l.client.memory
 	l.follow(now)
 }
 
@@ -168,7 +168,7 @@ func (s *Shaper) join(id Client) *client {
 	c := s.clients[id]
 	if c == nil {
 		c = &client{id: id}
-		c.sched, c.memory.Group = s.root.sched, &s.memory
+		c.sched, c.memory.Parent = s.root.sched, &s.memory
 		c.hang(&s.root, queue.Streams)
 		s.clients[id] = c
 	} else if c.absence != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // MaxDatagram is the size of the largest datagram that a [Flow] can queue.
-const MaxDatagram = buffer.Passing
+const MaxDatagram = buffer.DefaultSize
 
 // smallestDatagram is the least room that a datagram takes in a queue, so that
 // empty ones cannot pile up without end.
@@ -87,7 +87,7 @@ func (f *Flow) offer(now time.Time, data []byte) {
 	}
 	queued := f.queue.Newest()
 	if it.size <= MaxDatagram {
-		queued.kept = buffer.Hold(&f.memory, it.size)
+		queued.kept = buffer.Alloc(&f.memory, it.size)
 	}
 	if queued.kept == nil {
 		f.discard(f.queue.PopNewest().Item, &stats.OutOfMemory)

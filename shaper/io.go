@@ -40,7 +40,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 
 	ready := r.held
 	if len(ready) == 0 {
-		n, err := r.source.Read(p[:min(len(p), buffer.Passing)])
+		n, err := r.source.Read(p[:min(len(p), buffer.DefaultSize)])
 		if n == 0 {
 			return 0, err
 		}

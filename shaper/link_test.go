@@ -148,7 +148,7 @@ func TestStrangersShareOneAllowanceUntilTheyComeAgain(t *testing.T) {
 	for client := range 2 * maxAbsent {
 		passed += once(client)
 	}
-	if stats := s.Stats(); passed > maxAbsent+3 || stats.Clients > maxAbsent+1 || stats.Strangers < maxAbsent-2 {
+	if stats := s.Stats(); passed > maxAbsent+3 || stats.Clients > maxAbsent+1 || stats.Unseen < maxAbsent-2 {
 		t.Errorf("%d passed, with %+v", passed, stats)
 	}
 	if first, retry := once(-1), once(-1); first != 0 || retry != 1 {

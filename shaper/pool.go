@@ -49,9 +49,9 @@ func (p *Pool) SetSplit(split Split) {
 	p.split = split
 }
 
-// News returns the leases that have begun or starved since the last call. That of a
+// Changed returns the leases that have begun or starved since the last call. That of a
 // client begins with its traffic.
-func (p *Pool) News() (news []*Lease) {
+func (p *Pool) Changed() (news []*Lease) {
 	p.sched.mu.Lock()
 	defer p.sched.mu.Unlock()
 	news, p.news = p.news, nil

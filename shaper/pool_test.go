@@ -14,7 +14,7 @@ func newPooled(settings Settings) (*sim, *Pool) {
 
 func TestAPooledLimitRunsAtItsPartAndFollowsItsLease(t *testing.T) {
 	s, pool := newPooled(Settings{Rate: 8 * Mbit, Burst: Bytes(100_000)})
-	w, lease := s.writer(0).send(endless), pool.News()[0]
+	w, lease := s.writer(0).send(endless), pool.Changed()[0]
 	s.run(2 * time.Second)
 	near(t, "the burst", w.sent.between(0, 1), 25_000, 0.001)
 	near(t, "unleased", w.sent.rate(ms), 2*Mbit, 0.001)
@@ -42,11 +42,11 @@ func TestANewClientStartsOnTheReserveAndSaysWhenItStarves(t *testing.T) {
 	if len(w.sent) != 1 || len(pool.Starved()) != 0 {
 		t.Fatal("its first bytes waited")
 	}
-	lease := pool.News()[0]
+	lease := pool.Changed()[0]
 	w.send(endless)
 	s.run(2 * time.Second)
 	near(t, "the reserve", w.sent.rate(100*ms), 400*Kbit, 0.001)
-	if news := pool.News(); len(pool.Starved()) != 1 || len(news) != 1 || lease.Client != clientNumber(1) || !lease.Use().Starved {
+	if news := pool.Changed(); len(pool.Starved()) != 1 || len(news) != 1 || lease.Client != clientNumber(1) || !lease.Use().Starved {
 		t.Errorf("the news are %v", news)
 	}
 
@@ -54,7 +54,7 @@ func TestANewClientStartsOnTheReserveAndSaysWhenItStarves(t *testing.T) {
 	lease.End()
 	s.run(2 * time.Second)
 	near(t, "after its lease", w.sent.rate(2100*ms), 400*Kbit, 0.001)
-	if news := pool.News(); len(news) == 0 || news[0] == lease {
+	if news := pool.Changed(); len(news) == 0 || news[0] == lease {
 		t.Error("its traffic began no new lease")
 	}
 }
@@ -74,7 +74,7 @@ func TestAPooledBucketRepaysLittleLateness(t *testing.T) {
 
 func TestDropsShowAsBacklogWithoutAQueue(t *testing.T) {
 	s, pool := newPooled(Settings{Rate: 8 * Mbit, Burst: Bytes(30_000), Queue: Bytes(0)})
-	lease := pool.News()[0]
+	lease := pool.Changed()[0]
 	s.sender(0).flood(1000, 1000, time.Second)
 	s.run(900 * ms)
 	if u := lease.Use(); u.Backlog < 800*ms {

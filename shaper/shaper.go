@@ -27,7 +27,7 @@ import (
 	"container/list"
 	"math"
 
-	"github.com/weir/weir/internal/door"
+	"github.com/weir/weir/internal/doorkeeper"
 	"github.com/weir/weir/queue"
 )
 
@@ -41,12 +41,12 @@ type Shaper struct {
 
 	clients map[Client]*client
 	absent  list.List // of *client without flows, longest absent first
-	door    door.Keeper
+	door    doorkeeper.Filter
 	leaves  list.List // of *leaf
 	claims  int       // streams that wait
 	stats   Stats
 	tally   tally
-	memory  queue.Share // of all its flows
+	memory  queue.Account // of all its flows
 }
 
 // A level is what the nodes at one depth of the tree have in common.
@@ -70,7 +70,7 @@ type Stats struct {
 
 	QueuedBytes int64 // of the queued datagrams
 	Overruns    int64 // streams that failed with ErrOverrun
-	Strangers   int64 // flows that began on the allowance of unseen clients
+	Unseen      int64 // flows that began on the allowance of unseen clients
 	Clients     int   // those with flows, and those remembered
 }
 

@@ -77,9 +77,9 @@ func (s *Stream) ask(now time.Time, ready int) {
 	s.enqueue(now, item{size: ready}, s.load(ready))
 }
 
-// Borrow pays for n bytes at once, ahead of all that waits, if every bucket can lend
+// Overdraw pays for n bytes at once, ahead of all that waits, if every bucket can lend
 // them. A bucket lends 1500 bytes at most. A claim that waits keeps its place.
-func (s *Stream) Borrow(n int) bool {
+func (s *Stream) Overdraw(n int) bool {
 	now := s.sched.lock()
 	defer s.sched.unlock(now)
 	if s.closed() || s.paused {

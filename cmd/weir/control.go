@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/weir/weir/cmd/weir/internal/console"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/console"
 )
 
 // controlCommand completes a command that talks to a running weir.

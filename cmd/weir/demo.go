@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/cmd/weir/internal/demo"
 	"github.com/weir/weir/internal/logqueue"
 )
 

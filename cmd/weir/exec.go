@@ -8,9 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/weir/weir/cmd/weir/internal/child"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/child"
-	"github.com/weir/weir/listener"
 )
 
 // A status ends weir with that exit status, and nothing more to say.
@@ -44,7 +43,7 @@ Examples:
 				return usagef("give the command to run, after --; see %s --help", c.Command.HelpName)
 			}
 			service, err := loadService(c, func() (config.Config, error) {
-				return readConfig(c, map[string]string{"listen": "0", "upstream": listener.Forward})
+				return readConfig(c, map[string]string{"listen": "0", "upstream": config.Forward})
 			})
 			if err != nil {
 				return err

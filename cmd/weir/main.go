@@ -12,8 +12,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/logqueue"
+	"github.com/weir/weir/proxy"
 )
 
 // Exit statuses.
@@ -33,7 +33,7 @@ func main() {
 	// By default Go exits with 2 after a panic or a fatal error, which a supervisor would
 	// take for a bad configuration and not restart. This makes it end with SIGABRT.
 	debug.SetTraceback("crash")
-	cluster.SilenceLibrary()
+	proxy.SilenceRedisLog()
 	err := newApp().Run(asToxiproxy(os.Args))
 	if err == nil {
 		return

@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/weir/weir/cmd/weir/internal/admin"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/admin"
 )
 
 func adminFlag() cli.Flag {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/weir/weir/cmd/weir/internal/console"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/console"
 )
 
 const targetHelp = `A TARGET is a proxy (web), a link (link.wan) or a named rule (web/acme).`

@@ -8,7 +8,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/weir/weir/internal/admin"
+	"github.com/weir/weir/cmd/weir/internal/admin"
 )
 
 // signals are those that a weir in the foreground acts on.

@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/weir/weir/internal/console"
+	"github.com/weir/weir/cmd/weir/internal/console"
 )
 
 func statusCommand() *cli.Command {

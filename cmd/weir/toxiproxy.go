@@ -14,9 +14,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/weir/weir/cmd/weir/internal/toxiproxy"
+	"github.com/weir/weir/cmd/weir/internal/web"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/toxiproxy"
-	"github.com/weir/weir/internal/web"
 )
 
 // asToxiproxy returns the arguments of the toxiproxy command, if the binary goes by

@@ -3,11 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
+	"net/http"
+	"strings"
 	"time"
 
-	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/console"
 	"github.com/weir/weir/internal/probe"
 	"github.com/weir/weir/shaper"
 )
@@ -36,7 +37,7 @@ func liveChanges(c contender) ([]float64, error) {
 	var calls, effects []float64
 	set := func(delay string) time.Time {
 		start := time.Now()
-		_, failure := console.Client{Address: admin}.Set(context.Background(), "bench", config.Patch{"up.delay": delay}, "")
+		failure := override(admin, `{"up.delay": "`+delay+`"}`)
 		calls, err = append(calls, time.Since(start).Seconds()*1000), errors.Join(err, failure)
 		return start
 	}
@@ -51,4 +52,23 @@ func liveChanges(c contender) ([]float64, error) {
 		}
 	}
 	return []float64{probe.Quantile(calls, 0.95), probe.Quantile(effects, 1)}, err
+}
+
+// override changes the benchmark's proxy through the admin API, on a new connection as weir set does.
+func override(admin, body string) error {
+	request, err := http.NewRequestWithContext(context.Background(), http.MethodPatch, "http://"+admin+"/api/v1/proxies/bench", strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New("the admin API answered " + response.Status)
+	}
+	_, err = io.Copy(io.Discard, response.Body)
+	return err
 }

@@ -1,4 +1,4 @@
-// Package buffer lends byte slices of up to [Bulk] bytes, so that data in
+// Package buffer lends byte slices of up to [MaxSize] bytes, so that data in
 // passing makes no garbage and an idle connection holds none.
 package buffer
 
@@ -8,17 +8,17 @@ import (
 )
 
 const (
-	// Least is what a stream can always [Borrow].
-	Least = 2 << 10
-	// Passing is the size of a buffer for data that moves on at once. It holds any datagram.
-	Passing = 64 << 10
-	// Bulk is the largest, for a stream that is kept a while. It saves reads, each of
+	// MinSize is what a stream can always [AllocOrMin].
+	MinSize = 2 << 10
+	// DefaultSize is the size of a buffer for data that moves on at once. It holds any datagram.
+	DefaultSize = 64 << 10
+	// MaxSize is the largest, for a stream that is kept a while. It saves reads, each of
 	// which wakes the sender and so costs as much as copying 64 KiB.
-	Bulk = 256 << 10
+	MaxSize = 256 << 10
 )
 
 // sizes waste half of a buffer at most, and little for a full Ethernet frame.
-var sizes = [...]int{64, 128, 256, 512, 1024, 1280, 1536, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, Passing, 128 << 10, Bulk}
+var sizes = [...]int{64, 128, 256, 512, 1024, 1280, 1536, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, DefaultSize, 128 << 10, MaxSize}
 
 var pools [len(sizes)]sync.Pool
 
@@ -29,7 +29,7 @@ type Buffer struct {
 	budget Budget // that it counts against, if any
 }
 
-// Get returns a buffer of n bytes, at most Bulk, with undefined contents.
+// Get returns a buffer of n bytes, at most MaxSize, with undefined contents.
 func Get(n int) *Buffer {
 	class, _ := slices.BinarySearch(sizes[:], n)
 	b, ok := pools[class].Get().(*Buffer)
@@ -49,9 +49,9 @@ type Budget interface {
 // overhead is what a buffer takes beyond its bytes, with its place in a queue.
 const overhead = 96
 
-// Hold is like Get for a buffer that will be kept for a while. It returns nil
+// Alloc is like Get for a buffer that will be kept for a while. It returns nil
 // if the budget has no room.
-func Hold(budget Budget, n int) *Buffer {
+func Alloc(budget Budget, n int) *Buffer {
 	b := Get(n)
 	if !budget.Reserve(cap(b.Bytes) + overhead) {
 		b.Put()
@@ -61,13 +61,13 @@ func Hold(budget Budget, n int) *Buffer {
 	return b
 }
 
-// Borrow is like Hold, but if the budget has no room it returns up to [Least] bytes
+// AllocOrMin is like Alloc, but if the budget has no room it returns up to [MinSize] bytes
 // outside of it. A stream may have one such buffer, so that it never stands still.
-func Borrow(budget Budget, n int) *Buffer {
-	if b := Hold(budget, n); b != nil {
+func AllocOrMin(budget Budget, n int) *Buffer {
+	if b := Alloc(budget, n); b != nil {
 		return b
 	}
-	return Get(min(n, Least))
+	return Get(min(n, MinSize))
 }
 
 // Put gives the buffer back.

@@ -11,8 +11,8 @@ import (
 type Alarm interface {
 	// Within has it ring after wait, unless it is set to ring sooner.
 	Within(wait time.Duration)
-	// Promptly is like Within, and may spend a second wake-up on being less late.
-	Promptly(wait time.Duration)
+	// WithinPrecisely is like Within, and may spend a second wake-up on being less late.
+	WithinPrecisely(wait time.Duration)
 	// Stop unsets it. A ring that has begun goes on.
 	Stop()
 }
@@ -39,7 +39,7 @@ func (a *portableAlarm) Within(wait time.Duration) {
 	}
 }
 
-func (a *portableAlarm) Promptly(wait time.Duration) { a.Within(wait) }
+func (a *portableAlarm) WithinPrecisely(wait time.Duration) { a.Within(wait) }
 
 func (a *portableAlarm) ring() {
 	a.Stop()

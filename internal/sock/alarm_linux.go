@@ -116,8 +116,8 @@ func (c *clock) close() {
 	c.timer = -1
 }
 
-func (a *alarm) Within(wait time.Duration)   { a.set(wait, false) }
-func (a *alarm) Promptly(wait time.Duration) { a.set(wait, true) }
+func (a *alarm) Within(wait time.Duration)          { a.set(wait, false) }
+func (a *alarm) WithinPrecisely(wait time.Duration) { a.set(wait, true) }
 
 func (a *alarm) set(wait time.Duration, prompt bool) {
 	c := a.clock

@@ -20,18 +20,18 @@ type Conn interface {
 	Close(clean bool)
 }
 
-// A Greeter is given what comes to a [Door], one call at a time. It must not wait.
-type Greeter interface {
+// A AcceptHandler is given what comes to a [Listener], one call at a time. It must not wait.
+type AcceptHandler interface {
 	Accept(Conn)
 	// Failed says that accepting pauses, most likely for want of descriptors. The
 	// clients wait in the backlog.
 	Failed(error)
 }
 
-// A Door is a listening TCP socket. It is safe for concurrent use.
-type Door interface {
+// A Listener is a listening TCP socket. It is safe for concurrent use.
+type Listener interface {
 	// Start begins accepting. It is called once.
-	Start(Greeter) error
+	Start(AcceptHandler) error
 	// Throttle sets how later connections begin.
 	Throttle(Throttle)
 	// Close frees the port. The greeter may yet be given what was accepted before.
@@ -91,7 +91,7 @@ func Adopt(c *net.TCPConn) Conn {
 
 type netConn struct {
 	conn  *net.TCPConn
-	fault Fault // that its handshake has already met
+	fault Failure // that its handshake has already met
 }
 
 func (c netConn) Remote() netip.AddrPort     { return AddrPort(c.conn.RemoteAddr()) }

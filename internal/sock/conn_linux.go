@@ -13,7 +13,7 @@ import (
 type rawConn struct {
 	fd     int
 	remote netip.AddrPort
-	fault  Fault // that its handshake has already met
+	fault  Failure // that its handshake has already met
 }
 
 // prepare sets what every stream has.

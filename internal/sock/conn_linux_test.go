@@ -33,7 +33,7 @@ func TestAnAcceptedSocketThatInheritsNothingIsPrepared(t *testing.T) {
 	network, err := NewNetwork(0, nil)
 	must(t, err)
 	defer network.Close()
-	opened, at, err := network.Open(netip.MustParseAddrPort("127.0.0.1:0"))
+	opened, at, err := network.ListenTCP(netip.MustParseAddrPort("127.0.0.1:0"))
 	must(t, err)
 	defer opened.Close()
 	opened.(*door).use(func(fd int) {

@@ -18,7 +18,7 @@ type handshake struct {
 	events  chan struct{}
 }
 
-func (n *native) Connect(to netip.AddrPort, t Throttle) Handshake {
+func (n *native) DialTCP(to netip.AddrPort, t Throttle) Handshake {
 	h := &handshake{network: n, conn: rawConn{fd: -1, remote: to}}
 	var address sockaddr
 	size := address.set(to)

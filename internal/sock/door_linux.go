@@ -18,13 +18,13 @@ type door struct {
 	throttled atomic.Int32
 
 	// The poller's own.
-	greeter Greeter
+	greeter AcceptHandler
 	pause   backoff
 	// inherits says that accepted sockets have the door's options, once that is probed.
 	probed, inherits bool
 }
 
-func (n *native) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
+func (n *native) ListenTCP(at netip.AddrPort) (Listener, netip.AddrPort, error) {
 	l, at, err := listenTCP(at, func(fd uintptr) { prepareDoor(int(fd)) })
 	if err != nil {
 		return nil, at, err
@@ -43,7 +43,7 @@ func prepareDoor(fd int) {
 	keepAlive(fd)
 }
 
-func (d *door) Start(g Greeter) error {
+func (d *door) Start(g AcceptHandler) error {
 	d.greeter = g
 	return d.start(d)
 }

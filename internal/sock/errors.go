@@ -24,6 +24,6 @@ func IsAddressInUse(err error) bool { return addressInUse.has(err) }
 // IsShortage reports whether a dial failed for want of something on this host.
 func IsShortage(err error) bool { return shortage.has(err) }
 
-// Unreachable reports whether an error of a UDP socket says that nobody is at its
+// IsUnreachable reports whether an error of a UDP socket says that nobody is at its
 // address, and not just that a datagram was too large for the path.
-func Unreachable(err error) bool { return !tooLarge.has(err) }
+func IsUnreachable(err error) bool { return !tooLarge.has(err) }

@@ -62,7 +62,7 @@ func (n *native) Stream(c Conn, waker Waker, sibling Stream) (_ Stream, err erro
 	return newStream(n, n.poller(), raw, waker)
 }
 
-func (n *native) Listen(c *net.UDPConn) (Packets, error) {
+func (n *native) AdoptUDP(c *net.UDPConn) (PacketConn, error) {
 	if err := askForPacketInfo(c); err != nil {
 		_ = c.Close()
 		return nil, err
@@ -74,7 +74,7 @@ func (n *native) Listen(c *net.UDPConn) (Packets, error) {
 	return newPackets(n, fd, false), nil
 }
 
-func (n *native) Dial(to netip.AddrPort, hopLimit int) (Packets, error) {
+func (n *native) DialUDP(to netip.AddrPort, hopLimit int) (PacketConn, error) {
 	var address sockaddr
 	size := address.set(to)
 	fd, err := unix.Socket(int(address.Family), unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)

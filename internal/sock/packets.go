@@ -20,17 +20,17 @@ type Receiver interface {
 	// Receive takes datagrams that came one after another from the same peer. The
 	// hop limit (IPv4's TTL) is that of the first, or zero if the system does not tell.
 	Receive(from Peer, hopLimit int, datagrams [][]byte)
-	// Missed says that the kernel had no room for n datagrams or trains.
-	Missed(n int)
+	// Dropped says that the kernel had no room for n datagrams or trains.
+	Dropped(n int)
 	// Refused says that the network turned back something sent earlier.
 	Refused(err error)
 }
 
-// Sent is the outcome of [Packets.Send]. The other datagrams are lost.
+// Sent is the outcome of [PacketConn.Send]. The other datagrams are lost.
 type Sent struct{ Datagrams, Bytes int }
 
-// Packets is a UDP socket. It is safe for concurrent use.
-type Packets interface {
+// PacketConn is a UDP socket. It is safe for concurrent use.
+type PacketConn interface {
 	// Start begins reading. It is called once.
 	Start(r Receiver) error
 	// Send sends datagrams in order.

@@ -65,7 +65,7 @@ func (p *packets) receive() (got haul) {
 		p.receiver.Refused(os.NewSyscallError("recvmmsg", errno))
 	}
 	if missed > 0 {
-		p.receiver.Missed(missed)
+		p.receiver.Dropped(missed)
 	}
 	in.deliver(got.messages, p.dialed, p.receiver)
 	return got

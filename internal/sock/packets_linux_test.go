@@ -54,7 +54,7 @@ func pair(t *testing.T, ip string) (*packets, *net.UDPConn) {
 		t.Fatal(err)
 	}
 	t.Cleanup(network.Close)
-	sender, err := network.Dial(receiver.LocalAddr().(*net.UDPAddr).AddrPort(), 0)
+	sender, err := network.DialUDP(receiver.LocalAddr().(*net.UDPAddr).AddrPort(), 0)
 	if err != nil {
 		t.Fatal(err)
 	}

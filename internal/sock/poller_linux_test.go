@@ -59,7 +59,7 @@ func TestAHeadStartNeverRingsAnAlarmEarly(t *testing.T) {
 	const wait = 2 * time.Duration(longSleep)
 	for range 50 {
 		set := time.Now()
-		alarm.Promptly(wait)
+		alarm.WithinPrecisely(wait)
 		if after := (<-rang).Sub(set); after < wait {
 			t.Fatalf("it rang after %v", after)
 		}

@@ -19,7 +19,7 @@ type portable struct {
 
 func (n *portable) Stream(c Conn, waker Waker, _ Stream) (Stream, error) {
 	if secured, ok := c.(tlsConn); ok {
-		return newPortableStream(n, secured, Sound, waker), nil
+		return newPortableStream(n, secured, NoError, waker), nil
 	}
 	conn, _ := c.(netConn)            // here all others are package net's
 	raw, _ := conn.conn.SyscallConn() // fails only for the zero conn
@@ -27,7 +27,7 @@ func (n *portable) Stream(c Conn, waker Waker, _ Stream) (Stream, error) {
 	return newPortableStream(n, conn, conn.fault, waker), nil
 }
 
-func (n *portable) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
+func (n *portable) ListenTCP(at netip.AddrPort) (Listener, netip.AddrPort, error) {
 	l, at, err := listenTCP(at, func(uintptr) {}) // each connection is prepared when it is adopted
 	if err != nil {
 		return nil, at, err
@@ -35,7 +35,7 @@ func (n *portable) Open(at netip.AddrPort) (Door, netip.AddrPort, error) {
 	return &portableDoor{network: n, listener: l}, at, nil
 }
 
-func (*portable) Connect(to netip.AddrPort, t Throttle) Handshake { return portableHandshake{to, t} }
+func (*portable) DialTCP(to netip.AddrPort, t Throttle) Handshake { return portableHandshake{to, t} }
 
 type portableDoor struct {
 	network   *portable
@@ -43,7 +43,7 @@ type portableDoor struct {
 	throttled atomic.Int32
 }
 
-func (d *portableDoor) Start(g Greeter) error {
+func (d *portableDoor) Start(g AcceptHandler) error {
 	d.network.workers.Go(func() {
 		for pause := backoff(0); ; {
 			switch c, err := d.listener.AcceptTCP(); {
@@ -69,7 +69,7 @@ func (d *portableDoor) Throttle(t Throttle) {
 
 func (d *portableDoor) Close() { _ = d.listener.Close() }
 
-func (n *portable) Listen(c *net.UDPConn) (Packets, error) {
+func (n *portable) AdoptUDP(c *net.UDPConn) (PacketConn, error) {
 	p := newPortablePackets(n, c)
 	if err := askForPacketInfo(c); err != nil {
 		p.Close()
@@ -78,7 +78,7 @@ func (n *portable) Listen(c *net.UDPConn) (Packets, error) {
 	return p, nil
 }
 
-func (n *portable) Dial(to netip.AddrPort, hopLimit int) (Packets, error) {
+func (n *portable) DialUDP(to netip.AddrPort, hopLimit int) (PacketConn, error) {
 	c, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
 	if err != nil {
 		return nil, err

@@ -50,7 +50,7 @@ func (p *portablePackets) receive(r Receiver) error {
 	} else if err != nil {
 		r.Refused(err) // Windows reports it here, and may not do so again
 	}
-	b := buffer.Get(buffer.Passing)
+	b := buffer.Get(buffer.DefaultSize)
 	defer b.Put()
 	n, controlLen, _, remote, err := p.conn.ReadMsgUDPAddrPort(b.Bytes, p.control[:])
 	if err != nil {
@@ -66,7 +66,7 @@ func (p *portablePackets) receive(r Receiver) error {
 	p.run[0] = nil
 	err = p.raw.Control(func(fd uintptr) { n = p.drops.news(fd) })
 	if err == nil && n > 0 {
-		r.Missed(n)
+		r.Dropped(n)
 	}
 	return err
 }

@@ -40,11 +40,11 @@ type portableStream struct {
 	ended   bool
 	sawFIN  bool // the stream was read to its end before any fault
 	closed  bool
-	fault   Fault
+	fault   Failure
 	poll    *time.Timer
 }
 
-func newPortableStream(n *portable, s socket, fault Fault, waker Waker) *portableStream {
+func newPortableStream(n *portable, s socket, fault Failure, waker Waker) *portableStream {
 	return &portableStream{network: n, socket: s, fault: fault, waker: waker, alarm: portableAlarm{waker: waker}}
 }
 
@@ -74,7 +74,7 @@ func (s *portableStream) read() {
 	if err := s.socket.awaitReadable(); err != nil {
 		s.endWith(err)
 	} else {
-		s.receive(buffer.Borrow(s.network.memory, buffer.Passing))
+		s.receive(buffer.AllocOrMin(s.network.memory, buffer.DefaultSize))
 	}
 	s.receiving.Unlock()
 
@@ -114,7 +114,7 @@ func (s *portableStream) endWith(err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ended, s.sawFIN = true, s.sawFIN || s.fault == Sound
+	s.ended, s.sawFIN = true, s.sawFIN || s.fault == NoError
 }
 
 // readToFIN reads the rest of a stream whose FIN has arrived, as far as memory allows. It
@@ -130,7 +130,7 @@ func (s *portableStream) readToFIN() {
 	s.receiving.Lock()
 	defer s.receiving.Unlock()
 	for {
-		if in := buffer.Hold(s.network.memory, buffer.Passing); in == nil || !s.receive(in) {
+		if in := buffer.Alloc(s.network.memory, buffer.DefaultSize); in == nil || !s.receive(in) {
 			return
 		}
 	}
@@ -138,7 +138,7 @@ func (s *portableStream) readToFIN() {
 
 func (s *portableStream) pollAfter(wait time.Duration) {
 	switch {
-	case s.closed || s.fault != Sound:
+	case s.closed || s.fault != NoError:
 	case s.poll == nil:
 		s.poll = time.AfterFunc(wait, s.pollFault)
 	default:
@@ -165,18 +165,18 @@ func (s *portableStream) pollFault() {
 	}
 }
 
-// fail notes a fault. A worse one outranks Gone, which is also what a write finds
+// fail notes a fault. A worse one outranks BrokenPipe, which is also what a write finds
 // after a read has taken the real error.
-func (s *portableStream) fail(f Fault) {
+func (s *portableStream) fail(f Failure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.sawFIN {
-		f = Gone
+		f = BrokenPipe
 	}
 	s.fault = max(s.fault, f)
 }
 
-func (s *portableStream) Mute() {}
+func (s *portableStream) PauseReadEvents() {}
 
 func (s *portableStream) Peek(p []byte) int {
 	s.mu.Lock()
@@ -197,14 +197,14 @@ func (s *portableStream) Discard(n int) {
 func (s *portableStream) Writable() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.writing && s.fault == Sound
+	return !s.writing && s.fault == NoError
 }
 
 func (s *portableStream) Write(p []byte) int {
 	if !s.Writable() {
 		return 0
 	}
-	out := buffer.Borrow(s.network.memory, min(len(p), buffer.Passing))
+	out := buffer.AllocOrMin(s.network.memory, min(len(p), buffer.DefaultSize))
 	n := copy(out.Bytes, p)
 	s.mu.Lock()
 	s.writing = true
@@ -236,9 +236,9 @@ func (s *portableStream) Alarm() Alarm                  { return &s.alarm }
 func (s *portableStream) LimitWindow(window int)        { s.socket.limitWindow(window) }
 func (s *portableStream) RoundTrip() time.Duration      { return s.socket.roundTrip() }
 func (s *portableStream) CloseWrite()                   { s.socket.closeWrite() }
-func (s *portableStream) Unsent() int                   { return s.socket.unsent() }
+func (s *portableStream) Unacked() int                  { return s.socket.unsent() }
 
-func (s *portableStream) Fault() Fault {
+func (s *portableStream) Failure() Failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.fault

@@ -73,20 +73,20 @@ func (w wakeChannel) Wake() {
 }
 
 func TestAResetAfterAFINCostsNoDataOnAnySystem(t *testing.T) {
-	const size = 3 * buffer.Passing
+	const size = 3 * buffer.DefaultSize
 	for name, test := range map[string]struct {
 		socket *fakeSocket
-		want   Fault
+		want   Failure
 	}{
-		"Windows":              {&fakeSocket{discardsUnread: true, hasFIN: true}, Gone},
-		"macOS":                {&fakeSocket{hasFIN: true}, Gone},
+		"Windows":              {&fakeSocket{discardsUnread: true, hasFIN: true}, BrokenPipe},
+		"macOS":                {&fakeSocket{hasFIN: true}, BrokenPipe},
 		"macOS, without a FIN": {&fakeSocket{}, Aborted},
 	} {
 		test.socket.unread.Write(make([]byte, size))
 		memory, woken := queue.NewMemory(1<<30), make(wakeChannel, 1)
 		network := &portable{memory: memory}
-		s := newPortableStream(network, test.socket, Sound, woken)
-		for s.Fault() == Sound {
+		s := newPortableStream(network, test.socket, NoError, woken)
+		for s.Failure() == NoError {
 			s.Write([]byte("late"))
 			<-woken
 		}
@@ -97,8 +97,8 @@ func TestAResetAfterAFINCostsNoDataOnAnySystem(t *testing.T) {
 			}
 			s.Discard(n)
 		}
-		if got != size || s.Fault() != test.want {
-			t.Errorf("%s: %d of %d bytes, and fault %d", name, got, size, s.Fault())
+		if got != size || s.Failure() != test.want {
+			t.Errorf("%s: %d of %d bytes, and fault %d", name, got, size, s.Failure())
 		}
 		s.Close(false)
 		if network.Close(); memory.Used() != 0 {

@@ -48,15 +48,15 @@ type Network interface {
 	// Stream takes over a connection, even if it fails. The waker is told whenever the
 	// stream may have news. If the same waker has another stream, that is its sibling.
 	Stream(c Conn, waker Waker, sibling Stream) (Stream, error)
-	// Open listens for TCP, and returns the address with its real port.
-	Open(at netip.AddrPort) (Door, netip.AddrPort, error)
-	// Connect begins a TCP connection, and does not wait.
-	Connect(to netip.AddrPort, t Throttle) Handshake
-	// Listen takes over a bound socket, even if it fails.
-	Listen(c *net.UDPConn) (Packets, error)
-	// Dial returns a UDP socket that talks to one address. Its datagrams have the given
+	// ListenTCP listens for TCP, and returns the address with its real port.
+	ListenTCP(at netip.AddrPort) (Listener, netip.AddrPort, error)
+	// DialTCP begins a TCP connection, and does not wait.
+	DialTCP(to netip.AddrPort, t Throttle) Handshake
+	// AdoptUDP takes over a bound socket, even if it fails.
+	AdoptUDP(c *net.UDPConn) (PacketConn, error)
+	// DialUDP returns a UDP socket that talks to one address. Its datagrams have the given
 	// hop limit, or the system's if that is zero.
-	Dial(to netip.AddrPort, hopLimit int) (Packets, error)
+	DialUDP(to netip.AddrPort, hopLimit int) (PacketConn, error)
 	// NewAlarm returns an alarm that is not set.
 	NewAlarm(waker Waker) Alarm
 	// Descriptors returns the most that the network holds beside its sockets.

@@ -55,9 +55,9 @@ func (c netConn) limitWindow(window int) {
 // closeWrite fails only after a reset, which a read or a poll finds.
 func (c netConn) closeWrite() { _ = c.conn.CloseWrite() }
 
-// Secure runs a client's TLS handshake on c, which it takes over even if it fails. The
+// TLSClient runs a client's TLS handshake on c, which it takes over even if it fails. The
 // result is good only for [Network.Stream], whose stream carries the plain text.
-func Secure(ctx context.Context, c Conn, config *tls.Config) (Conn, error) {
+func TLSClient(ctx context.Context, c Conn, config *tls.Config) (Conn, error) {
 	tcp, err := c.Net()
 	if err != nil {
 		return nil, err

@@ -10,33 +10,33 @@ import (
 // at times for nothing, and perhaps after the stream is closed.
 type Waker interface{ Wake() }
 
-// A Fault is how a TCP connection has failed. Nothing can be written after one,
+// A Failure is how a TCP connection has failed. Nothing can be written after one,
 // but what had arrived before it can still be read.
-type Fault uint8
+type Failure uint8
 
 const (
-	// Sound is no fault.
-	Sound Fault = iota
-	// Gone means that the peer ended its stream in good order, and then closed.
-	Gone
+	// NoError is no fault.
+	NoError Failure = iota
+	// BrokenPipe means that the peer ended its stream in good order, and then closed.
+	BrokenPipe
 	// Aborted means that the peer's stream was cut short, even if reading it
 	// seems to end cleanly.
 	Aborted
-	// Vanished is like Aborted, where the peer has stopped answering.
-	Vanished
+	// TimedOut is like Aborted, where the peer has stopped answering.
+	TimedOut
 )
 
-// CutShort reports whether the peer's stream may lack its end.
-func (f Fault) CutShort() bool { return f >= Aborted }
+// Truncated reports whether the peer's stream may lack its end.
+func (f Failure) Truncated() bool { return f >= Aborted }
 
 // faultOf tells a reset after the peer's FIN, which Linux reports as EPIPE,
 // from every other failure.
-func faultOf(err error) Fault {
+func faultOf(err error) Failure {
 	switch {
 	case brokenPipe.has(err):
-		return Gone
+		return BrokenPipe
 	case unresponsive.has(err):
-		return Vanished
+		return TimedOut
 	default:
 		return Aborted
 	}
@@ -60,8 +60,8 @@ type Stream interface {
 	// Pending returns how many bytes can be read. If there are none, either no
 	// more will come, or the waker is told when they do.
 	Pending() (n int, ended bool)
-	// Mute stops news of arriving bytes, until Pending next finds none.
-	Mute()
+	// PauseReadEvents stops news of arriving bytes, until Pending next finds none.
+	PauseReadEvents()
 	// LimitWindow lets the receive window grow to about so many bytes, and no further. It
 	// never shrinks it. A large window is left to the system, as are all outside Linux.
 	LimitWindow(window int)
@@ -80,12 +80,12 @@ type Stream interface {
 	Yield()
 	// Alarm returns one for the same waker, which closing stops.
 	Alarm() Alarm
-	// Unsent returns the written bytes that the peer has not acknowledged.
-	Unsent() int
+	// Unacked returns the written bytes that the peer has not acknowledged.
+	Unacked() int
 
-	// Fault returns the first failure. The waker is told of one even while
+	// Failure returns the first failure. The waker is told of one even while
 	// nothing is being read or written.
-	Fault() Fault
+	Failure() Failure
 	// CloseWrite sends a FIN after all that was written. The stream must be writable.
 	CloseWrite()
 	// Close frees the socket. If clean, the kernel still delivers what is unsent.
@@ -95,7 +95,7 @@ type Stream interface {
 // Copy moves up to n bytes from src to dst, and returns how many. What dst does
 // not take stays in src, so a stuck reader holds no buffer.
 func Copy(dst Stream, src Source, n int) int {
-	b := buffer.Get(min(n, buffer.Passing))
+	b := buffer.Get(min(n, buffer.DefaultSize))
 	defer b.Put()
 	if n = src.Peek(b.Bytes); n > 0 {
 		n = dst.Write(b.Bytes[:n])

@@ -33,7 +33,7 @@ type stream struct {
 	full   bool // the last write found no room
 	// pacedInVain says that the peer is on this host, and that unpace has yet to be called.
 	pacedInVain bool
-	fault       Fault
+	fault       Failure
 	alarm       *alarm
 	pipe        *pipe // holds what was forwarded to this stream and did not fit
 }
@@ -73,7 +73,7 @@ func (s *stream) failed(errno unix.Errno) bool {
 	if errno == 0 || errno == unix.EAGAIN || errno == unix.EINTR {
 		return false
 	}
-	if s.fault == Sound {
+	if s.fault == NoError {
 		s.fault = faultOf(errno)
 	}
 	return true
@@ -101,7 +101,7 @@ func (s *stream) Pending() (n int, ended bool) {
 	return n, n == 0
 }
 
-func (s *stream) Mute() { s.watch(s.watched &^ reading) }
+func (s *stream) PauseReadEvents() { s.watch(s.watched &^ reading) }
 
 func (s *stream) LimitWindow(window int)   { limitWindow(uintptr(s.fd), window) }
 func (s *stream) RoundTrip() time.Duration { return roundTrip(uintptr(s.fd)) }
@@ -122,7 +122,7 @@ func (s *stream) Writable() bool {
 		s.full = false
 		s.emptyPipe()
 	}
-	return !s.full && s.fault == Sound
+	return !s.full && s.fault == NoError
 }
 
 // unpace is for a stream that turns out to carry bulk. Over loopback there is no
@@ -178,7 +178,7 @@ func (s *stream) emptyPipe() {
 	if p == nil {
 		return
 	}
-	for p.held > 0 && !s.full && s.fault == Sound {
+	for p.held > 0 && !s.full && s.fault == NoError {
 		n, errno := splice(p.out, s.fd, p.held)
 		p.held -= n
 		s.wrote(n, errno)
@@ -202,10 +202,10 @@ func (s *stream) Alarm() Alarm {
 	return s.alarm
 }
 
-func (s *stream) Unsent() int { return unsent(uintptr(s.fd)) }
+func (s *stream) Unacked() int { return unsent(uintptr(s.fd)) }
 
-func (s *stream) Fault() Fault {
-	if s.heard(unix.EPOLLERR) && s.fault == Sound {
+func (s *stream) Failure() Failure {
+	if s.heard(unix.EPOLLERR) && s.fault == NoError {
 		if err := pendingError(uintptr(s.fd)); err != nil {
 			s.fault = faultOf(err)
 		}

@@ -14,7 +14,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/weir/weir/internal/door"
+	"github.com/weir/weir/internal/doorkeeper"
 )
 
 // An Algorithm is a way to hold a limit of Count in each Per.
@@ -75,7 +75,7 @@ func New[K comparable](s Settings) *Limiter[K] {
 // hold it back for wait. It allocates nothing for a client in the table, unless a
 // sliding log has to grow.
 func (l *Limiter[K]) Admit(client K) (wait time.Duration, ok bool) {
-	return l.table.admit(door.Hash(client))
+	return l.table.admit(doorkeeper.Hash(client))
 }
 
 // Clients returns how many are in the table.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/door"
+	"github.com/weir/weir/internal/doorkeeper"
 )
 
 const (
@@ -22,7 +22,7 @@ type table struct {
 	shards   []shard
 
 	mu        sync.Mutex // taken after a shard's
-	door      door.Keeper
+	door      doorkeeper.Filter
 	strangers meter
 }
 
@@ -63,7 +63,7 @@ func (t *table) admit(hash uint64) (time.Duration, bool) {
 	if len(s.clients) == s.room {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if !t.door.Knock(hash) {
+		if !t.door.TestAndAdd(hash) {
 			return t.strangers.admit(&t.settings, time.Since(t.epoch))
 		}
 		s.forgetQuietest()

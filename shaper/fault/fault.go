@@ -24,11 +24,11 @@ const (
 	Refuse          // resets open connections, and closes the port
 )
 
-// A Share is a probability, from 0 to 1.
-type Share float64
+// A Probability is a probability, from 0 to 1.
+type Probability float64
 
-// Percent is a unit of [Share]: 2 * Percent is one in fifty.
-const Percent Share = 0.01
+// Percent is a unit of [Probability]: 2 * Percent is one in fifty.
+const Percent Probability = 0.01
 
 // DefaultReorderDelay is what a zero ReorderDelay stands for.
 const DefaultReorderDelay = 20 * time.Millisecond
@@ -42,12 +42,12 @@ type Settings struct {
 	// RoundTrip is the delay of both directions together.
 	RoundTrip time.Duration
 
-	Loss Share
+	Loss Probability
 	// LossBurst is the mean length of a run of losses. Zero makes them independent.
 	LossBurst float64
 
 	// For datagrams.
-	Duplicate, Reorder, Corrupt Share
+	Duplicate, Reorder, Corrupt Probability
 	ReorderDelay                time.Duration
 
 	// For streams.
@@ -141,7 +141,7 @@ func NewDice(seed uint64) *Dice {
 
 func uniform(g *rand.PCG) float64 { return float64(g.Uint64()>>11) / (1 << 53) }
 
-func happens(g *rand.PCG, chance Share) bool { return chance > 0 && uniform(g) < float64(chance) }
+func happens(g *rand.PCG, chance Probability) bool { return chance > 0 && uniform(g) < float64(chance) }
 
 // Delay returns the delay of the next datagram, or piece of a stream.
 func (d *Dice) Delay(s *Settings) time.Duration {
@@ -161,7 +161,7 @@ func (d *Dice) Slice(s Slicing) int {
 func (d *Dice) lose(s *Settings) bool {
 	chance := s.Loss
 	if s.LossBurst > 0 && s.Loss > 0 && s.Loss < 1 {
-		run := max(Share(s.LossBurst), s.Loss/(1-s.Loss)) // shorter runs cannot lose that much
+		run := max(Probability(s.LossBurst), s.Loss/(1-s.Loss)) // shorter runs cannot lose that much
 		chance = s.Loss / (run * (1 - s.Loss))
 		if d.losing {
 			chance = 1 - 1/run

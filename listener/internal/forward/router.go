@@ -62,7 +62,7 @@ type Router struct {
 	// reply. No request goes to another server from then on.
 	ended bool
 	reply []byte
-	fault sock.Fault
+	fault sock.Failure
 }
 
 // NewRouter returns the router for a client, whose stream has the same waker.
@@ -81,7 +81,7 @@ func (r *Router) Writable() bool {
 	r.route()
 	switch {
 	case r.failure != nil:
-		return r.ended && r.Fault() == sock.Sound
+		return r.ended && r.Failure() == sock.NoError
 	case r.next != nil || len(r.unsent) > 0:
 		return false
 	case r.requests.between() && r.outstanding.Len() > 0 && (r.outstanding.Newest().upgrade || r.outstanding.Len() >= maxPipelined):
@@ -173,7 +173,7 @@ func (r *Router) route() {
 
 func (r *Router) changeServer() {
 	if r.ended {
-		r.fault = sock.Gone // as if it had been sent to the server that closed
+		r.fault = sock.BrokenPipe // as if it had been sent to the server that closed
 		return
 	}
 	if r.dialing == nil {
@@ -229,7 +229,7 @@ func secure(ctx context.Context, conn sock.Conn, address string) (sock.Conn, err
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	host, _, _ := net.SplitHostPort(address) // it has been dialed
-	conn, err := sock.Secure(ctx, conn, &tls.Config{ServerName: host, NextProtos: []string{"http/1.1"}})
+	conn, err := sock.TLSClient(ctx, conn, &tls.Config{ServerName: host, NextProtos: []string{"http/1.1"}})
 	if err != nil {
 		return nil, fmt.Errorf("TLS with %s: %w", address, err)
 	}
@@ -357,10 +357,10 @@ func (r *Router) answered() {
 	}
 }
 
-// Mute implements [sock.Stream], as do the methods below, by asking the server if there is one.
-func (r *Router) Mute() {
+// PauseReadEvents implements [sock.Stream], as do the methods below, by asking the server if there is one.
+func (r *Router) PauseReadEvents() {
 	if r.server != nil {
-		r.server.Mute()
+		r.server.PauseReadEvents()
 	}
 }
 
@@ -379,20 +379,20 @@ func (r *Router) RoundTrip() time.Duration {
 	return r.server.RoundTrip()
 }
 
-// Unsent is about the present server.
-func (r *Router) Unsent() int {
+// Unacked is about the present server.
+func (r *Router) Unacked() int {
 	if r.server == nil {
 		return 0
 	}
-	return r.server.Unsent()
+	return r.server.Unacked()
 }
 
 // Fault is the server's, or else the router's own.
-func (r *Router) Fault() sock.Fault {
+func (r *Router) Failure() sock.Failure {
 	if r.server == nil {
 		return r.fault
 	}
-	return max(r.fault, r.server.Fault())
+	return max(r.fault, r.server.Failure())
 }
 
 // CloseWrite passes the client's FIN on. Without a server, no response is to come.

@@ -57,7 +57,7 @@ func (d Dialer) begin(to netip.AddrPort) attempt {
 	if err := d.Check(netip.Addr{}, to); err != nil {
 		return attempt{err: err}
 	}
-	return attempt{handshake: d.Network.Connect(to, d.Throttle)}
+	return attempt{handshake: d.Network.DialTCP(to, d.Throttle)}
 }
 
 func (a attempt) connected() bool { return a.handshake != nil && a.handshake.Connected() }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/listener"
 )
 
 // noExemptions is a no_proxy that exempts nothing. Chromium on Linux goes round a proxy for
@@ -19,7 +18,7 @@ const noExemptions = "${weir+,<-loopback>,}"
 
 // forward returns the first forward proxy, or nil.
 func (c Command) forward() *config.Proxy {
-	if i := slices.IndexFunc(c.config.Proxies, func(p config.Proxy) bool { return p.Upstream == listener.Forward }); i >= 0 {
+	if i := slices.IndexFunc(c.config.Proxies, func(p config.Proxy) bool { return p.Upstream == config.Forward }); i >= 0 {
 		return &c.config.Proxies[i]
 	}
 	return nil

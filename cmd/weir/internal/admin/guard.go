@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/weir/weir/internal/web"
+	"github.com/weir/weir/cmd/weir/internal/web"
 )
 
 // guard stands before every route of the API.

@@ -101,7 +101,7 @@ func (t Toxic) rules() (rules []config.Rule) {
 		rules = append(rules, r)
 	}
 	if t.Toxicity > 0 {
-		add(config.Rule{Name: t.Name, Chance: fault.Share(t.Toxicity)}, func(s *config.Shaping) { t.Attributes.apply(t.Name, s) })
+		add(config.Rule{Name: t.Name, Chance: fault.Probability(t.Toxicity)}, func(s *config.Shaping) { t.Attributes.apply(t.Name, s) })
 	}
 	// Only its removal closes a timeout's connections, so those it spares keep its name.
 	if _, isTimeout := t.Attributes.(timeout); isTimeout && t.Toxicity < 1 {

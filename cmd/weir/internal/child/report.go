@@ -43,7 +43,7 @@ func (c Command) summarize(snapshot proxy.Snapshot) (ok bool) {
 			}
 		}
 		// A browser's calls home that all failed are not the test's traffic.
-		used = used || p.Upstream != listener.Forward || len(s.Destinations) > 0 || s.Cut > 0 || s.Failed == 0
+		used = used || p.Upstream != config.Forward || len(s.Destinations) > 0 || s.Cut > 0 || s.Failed == 0
 		refused += s.Refusals[listener.BadRequest] + s.Refusals[listener.Forbidden]
 		unreachable = append(unreachable, s.Unreachable...)
 		if c.JSON {

@@ -66,13 +66,13 @@ type Settings struct {
 
 // Shaping is the settings of one direction.
 type Shaping struct {
-	Summary        string      `json:"summary"`
-	Rate           shaper.Rate `json:"rate"`
-	ClientRate     shaper.Rate `json:"client_rate"`
-	ConnectionRate shaper.Rate `json:"connection_rate"`
-	Delay          float64     `json:"delay"`
-	Loss           fault.Share `json:"loss"`
-	State          string      `json:"state"`
+	Summary        string            `json:"summary"`
+	Rate           shaper.Rate       `json:"rate"`
+	ClientRate     shaper.Rate       `json:"client_rate"`
+	ConnectionRate shaper.Rate       `json:"connection_rate"`
+	Delay          float64           `json:"delay"`
+	Loss           fault.Probability `json:"loss"`
+	State          string            `json:"state"`
 }
 
 // An Override is one key that differs from the file.
@@ -213,7 +213,7 @@ func newProxy(t config.Target, s proxy.Status, clients []proxy.Client) Proxy {
 	p.Up.delivered(s.Up)
 	p.Down.delivered(s.Down)
 	if s.Upstreams == nil {
-		p.Upstreams = []Upstream{{Address: listener.Forward}}
+		p.Upstreams = []Upstream{{Address: config.Forward}}
 	}
 	for _, u := range s.Upstreams {
 		p.Upstreams = append(p.Upstreams, Upstream(u))

@@ -1,6 +1,6 @@
-// Package door keeps a flood of addresses that each come once from pushing
+// Package doorkeeper keeps a flood of addresses that each come once from pushing
 // established clients out of a full table.
-package door
+package doorkeeper
 
 import (
 	"encoding/binary"
@@ -19,21 +19,21 @@ const (
 // seed is secret, so that nobody can pick addresses that pass for others.
 var seed = maphash.MakeSeed()
 
-// Hash returns what a [Keeper] knows a client by, within this process.
+// Hash returns what a [Filter] knows a client by, within this process.
 func Hash[K comparable](client K) uint64 { return maphash.Comparable(seed, client) }
 
-// A Keeper remembers the last one to two million clients who have knocked, in two
+// A Filter remembers the last one to two million clients who have knocked, in two
 // Bloom filters that take turns. The zero value is ready, and takes no memory
 // before the first knock. It is not safe for concurrent use.
-type Keeper struct {
+type Filter struct {
 	recent, older *bloom.BloomFilter
 	count         int // in recent
 	key           [8]byte
 }
 
-// Knock reports whether a client has knocked before. It says so wrongly of at
+// TestAndAdd reports whether a client has knocked before. It says so wrongly of at
 // most two in a thousand.
-func (k *Keeper) Knock(client uint64) (seen bool) {
+func (k *Filter) TestAndAdd(client uint64) (seen bool) {
 	if k.recent == nil || k.count == generation {
 		k.recent, k.older, k.count = bloom.NewWithEstimates(generation, falsePositives), k.recent, 0
 	}

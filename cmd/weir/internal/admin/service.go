@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/cmd/weir/internal/web"
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/logqueue"
-	"github.com/weir/weir/internal/web"
 	"github.com/weir/weir/proxy"
 )
 

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/cmd/weir/internal/web"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/web"
 )
 
 // Handler returns the API, for a server of package web.

@@ -14,8 +14,8 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/weir/weir/cmd/weir/internal/admin"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/admin"
 )
 
 const patience = 10 * time.Second

@@ -1,12 +1,12 @@
-package door
+package doorkeeper
 
 import "testing"
 
 func TestAKeeperKnowsWhoKnockedLatelyAndForgetsTheRest(t *testing.T) {
-	var k Keeper
+	var k Filter
 	mistaken := 0
 	for client := range uint64(5 * generation / 2) {
-		if k.Knock(client) {
+		if k.TestAndAdd(client) {
 			mistaken++
 		}
 	}
@@ -15,7 +15,7 @@ func TestAKeeperKnowsWhoKnockedLatelyAndForgetsTheRest(t *testing.T) {
 	}
 	remembered := func(first uint64) (n int) {
 		for client := range uint64(1000) {
-			if k.Knock(first + client) {
+			if k.TestAndAdd(first + client) {
 				n++
 			}
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/weir/weir/cmd/weir/internal/admin"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/admin"
 	"github.com/weir/weir/shaper"
 )
 

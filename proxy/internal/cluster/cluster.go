@@ -169,7 +169,7 @@ func (m *Member) readNews(now time.Time) (starved []*tenancy) {
 	m.joined = nil
 	m.mu.Unlock()
 
-	for _, l := range m.Pool.News() {
+	for _, l := range m.Pool.Changed() {
 		t, use := m.tenancies[l], l.Use()
 		if t == nil {
 			t = &tenancy{bucket: l, name: l.Name, key: l.Name, whole: l.Whole, demand: demand{measured: now.Add(-round / 2), usedAt: now}}

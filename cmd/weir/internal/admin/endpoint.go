@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/cmd/weir/internal/web"
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/internal/sock"
-	"github.com/weir/weir/internal/web"
 )
 
 // idleTime is how long an admin server keeps a connection between requests.

@@ -112,7 +112,7 @@ func collectProxy(s scope, p proxy.Status) {
 	s.with("protocol", "udp").gauge("connections", open, float64(p.Flows))
 	s.counter("connections_opened_total", "Connections and flows that were let in.", p.Opened)
 	s.counter("connections_failed_total", "Those that reached no upstream.", p.Failed)
-	s.counter("connections_unseen_total", "Those that began on the one allowance of unseen clients.", p.Strangers)
+	s.counter("connections_unseen_total", "Those that began on the one allowance of unseen clients.", p.Unseen)
 	for reason, n := range map[string]int64{"fault": p.Cut, "overrun": p.Overrun, "evicted": p.Evicted} {
 		s.with("reason", reason).counter("connections_cut_total", "Those that weir ended, by reason.", n)
 	}

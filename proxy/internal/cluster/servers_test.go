@@ -159,7 +159,7 @@ const user = "weir:PASSWORD@"
 // addDocumentedUser creates the user as the docs say.
 func addDocumentedUser(t *testing.T, acl int, servers ...*server) {
 	t.Helper()
-	docs, err := os.ReadFile("../../docs/cluster.md")
+	docs, err := os.ReadFile("../../../docs/cluster.md")
 	must(t, err)
 	for _, s := range servers {
 		s.do(t, regexp.MustCompile(`(?m)^ACL SETUSER .*`).FindAllString(string(docs), -1)[acl])

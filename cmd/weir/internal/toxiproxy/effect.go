@@ -199,7 +199,7 @@ func (e packetLoss) apply(_ string, s *config.Shaping) {
 		return
 	}
 	recovery := max(0, 1-e.LossRate-e.Correlation)
-	s.Loss = 1 - (1-s.Loss)*fault.Share(recovery/(recovery+e.LossRate))
+	s.Loss = 1 - (1-s.Loss)*fault.Probability(recovery/(recovery+e.LossRate))
 	if e.Correlation > 0 && recovery > 0 {
 		s.LossBurst = max(s.LossBurst, 1/recovery)
 	}

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/cmd/weir/internal/web"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/internal/web"
 	"github.com/weir/weir/proxy"
 )
 

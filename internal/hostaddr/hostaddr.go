@@ -1,4 +1,5 @@
-package sock
+// Package hostaddr tells whether an address belongs to this host, or to a socket that listens on it.
+package hostaddr
 
 import (
 	"net"
