@@ -2,66 +2,74 @@ package listener
 
 import (
 	"errors"
+	"io"
 
 	"github.com/weir/weir/internal/sock"
-	"github.com/weir/weir/listener/internal/forward"
+	"github.com/weir/weir/listener/internal/conntrack"
+	"github.com/weir/weir/listener/internal/identify"
+	"github.com/weir/weir/listener/internal/relay"
+	"github.com/weir/weir/shaper"
 )
 
-// greeter takes what comes to a listener's TCP port.
-type greeter struct{ *Listener }
+// acceptHandler takes the connections that arrive at a listener's TCP port.
+type acceptHandler struct{ *Listener }
 
-func (l greeter) Failed(err error) { l.reporter.notice(err) }
+// Failed reports that accept(2) has failed.
+func (l acceptHandler) Failed(err error) { l.env.Stats.Warn(err) }
 
-// Accept decides on a new connection, or has its header read first.
-func (l greeter) Accept(client sock.Conn) {
-	if !l.config().trusted.Contains(client.Remote().Addr()) {
-		l.welcome(client, origin{from: client.Remote()})
+// Accept identifies a new connection, and starts it. It does not block.
+func (l acceptHandler) Accept(conn sock.Conn) {
+	if !l.settings.Load().headerSenders.Contains(conn.Remote().Addr()) {
+		l.startConn(conn, identify.Info{Source: conn.Remote()})
 		return
 	}
-	nobody := guest{config: l.config(), seat: seat{cost: headerCost}}
-	if why, ok := l.takeSeat(&nobody); !ok {
-		l.refuse(why)
-		client.Close(false)
-		return
+	// A connection that waits for its header has no client yet, but counts against the other limits.
+	slot, why := l.table.Acquire(conntrack.Unidentified, shaper.Client{}, 0)
+	switch {
+	case slot == nil:
+		l.env.Stats.Refuse(why, nil)
+		conn.Close(false)
+	case !l.commit(slot):
+		slot.Release(func() { conn.Close(false) })
+	default:
+		l.env.Tasks.Go(func() { l.readHeader(conn, slot) })
 	}
-	l.active.Go(func() {
-		conn, err := client.Net()
-		if err != nil {
-			l.vacate(nobody.seat)
-			l.refuse(Full)
-			return
-		}
-		o, err := readHeader(l.stopped, conn, l.patience.header)
-		l.vacate(nobody.seat)
-		switch {
-		case err == nil:
-			l.welcome(sock.Adopt(conn), o)
-			return
-		case errors.Is(err, forward.ErrSilent):
-		case l.stopped.Err() != nil:
-			l.refuse(Stopping)
-		default:
-			l.refuseFor(BadHeader, err)
-		}
-		sock.Adopt(conn).Close(errors.Is(err, forward.ErrSilent))
-	})
 }
 
-// welcome admits a connection and has it dialed. It does not wait: it starts a goroutine
-// unless the upstream has answered already, as one on this host usually has.
-func (l *Listener) welcome(client sock.Conn, o origin) {
-	g, _, ok := l.admit(ConnInfo{Addr: o.from.Addr()}, 0)
-	if !ok {
-		client.Close(false)
+// readHeader identifies a connection by its PROXY header, and starts it.
+func (l *Listener) readHeader(accepted sock.Conn, slot *conntrack.Slot) {
+	conn, err := accepted.Net()
+	if err != nil {
+		slot.Release(nil)
+		l.env.Stats.Refuse(Full, nil)
 		return
 	}
-	l.port.throttle(throttleOf(l.fixtures.Up, g.id, g.terms.Up.Class))
-	p := &pendingConn{listener: l, client: client, origin: o, guest: g}
-	if g.wait+g.terms.connectDelay() == 0 && !g.unconfirmed() && !g.config.forwards() {
-		if p.beginDial(); p.dial.Connected() {
-			p.finish(p.dial.Wait(l.closed))
-			return
-		}
+	info, err := identify.ReadHeader(l.stopped, conn, l.headerTimeout)
+	slot.Release(nil)
+	healthCheck := errors.Is(err, io.EOF)
+	switch {
+	case err == nil:
+		l.startConn(sock.Adopt(conn), info)
+		return
+	case healthCheck:
+	case l.stopped.Err() != nil:
+		l.env.Stats.Refuse(Stopping, nil)
+	default:
+		l.env.Stats.Refuse(BadHeader, err)
 	}
-	go p.connect()
+	sock.Adopt(conn).Close(healthCheck)
+}
+
+// startConn takes an identified connection through policy and admission, and has it dialed and relayed.
+func (l *Listener) startConn(conn sock.Conn, info identify.Info) {
+	a, _ := l.admit(info.Source, conntrack.TCP, 0)
+	if a == nil {
+		conn.Close(false)
+		return
+	}
+	// A connection's first receive window is fixed by its handshake, before weir knows its policy.
+	// So this connection's share is used as the estimate for the next one.
+	l.port.throttle(relay.Throttle(l.env.Stats.Up.Shaper, a.Client, a.Policy.Up.Class))
+	p := &pendingConn{listener: l, conn: conn, identity: info, admission: a}
+	p.start()
 }

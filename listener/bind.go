@@ -1,24 +1,26 @@
 package listener
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 
 	"github.com/weir/weir/internal/hostaddr"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/listener/internal/conntrack"
 )
 
-// A BindRequest gives a listener a port.
+// A BindRequest gives a listener a port, or moves it to another.
 type BindRequest struct {
 	Listener *Listener
 	Address  string // host:port
-	// With both, they share the port. With neither, the listener is about to stop,
-	// and gives up its port only if another needs it.
+	// With both TCP and UDP, the two share one port number. With neither, the listener is
+	// about to stop, and its sockets are closed only if another request needs its port.
 	TCP, UDP bool
 }
 
-// A BindError says which move failed.
+// A BindError says which request failed.
 type BindError struct {
 	Request BindRequest
 	Err     error
@@ -27,147 +29,161 @@ type BindError struct {
 func (e *BindError) Error() string { return e.Err.Error() }
 func (e *BindError) Unwrap() error { return e.Err }
 
-// A move is under way. It holds its port's lock.
-type move struct {
+// A rebind is a [BindRequest] that is being carried out, with its port locked.
+type rebind struct {
 	BindRequest
-	port  *port
-	to    place
-	stays bool // at its address
-	// next has the port's own sockets where they stay.
+	port        *port
+	target      endpoint
+	sameAddress bool
+	// next are the sockets that the port will have. They include those that it keeps.
 	next sockets
 }
 
-// Bind makes all of the moves, each of another listener, or none; the error is
-// then a [*BindError]. Open connections are not touched, and a socket that stays is
-// never closed. Flows end with their socket. New sockets accept from the next
-// [Listener.Update] on. Calls must not overlap.
-func (h *Host) Bind(moves ...BindRequest) error {
-	all := make([]move, len(moves))
-	for i, m := range moves {
-		all[i] = move{BindRequest: m, port: &m.Listener.port}
+// Bind carries out all of the requests or none. Each must be for a different listener. An error is
+// of type [*BindError]. Calls must not overlap.
+//
+// A socket whose address does not change is never closed, and open TCP connections are not
+// affected. UDP flows end if their listening socket is replaced. New sockets accept from the
+// next call of [Listener.Update].
+func (h *Host) Bind(requests ...BindRequest) error {
+	all := make([]rebind, len(requests))
+	for i, request := range requests {
+		all[i] = rebind{BindRequest: request, port: &request.Listener.port}
 		all[i].port.mu.Lock()
 	}
 	err := h.openAll(all)
 	for i := range all {
-		m := &all[i]
-		lostFlows := false
+		r := &all[i]
 		if err != nil {
-			m.abandon()
-		} else if m.TCP || m.UDP {
-			lostFlows = m.commit(h)
+			r.rollBack()
+			r.port.mu.Unlock()
+			r.Listener.syncPort() // Its sockets may have been closed to free the port for another request.
+			continue
 		}
-		m.port.mu.Unlock()
-		if err != nil {
-			m.Listener.tendPort() // it may have made way
-		} else if lostFlows {
-			_, flows := m.Listener.open()
-			for _, f := range flows {
-				f.end()
-			}
+		if r.wantsPort() {
+			r.commit(h)
+		}
+		r.port.mu.Unlock()
+		if r.wantsPort() && (!r.sameAddress || !r.UDP) {
+			r.Listener.abortFlows()
 		}
 	}
 	return err
 }
 
-// openAll first opens what needs no other listener's port, so that most failures
-// come before anything was closed.
-func (h *Host) openAll(all []move) error {
-	leaving, added := make(map[uint16][]*move), 0
+// openAll opens the new sockets. It begins with those that need no port that another listener
+// is leaving, so that most failures happen before any socket has been closed.
+func (h *Host) openAll(all []rebind) error {
+	leaving, addedSockets := make(map[uint16][]*rebind), 0
 	for i := range all {
-		m := &all[i]
-		if err := m.plan(); err != nil {
-			return &BindError{m.BindRequest, err}
+		r := &all[i]
+		if err := r.plan(); err != nil {
+			return &BindError{r.BindRequest, err}
 		}
-		added += m.to.socketCount() - m.port.socketCount()
-		if m.leavesTCP() || m.leavesUDP() {
-			leaving[m.port.at.Port()] = append(leaving[m.port.at.Port()], m)
+		addedSockets += r.target.socketCount() - r.port.socketCount()
+		if r.leavesTCP() || r.leavesUDP() {
+			leaving[r.port.addr.Port()] = append(leaving[r.port.addr.Port()], r)
 		}
 	}
-	if err := h.checkCapacity(added); err != nil {
-		return &BindError{all[slices.IndexFunc(all, func(m move) bool { return m.TCP || m.UDP })].BindRequest, err}
+	if !h.budget.FitsListeningSockets(addedSockets) {
+		return &BindError{all[slices.IndexFunc(all, func(r rebind) bool { return r.wantsPort() })].BindRequest, fmt.Errorf(
+			"these ports leave no descriptors for connections under the limit of %d open files: raise it, with ulimit -n or LimitNOFILE", sock.DescriptorLimit())}
 	}
-	var blocked []*move
+
+	var blocked []*rebind
 	for i := range all {
-		m := &all[i]
-		if m.stays && m.TCP == m.port.wantTCP && m.UDP == m.port.wantUDP {
-			continue // as it is, even if an outage has it closed
+		r := &all[i]
+		if r.sameAddress && r.TCP == r.port.wantTCP && r.UDP == r.port.wantUDP {
+			continue // Nothing changes, so a port that an outage has closed stays closed.
 		}
-		if err := m.open(h.network); err != nil && leaving[m.to.at.Port()] == nil {
-			return &BindError{m.BindRequest, err}
+		if err := r.open(h.network); err != nil && leaving[r.target.addr.Port()] == nil {
+			return &BindError{r.BindRequest, err}
 		} else if err != nil {
-			blocked = append(blocked, m)
+			blocked = append(blocked, r)
 		}
 	}
-	for _, m := range blocked {
-		for _, other := range leaving[m.to.at.Port()] {
-			other.port.close(m.TCP && other.leavesTCP(), m.UDP && other.leavesUDP())
+	for _, r := range blocked {
+		for _, other := range leaving[r.target.addr.Port()] {
+			other.port.close(r.TCP && other.leavesTCP(), r.UDP && other.leavesUDP())
 		}
-		if err := m.open(h.network); err != nil {
-			return &BindError{m.BindRequest, err}
+		if err := r.open(h.network); err != nil {
+			return &BindError{r.BindRequest, err}
 		}
 	}
 	return nil
 }
 
-func (m *move) plan() error {
-	p := m.port
-	m.to = place{asked: m.Address, at: p.at, wantTCP: m.TCP, wantUDP: m.UDP}
-	if (m.TCP || m.UDP) && m.Address != p.asked {
-		address, err := net.ResolveTCPAddr("tcp", m.Address)
+// plan resolves the address, and finds the sockets that the port can keep.
+func (r *rebind) plan() error {
+	p := r.port
+	r.target = endpoint{configured: r.Address, addr: p.addr, wantTCP: r.TCP, wantUDP: r.UDP}
+	if r.wantsPort() && r.Address != p.configured {
+		address, err := net.ResolveTCPAddr("tcp", r.Address)
 		if err != nil {
 			return err
 		}
-		m.to.at = sock.AddrPort(address)
+		r.target.addr = sock.AddrPort(address)
 	}
-	// An address without a host is bound as the wildcard that the system has.
-	wildcard := !m.to.at.Addr().IsValid() && p.at.Addr() == netip.IPv6Unspecified()
-	if m.stays = (m.to.at == p.at || wildcard && m.to.at.Port() == p.at.Port()) && p.at.IsValid(); !m.stays {
+	// The address ":port" has no host, and the system reports it as [::]:port once it is bound.
+	sameWildcard := !r.target.addr.Addr().IsValid() && p.addr == netip.AddrPortFrom(netip.IPv6Unspecified(), r.target.addr.Port())
+	r.sameAddress = p.addr.IsValid() && (r.target.addr == p.addr || sameWildcard)
+	if !r.sameAddress {
 		return nil
 	}
-	m.to.at = p.at
-	if m.TCP {
-		m.next.tcp, m.next.tcpServed = p.tcp, p.tcpServed
+	r.target.addr = p.addr
+	if r.TCP {
+		r.next.tcp, r.next.tcpStarted = p.tcp, p.tcpStarted
 	}
-	if m.UDP {
-		m.next.udp, m.next.udpServed = p.udp, p.udpServed
+	if r.UDP {
+		r.next.udp, r.next.udpStarted = p.udp, p.udpStarted
 	}
 	return nil
 }
 
-func (m *move) leavesTCP() bool { return m.port.tcp != nil && m.port.tcp != m.next.tcp }
-func (m *move) leavesUDP() bool { return m.port.udp != nil && m.port.udp != m.next.udp }
+func (r *rebind) wantsPort() bool { return r.TCP || r.UDP }
+func (r *rebind) leavesTCP() bool { return r.port.tcp != nil && r.port.tcp != r.next.tcp }
+func (r *rebind) leavesUDP() bool { return r.port.udp != nil && r.port.udp != r.next.udp }
 
-func (m *move) open(network sock.Network) (err error) {
-	// A port that is free for TCP may be taken for UDP. If any will do, try others.
+func (r *rebind) open(network sock.Network) (err error) {
+	// For port 0, the port that TCP picks may be taken for UDP, so several are tried.
 	const tries = 16
-	asked := m.to.at
+	asked := r.target.addr
 	for range tries {
-		if err = m.next.open(network, &m.to); err == nil || asked.Port() != 0 {
+		if err = r.next.open(network, &r.target); err == nil || asked.Port() != 0 {
 			break
 		}
-		m.next.close(true, true)
-		m.to.at = asked
+		r.next.close(true, true)
+		r.target.addr = asked
 	}
 	return err
 }
 
-func (m *move) abandon() { m.next.close(m.next.tcp != m.port.tcp, m.next.udp != m.port.udp) }
+// rollBack closes the sockets that were newly opened.
+func (r *rebind) rollBack() { r.next.close(r.next.tcp != r.port.tcp, r.next.udp != r.port.udp) }
 
-// commit reports whether the flows have lost their way in.
-func (m *move) commit(h *Host) bool {
-	p := m.port
-	p.close(m.leavesTCP(), m.leavesUDP())
-	h.countPortSockets(m.to.socketCount() - p.socketCount())
-	p.sockets, p.place = m.next, m.to
+// commit gives the port its new sockets, and closes the old ones.
+func (r *rebind) commit(h *Host) {
+	p := r.port
+	p.close(r.leavesTCP(), r.leavesUDP())
+	h.budget.AddListeningSockets(r.target.socketCount() - p.socketCount())
+	p.sockets, p.endpoint = r.next, r.target
+	p.binding.Store(hostaddr.NewBinding(p.addr))
+
+	// The new address is protected before the old one is given up, since they may be the same.
 	unprotectOld := p.unprotect
-	if p.unprotect = nil; m.TCP {
-		p.unprotect = h.Protect(p.at)
+	p.unprotect = nil
+	if r.TCP {
+		p.unprotect = h.Protect(p.addr)
 	}
 	if unprotectOld != nil {
 		unprotectOld()
 	}
-	if !m.stays {
-		p.binding.Store(hostaddr.NewBinding(p.at))
+}
+
+func (l *Listener) abortFlows() {
+	for _, c := range l.table.Conns() {
+		if flow, ok := c.(conntrack.Flow); ok {
+			flow.Abort()
+		}
 	}
-	return !m.stays || !m.UDP
 }

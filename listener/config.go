@@ -2,51 +2,36 @@ package listener
 
 import (
 	"cmp"
-	"log/slog"
+	"context"
 	"net/netip"
 	"time"
 
 	"github.com/weir/weir/internal/cidr"
+	"github.com/weir/weir/internal/defaults"
+	"github.com/weir/weir/listener/internal/conntrack"
+	"github.com/weir/weir/listener/internal/policy"
+	"github.com/weir/weir/listener/internal/relay"
 	"github.com/weir/weir/listener/internal/upstream"
 	"github.com/weir/weir/shaper"
 )
 
-// The timeouts that a zero in [Config] stands for.
-const (
-	DefaultConnectTimeout = 10 * time.Second
-	DefaultUDPIdleTimeout = 2 * time.Minute
-)
-
-// Forward is the upstream of a proxy whose clients say where to, by HTTP or SOCKS5.
-const Forward = "forward"
-
-// Never is an idle timeout that does not come.
-const Never = 100 * 365 * 24 * time.Hour
-
-// Dependencies are what a listener keeps for life.
-type Dependencies struct {
-	// Up shapes what clients send, and Down what they receive. Both are required.
-	Up, Down *shaper.Shaper
-	// Log gets warnings at a bounded pace, and is never waited for. Nil discards them.
-	Log *slog.Logger
-}
-
-// Config is what a listener does with its callers.
+// Config says what a listener does with its connections and flows.
 type Config struct {
-	// Upstreams are each host:port, resolved for each connection or flow. Several
-	// are a ring, up to MaxUpstreams. Or the only one is Forward. One is required.
+	// Upstreams are each host:port, and a name is resolved for each connection or flow. At least one is
+	// required, and several form a consistent-hash ring. The single word "forward" makes a forward
+	// proxy, whose clients name their destination by HTTP or SOCKS5.
 	Upstreams []string
 
-	// Policy gives each caller its terms. Nil lets everyone in, without faults.
+	// Policy decides how each connection is treated. Nil accepts all, with no impairments.
 	Policy Policy
-	Seed   uint64 // of every random choice
-	// Admit may be nil, for no limit.
+	// Seed determines every random choice.
+	Seed uint64
+	// Admit limits how often connections may start. Nil is no limit.
 	Admit Admitter
 
-	// SendProxyProtocol is the version of the header that TCP upstreams get, 1 or
-	// 2, or 0 for none.
+	// SendProxyProtocol is the version of the PROXY header that TCP upstreams get: 1, 2, or 0 for none.
 	SendProxyProtocol byte
-	// AcceptProxyProtocol are the senders whose connections must begin with one.
+	// AcceptProxyProtocol lists the senders whose connections must begin with a PROXY header.
 	AcceptProxyProtocol []netip.Prefix
 
 	// ForwardToHost lets a forward proxy's clients on other hosts reach this host's
@@ -56,46 +41,87 @@ type Config struct {
 	// that it cannot pass on. Otherwise it sends an error response.
 	ResetFailedRequests bool
 
+	// ConnectTimeout bounds the lookup of an upstream and the handshake with it. Zero is 10 s.
 	ConnectTimeout time.Duration
-	// IdleTimeout ends what has moved nothing and has nothing queued. Zero
-	// leaves TCP connections open.
+	// IdleTimeout ends a connection or flow that has moved nothing and has nothing queued.
+	// Zero is never for TCP, and two minutes for UDP.
 	IdleTimeout time.Duration
-	// MaxConnections caps connections plus flows. Zero leaves that to the host.
+	// MaxConnections limits connections plus flows. With zero, only the host's descriptors limit them.
 	MaxConnections int
-	// UDPReplies ends a flow once each datagram has had so many replies.
+	// UDPReplies ends a flow once each of its datagrams has had so many replies. Zero never does.
 	UDPReplies int
 }
 
-// A setup is a Config, and what is made of it. It is immutable.
-type setup struct {
-	Config
-	upstreams *upstream.Pool
-	trusted   cidr.Table[struct{}]
+type (
+	// A Policy decides how a listener treats each TCP connection and UDP flow. When its
+	// answers change, call [Listener.Refresh].
+	Policy = policy.Policy
+	// ConnInfo is what a [Policy] knows about one connection or flow.
+	ConnInfo = policy.ConnInfo
+	// A ResolvedPolicy is the answer of a [Policy] for one connection or flow.
+	ResolvedPolicy = policy.Resolved
+	// A DirectionPolicy is the part of a [ResolvedPolicy] for one direction.
+	DirectionPolicy = policy.Direction
+)
+
+// An Admitter limits how often clients may open connections and flows, as the limiters of package
+// admit do. A listener makes one call at a time, and the call must not block.
+type Admitter interface {
+	// Admit reports whether the client may open one more, and how long that must wait first.
+	Admit(shaper.Client) (wait time.Duration, ok bool)
 }
 
-func (s *setup) forwards() bool { return s.Upstreams[0] == Forward }
+// A Confirmer is an [Admitter] whose decision must be confirmed, for example by Redis, before the
+// upstream is dialed. Confirm may block, and the connection keeps its slot meanwhile.
+type Confirmer interface {
+	Confirm(context.Context, shaper.Client) bool
+}
 
-func (l *Listener) config() *setup { return l.setup.Load() }
+// settings are a Config together with what is derived from it. They are immutable.
+type settings struct {
+	Config
+	relay         relay.Config
+	headerSenders cidr.Table[struct{}]
+	forwards      bool
+}
 
-// Update puts config in force, for open connections and flows too. Connections
-// keep their upstream, and so do flows unless it is gone. It waits for no peer.
+// Update applies a configuration, also to open connections and flows. A connection keeps its
+// upstream, and so does a flow unless that upstream was removed. Update waits for no peer.
 // Calls must not overlap.
 func (l *Listener) Update(config Config) {
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, DefaultConnectTimeout)
-	if config.Policy == nil {
-		config.Policy = new(plainPolicy)
+	old := cmp.Or(l.settings.Load(), new(settings))
+	s := &settings{Config: config, forwards: config.Upstreams[0] == defaults.Forward}
+	s.headerSenders.Add(struct{}{}, config.AcceptProxyProtocol...)
+	s.relay = relay.Config{
+		Policy:         cmp.Or[Policy](config.Policy, new(policy.Fixed)),
+		Upstreams:      upstream.NewPool(old.relay.Upstreams, config.Upstreams, l.env.Log),
+		ConnectTimeout: cmp.Or(config.ConnectTimeout, defaults.ConnectTimeout),
 	}
-	old := l.config()
-	s := &setup{Config: config, upstreams: upstream.NewPool(cmp.Or(old, new(setup)).upstreams, config.Upstreams, l.log.Logger)}
-	s.trusted.Add(struct{}{}, config.AcceptProxyProtocol...)
+	if config.IdleTimeout != defaults.Never {
+		s.relay.IdleTimeout = config.IdleTimeout
+	}
 
-	l.host.mu.Lock()
-	l.setup.Store(s)
-	if old == nil || old.Seed != config.Seed {
+	l.admitMu.Lock()
+	if old.Upstreams == nil || old.Seed != config.Seed {
 		l.tcpSeeds.Seed(config.Seed, 1)
 		l.udpSeeds.Seed(config.Seed, 2)
 	}
-	l.expireLater()
-	l.host.mu.Unlock()
+	l.settings.Store(s)
+	l.admitMu.Unlock()
+	l.table.SetLimits(conntrack.Limits{
+		MaxSlots:        config.MaxConnections,
+		FlowIdleTimeout: cmp.Or(config.IdleTimeout, defaults.UDPIdleTimeout),
+		UDPReplies:      config.UDPReplies,
+	})
 	l.Refresh()
+}
+
+// Refresh asks the policy again for the port and for every open connection and flow.
+// It waits for no peer.
+func (l *Listener) Refresh() {
+	l.revision.Add(1)
+	l.syncPort()
+	for _, c := range l.table.Conns() {
+		c.Refresh()
+	}
 }

@@ -9,16 +9,11 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/hostaddr"
-	"github.com/weir/weir/internal/ring"
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/listener/internal/forward"
-	"github.com/weir/weir/listener/internal/upstream"
 )
 
 // This file decides where a listener may connect to.
-
-// MaxUpstreams is the most in one ring.
-const MaxUpstreams = ring.MaxMembers
 
 var (
 	errLoop     = errors.New("the upstream is this proxy's own address")
@@ -26,16 +21,7 @@ var (
 	errHostOnly = fmt.Errorf("%w: a client on another host may reach loopback and link-local addresses only with forward_to_host = true", forward.ErrForbidden)
 )
 
-func (l *Listener) dialer(g *guest, check func(from netip.Addr, to netip.AddrPort) error) upstream.Dialer {
-	return upstream.Dialer{
-		Network:  l.host.network,
-		Timeout:  l.config().ConnectTimeout,
-		Throttle: throttleOf(l.fixtures.Down, g.id, g.terms.Down.Class),
-		Check:    check,
-	}
-}
-
-// checkLoop forbids an upstream that is the port itself.
+// checkLoop fails for an upstream address that leads back to this port.
 func (p *port) checkLoop(from netip.Addr, to netip.AddrPort) error {
 	if p.binding.Load().ReceivesFrom(from, to) {
 		return errLoop
@@ -43,23 +29,23 @@ func (p *port) checkLoop(from netip.Addr, to netip.AddrPort) error {
 	return nil
 }
 
-// forwardDial returns how the destinations are dialed that p asks a forward proxy for.
+// forwardDial returns the function that dials the destinations which p asks a forward proxy for.
 func (p *pendingConn) forwardDial() forward.Dial {
-	l, g := p.listener, p.guest
-	// Behind a load balancer, both it and the client that it names must be on this host.
-	local := hostaddr.IsLocal(p.client.Remote().Addr()) && hostaddr.IsLocal(g.Addr)
+	l, admitted := p.listener, p.Admitted
+	// Behind a load balancer, a client is local only if the load balancer is local too.
+	local := hostaddr.IsLocal(p.conn.Remote().Addr()) && hostaddr.IsLocal(p.Info.Addr)
 	check := func(from netip.Addr, to netip.AddrPort) error {
-		switch {
-		case l.host.ownPorts.receive(from, to):
+		switch hostOnly := to.Addr().IsLoopback() || to.Addr().IsLinkLocalUnicast(); {
+		case l.host.ownPorts.contains(from, to):
 			return fmt.Errorf("%s is %w", to, errOwnPort)
-		case !local && !l.config().ForwardToHost && (to.Addr().IsLoopback() || to.Addr().IsLinkLocalUnicast()):
+		case hostOnly && !local && !l.settings.Load().ForwardToHost:
 			return fmt.Errorf("%s is %w", to, errHostOnly)
 		default:
 			return nil
 		}
 	}
 	return func(ctx context.Context, address string) (sock.Conn, error) {
-		conn, err := l.dialer(&g, check).Dial(ctx, address)
+		conn, err := l.dialer(&admitted, check).Dial(ctx, address)
 		if err == nil {
 			l.reached.add(address)
 		} else if ctx.Err() == nil && !errors.Is(err, forward.ErrForbidden) {
@@ -92,7 +78,8 @@ func (h *Host) Protect(at netip.AddrPort) (release func()) {
 	}
 }
 
-func (o *ownPorts) receive(from netip.Addr, to netip.AddrPort) bool {
+// contains reports whether a connection between two addresses would arrive at one of the ports.
+func (o *ownPorts) contains(from netip.Addr, to netip.AddrPort) bool {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
 	return slices.ContainsFunc(o.byPort[to.Port()], func(b *hostaddr.Binding) bool { return b.ReceivesFrom(from, to) })
@@ -121,7 +108,7 @@ func (a *addressList) all() []string {
 	return slices.Clone(a.addresses)
 }
 
-// Destinations returns the first 20 that a forward proxy has connected to.
+// Destinations returns the first 20 destinations that a forward proxy has connected to.
 func (l *Listener) Destinations() []string { return l.reached.all() }
 
 // Unreachable returns the first 20 destinations that a forward proxy has failed to connect to.

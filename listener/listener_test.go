@@ -19,6 +19,7 @@ import (
 
 	"github.com/weir/weir/internal/probe"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/listener/internal/conntrack"
 	"github.com/weir/weir/queue"
 	"github.com/weir/weir/shaper"
 )
@@ -33,12 +34,13 @@ func onEachPath(t *testing.T, test func(*testing.T, *Host)) {
 	for name, disabled := range map[string]FastPaths{"fast": 0, "portable": sock.AllFast} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			host, err := NewHost(queue.NewMemory(1<<30), disabled)
+			memory := queue.NewMemory(1 << 30)
+			host, err := NewHost(memory, disabled)
 			must(t, err)
 			t.Cleanup(func() {
 				host.Close()
-				if host.memory.Used() != 0 {
-					t.Errorf("%d bytes are still reserved", host.memory.Used())
+				if memory.Used() != 0 {
+					t.Errorf("%d bytes are still reserved", memory.Used())
 				}
 			})
 			test(t, host)
@@ -46,14 +48,14 @@ func onEachPath(t *testing.T, test func(*testing.T, *Host)) {
 	}
 }
 
-// A site is what a test's listener is made of.
-type site struct {
+// A setup is what a test's listener is made of.
+type setup struct {
 	Dependencies
 	Config
 }
 
 // start returns a listener for both protocols. Each of adjust runs before it accepts.
-func start(t *testing.T, host *Host, upstream probe.Handlers, s site, adjust ...func(*Listener, *Config)) *Listener {
+func start(t *testing.T, host *Host, upstream probe.Handlers, s setup, adjust ...func(*Listener, *Config)) *Listener {
 	t.Helper()
 	server, err := probe.Serve("127.0.0.1:0", upstream)
 	must(t, err)
@@ -116,12 +118,12 @@ func stalled() *shaper.Shaper {
 
 func TestAHalfClosedPairIsReapedButASlowTransferIsNot(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		// Each byte waits longer than the patience, and the last is never followed.
+		// Each byte waits longer than the timeout, and the last is never followed.
 		l := start(t, host, probe.Handlers{TCP: func(c *net.TCPConn) {
 			_, _ = c.Write([]byte("slow"))
 			<-t.Context().Done()
-		}}, site{Dependencies: Dependencies{Down: shaper.New(shaper.Settings{Rate: 3, Burst: shaper.Bytes(1)})}},
-			func(l *Listener, _ *Config) { l.patience.halfClosed = 200 * time.Millisecond })
+		}}, setup{Dependencies: Dependencies{Down: shaper.New(shaper.Settings{Rate: 3, Burst: shaper.Bytes(1)})}},
+			func(l *Listener, _ *Config) { l.env.Timeouts.HalfClosed = 200 * time.Millisecond })
 
 		conn := dial(t, "tcp", l).(*net.TCPConn)
 		_, err := conn.Read(make([]byte, 1))
@@ -134,7 +136,7 @@ func TestAHalfClosedPairIsReapedButASlowTransferIsNot(t *testing.T) {
 
 func TestCountersMoveWhileOpenAndAddUp(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{Dependencies: Dependencies{Up: stalled()}})
+		l := start(t, host, probe.Echo, setup{Dependencies: Dependencies{Up: stalled()}})
 		write(t, dial(t, "tcp", l), 300)
 		flow := dial(t, "udp", l)
 		for range 10 {
@@ -161,7 +163,7 @@ func TestAtTheCapTheLongestIdleFlowGivesWay(t *testing.T) {
 		l := start(t, host, probe.Handlers{TCP: probe.Echo.TCP, UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
 			sources <- from
 			probe.Echo.UDP(socket, from, d)
-		}}, site{Dependencies{Up: stalled()}, Config{MaxConnections: 3}})
+		}}, setup{Dependencies{Up: stalled()}, Config{MaxConnections: 3}})
 
 		// The oldest flow has data queued, and the next has been used since the third.
 		write(t, write(t, dial(t, "udp", l), 1000), 1000)
@@ -187,12 +189,10 @@ func TestAtTheCapTheLongestIdleFlowGivesWay(t *testing.T) {
 	})
 }
 
-func TestListenersShareTheHostsRoom(t *testing.T) {
+func TestListenersShareTheHostsDescriptors(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		dns, web := start(t, host, probe.Echo, site{}), start(t, host, probe.Echo, site{})
-		host.mu.Lock()
-		host.descriptors = 4
-		host.mu.Unlock()
+		host.budget = conntrack.NewBudget(4+4, 100) // Four descriptors go to the listening sockets.
+		dns, web := start(t, host, probe.Echo, setup{}), start(t, host, probe.Echo, setup{})
 		for range 6 {
 			ping(t, dial(t, "udp", dns))
 		}
@@ -205,7 +205,7 @@ func TestListenersShareTheHostsRoom(t *testing.T) {
 
 func TestAFlowExpiresUnlessItHasDataQueued(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Handlers{}, site{Dependencies{Up: stalled()}, Config{IdleTimeout: 300 * time.Millisecond}})
+		l := start(t, host, probe.Handlers{}, setup{Dependencies{Up: stalled()}, Config{IdleTimeout: 300 * time.Millisecond}})
 		write(t, write(t, dial(t, "udp", l), 1000), 1000)
 		write(t, dial(t, "udp", l), 1)
 		await(t, l, "the later flow alone has expired", func(s Stats) bool { return s.Opened == 2 && s.Flows == 1 && s.Up.Queued == 1 })
@@ -224,7 +224,7 @@ func TestAFlowEndsOnceEachDatagramHasItsReplies(t *testing.T) {
 					time.Sleep(5 * time.Millisecond)
 				}
 			}
-		}}, site{Config: Config{UDPReplies: 2, IdleTimeout: time.Hour}})
+		}}, setup{Config: Config{UDPReplies: 2, IdleTimeout: time.Hour}})
 		write(t, write(t, dial(t, "udp", l), 1), 1)
 		await(t, l, "it has ended", func(s Stats) bool { return s.Down.Delivered == 4 && s.Flows == 0 })
 	})
@@ -250,7 +250,7 @@ func (b *syncBuffer) has(text string) bool {
 func TestANameThatLeadsBackIsAnErrorNotALoop(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
 		var log syncBuffer
-		l := start(t, host, probe.Handlers{}, site{Dependencies: Dependencies{Log: slog.New(slog.NewTextHandler(&log, nil))}},
+		l := start(t, host, probe.Handlers{}, setup{Dependencies: Dependencies{Log: slog.New(slog.NewTextHandler(&log, nil))}},
 			func(l *Listener, c *Config) { c.Upstreams = []string{fmt.Sprint("localhost:", l.Addr().Port())} })
 		write(t, dial(t, "udp", l), 1)
 		await(t, l, "it is logged", func(Stats) bool { return log.has(errLoop.Error()) })

@@ -9,36 +9,38 @@ import (
 
 	"github.com/weir/weir/internal/hostaddr"
 	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/listener/internal/relay"
 	"github.com/weir/weir/shaper"
 )
 
-// rebindPause is how soon a port that could not be opened again is tried anew.
-const rebindPause = 250 * time.Millisecond
+// rebindInterval is how often a port that cannot be reopened after an outage is tried again.
+const rebindInterval = 250 * time.Millisecond
 
-// A port is a listener's bound sockets, which an outage closes and opens again.
+// A port holds a listener's listening sockets. The state "refuse" closes them, and they are reopened afterwards.
 type port struct {
-	binding  atomic.Pointer[hostaddr.Binding]
-	replier  atomic.Pointer[sock.PacketConn] // the UDP socket that was last served
-	acceptor atomic.Pointer[sock.Listener]   // likewise for TCP
+	// These are read on the data path, which does not take mu.
+	binding   atomic.Pointer[hostaddr.Binding]
+	accepting atomic.Pointer[sock.Listener] // the TCP socket that was started last
 
+	// mu guards the fields below. Host.Bind holds it for several ports at once, and nothing else does.
 	mu sync.Mutex
-	place
+	endpoint
 	sockets
 	stopped   bool
-	err       error // why it could not be opened again
+	err       error // why the port cannot be reopened
 	retry     *time.Timer
-	unprotect func() // undoes Host.Protect, if it has TCP
+	unprotect func() // undoes Host.Protect; nil for a port without TCP
 }
 
-// A place is where a port should be open.
-type place struct {
-	asked            string
-	at               netip.AddrPort
+// An endpoint says where a port should be open, and for which protocols.
+type endpoint struct {
+	configured       string // host:port, as it was given
+	addr             netip.AddrPort
 	wantTCP, wantUDP bool
 }
 
-func (p *place) socketCount() (n int) {
-	for _, wanted := range [...]bool{p.wantTCP, p.wantUDP} {
+func (e *endpoint) socketCount() (n int) {
+	for _, wanted := range [...]bool{e.wantTCP, e.wantUDP} {
 		if wanted {
 			n++
 		}
@@ -46,64 +48,60 @@ func (p *place) socketCount() (n int) {
 	return n
 }
 
-// sockets are nil where they are not open.
+// sockets are a port's listening sockets. Each is nil while it is not open.
 type sockets struct {
-	tcp                  sock.Listener
-	udp                  sock.PacketConn
-	tcpServed, udpServed bool
+	tcp                    sock.Listener
+	udp                    sock.PacketConn
+	tcpStarted, udpStarted bool
 }
 
-// Addr returns the bound address, with the real port if 0 was asked for.
+// open binds the sockets that e wants and that are not open yet. Every listening socket is
+// made here. If e's port number is 0, the first socket picks it, and e is updated.
+func (s *sockets) open(network sock.Network, e *endpoint) (err error) {
+	if e.wantTCP && s.tcp == nil {
+		if s.tcp, e.addr, err = network.ListenTCP(e.addr); err != nil {
+			return err
+		}
+	}
+	if !e.wantUDP || s.udp != nil {
+		return nil
+	}
+	udp, err := net.ListenUDP(sock.NetworkOf("udp", e.addr), net.UDPAddrFromAddrPort(e.addr))
+	if err == nil {
+		e.addr = sock.AddrPort(udp.LocalAddr())
+		s.udp, err = network.AdoptUDP(udp)
+	}
+	return err
+}
+
+func (s *sockets) close(tcp, udp bool) {
+	if tcp && s.tcp != nil {
+		s.tcp.Close()
+		s.tcp, s.tcpStarted = nil, false
+	}
+	if udp && s.udp != nil {
+		s.udp.Close()
+		s.udp, s.udpStarted = nil, false
+	}
+}
+
+// Addr returns the address that l is bound to. If port 0 was asked for, it has the port that was picked.
 func (l *Listener) Addr() netip.AddrPort {
 	l.port.mu.Lock()
 	defer l.port.mu.Unlock()
-	return l.port.at
+	return l.port.addr
 }
 
-// PortError returns why the port is not open again after an outage, or nil. The
-// listener keeps trying.
+// PortError returns why the port could not be reopened after an outage, or nil. The listener keeps trying.
 func (l *Listener) PortError() error {
 	l.port.mu.Lock()
 	defer l.port.mu.Unlock()
 	return l.port.err
 }
 
-// throttle sets how later connections begin. That is fixed by their handshake, before weir
-// knows who they are, so the last connection's terms stand in for theirs.
-func (p *port) throttle(t sock.Throttle) { (*p.acceptor.Load()).Throttle(t) }
-
-// release gives back to the host what a port has had of it, once it is closed for good.
-func (p *port) release(h *Host) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	h.countPortSockets(-p.socketCount())
-	if p.unprotect != nil {
-		p.unprotect()
-	}
-}
-
-// open binds the sockets that a place wants and s lacks. If its port is 0, the
-// first of them decides it.
-func (s *sockets) open(network sock.Network, p *place) (err error) {
-	if p.wantTCP && s.tcp == nil {
-		if s.tcp, p.at, err = network.ListenTCP(p.at); err != nil {
-			return err
-		}
-	}
-	if !p.wantUDP || s.udp != nil {
-		return nil
-	}
-	udp, err := net.ListenUDP(sock.NetworkOf("udp", p.at), net.UDPAddrFromAddrPort(p.at))
-	if err == nil {
-		p.at = sock.AddrPort(udp.LocalAddr())
-		s.udp, err = network.AdoptUDP(udp)
-	}
-	return err
-}
-
-// tendPort opens or closes the port as the policy says, and keeps trying if
-// something else has taken it meanwhile.
-func (l *Listener) tendPort() {
+// syncPort opens or closes the sockets, as the policy says. If another program has taken
+// the port while it was closed, syncPort tries again later.
+func (l *Listener) syncPort() {
 	p := &l.port
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -111,57 +109,60 @@ func (l *Listener) tendPort() {
 		p.retry.Stop()
 	}
 	p.err = nil
-	switch config := l.config(); {
-	case config == nil || p.stopped:
-	case config.Policy.Refusing():
+	switch s := l.settings.Load(); {
+	case s == nil || p.stopped:
+	case s.relay.Policy.Refusing():
 		p.close(true, true)
 	default:
-		if p.err = l.serve(); p.err != nil {
-			l.reporter.notice(p.err)
-			p.retry = time.AfterFunc(rebindPause, l.tendPort)
+		if p.err = l.startSockets(); p.err != nil {
+			l.env.Stats.Warn(p.err)
+			p.retry = time.AfterFunc(rebindInterval, l.syncPort)
 		}
 	}
 }
 
-func (l *Listener) serve() error {
+// startSockets opens any socket that is closed, and starts to accept on it. It needs port.mu.
+func (l *Listener) startSockets() error {
 	p := &l.port
-	err := p.open(l.host.network, &p.place)
+	err := p.open(l.env.Network, &p.endpoint)
 	if p.tcp != nil {
-		p.acceptor.Store(new(p.tcp))
-		p.throttle(throttleOf(l.fixtures.Up, shaper.Client{}, nil))
+		p.accepting.Store(new(p.tcp))
+		p.throttle(relay.Throttle(l.env.Stats.Up.Shaper, shaper.Client{}, nil))
 	}
-	if p.tcp != nil && !p.tcpServed {
-		p.tcpServed = true
-		if err := p.tcp.Start(greeter{l}); err != nil {
+	if p.tcp != nil && !p.tcpStarted {
+		p.tcpStarted = true
+		if err := p.tcp.Start(acceptHandler{l}); err != nil {
 			p.close(true, false)
 			return err
 		}
 	}
-	if p.udp != nil && !p.udpServed {
-		p.udpServed = true
-		p.replier.Store(new(p.udp))
-		if err = p.udp.Start(reception{l}); err != nil {
+	if p.udp != nil && !p.udpStarted {
+		p.udpStarted = true
+		l.env.ReplySocket.Store(new(p.udp))
+		if err = p.udp.Start(udpReceiver{l}); err != nil {
 			p.close(false, true)
 		}
 	}
 	return err
 }
 
-// stop closes the port for good: for TCP, or also for the UDP flows that are left.
-func (p *port) stop(udpToo bool) {
+// throttle sets the first receive window of the connections that are accepted from now on.
+func (p *port) throttle(t sock.Throttle) { (*p.accepting.Load()).Throttle(t) }
+
+// stop closes the TCP socket for good. The UDP socket stays open for the remaining flows, unless closeUDP is set.
+func (p *port) stop(closeUDP bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stopped = true
-	p.close(true, udpToo)
+	p.close(true, closeUDP)
 }
 
-func (s *sockets) close(tcp, udp bool) {
-	if tcp && s.tcp != nil {
-		s.tcp.Close()
-		s.tcp, s.tcpServed = nil, false
-	}
-	if udp && s.udp != nil {
-		s.udp.Close()
-		s.udp, s.udpServed = nil, false
+// release takes a closed port out of the host's budget and its list of own ports.
+func (p *port) release(h *Host) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h.budget.AddListeningSockets(-p.socketCount())
+	if p.unprotect != nil {
+		p.unprotect()
 	}
 }

@@ -14,10 +14,10 @@ type FIFO[T any] struct {
 func (f *FIFO[T]) Len() int { return f.size }
 
 // Oldest returns the item that was pushed first. f must not be empty.
-func (f *FIFO[T]) Oldest() *T { return f.at(0) }
+func (f *FIFO[T]) Oldest() *T { return f.At(0) }
 
 // Newest returns the item that was pushed last. f must not be empty.
-func (f *FIFO[T]) Newest() *T { return f.at(f.size - 1) }
+func (f *FIFO[T]) Newest() *T { return f.At(f.size - 1) }
 
 // Push adds item as the newest.
 func (f *FIFO[T]) Push(item T) {
@@ -41,7 +41,8 @@ func (f *FIFO[T]) PopOldest() T {
 // PopNewest removes and returns the newest item. f must not be empty.
 func (f *FIFO[T]) PopNewest() T { return f.vacate(f.Newest()) }
 
-func (f *FIFO[T]) at(i int) *T { return &f.ring[(f.head+i)&(len(f.ring)-1)] }
+// At returns the item at index i, counted from the oldest.
+func (f *FIFO[T]) At(i int) *T { return &f.ring[(f.head+i)&(len(f.ring)-1)] }
 
 func (f *FIFO[T]) vacate(slot *T) T {
 	var zero T

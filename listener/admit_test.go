@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/probe"
+	"github.com/weir/weir/listener/internal/conntrack"
+	"github.com/weir/weir/listener/internal/policy"
 	"github.com/weir/weir/shaper"
 )
 
@@ -38,9 +40,9 @@ func exchange(t *testing.T, conn net.Conn, times int) net.Conn {
 	return conn
 }
 
-func TestAnUnseenAddressMustComeAgainToDisplaceAnyone(t *testing.T) {
+func TestAnUnseenAddressMustTryAgainToEvictAFlow(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{Config: Config{MaxConnections: 2}})
+		l := start(t, host, probe.Echo, setup{Config: Config{MaxConnections: 2}})
 		quiet := exchange(t, dialFrom(t, l, 2), 2)
 		exchange(t, dialFrom(t, l, 3), 1)
 
@@ -57,7 +59,7 @@ func TestAnUnseenAddressMustComeAgainToDisplaceAnyone(t *testing.T) {
 
 func TestAFewClientsWithManyPortsAreNoFlood(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{Config: Config{MaxConnections: 20}})
+		l := start(t, host, probe.Echo, setup{Config: Config{MaxConnections: 20}})
 		for client := range byte(30) {
 			for range 3 {
 				exchange(t, dialFrom(t, l, 2+client), 1)
@@ -69,9 +71,9 @@ func TestAFewClientsWithManyPortsAreNoFlood(t *testing.T) {
 	})
 }
 
-func TestAtItsCapAClientDisplacesOnlyItsOwnFlows(t *testing.T) {
+func TestAtItsCapAClientEvictsOnlyItsOwnFlows(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{Config: Config{Policy: &plainPolicy{ResolvedPolicy{MaxConnections: 2}}}})
+		l := start(t, host, probe.Echo, setup{Config: Config{Policy: &policy.Fixed{Resolved: ResolvedPolicy{MaxConnections: 2}}}})
 		other := exchange(t, dialFrom(t, l, 2), 1)
 		for range 10 {
 			exchange(t, dialFrom(t, l, 3), 1)
@@ -85,8 +87,8 @@ func TestAtItsCapAClientDisplacesOnlyItsOwnFlows(t *testing.T) {
 
 func TestAHeaderHasADeadline(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{}, func(l *Listener, c *Config) {
-			c.AcceptProxyProtocol, l.patience.header = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}, 200*time.Millisecond
+		l := start(t, host, probe.Echo, setup{}, func(l *Listener, c *Config) {
+			c.AcceptProxyProtocol, l.headerTimeout = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}, 200*time.Millisecond
 		})
 		_, _ = io.WriteString(dial(t, "tcp", l), "PROXY TCP4 10.") // late, it fails
 		dial(t, "tcp", l)
@@ -94,27 +96,24 @@ func TestAHeaderHasADeadline(t *testing.T) {
 	})
 }
 
-func TestSpentExchangesGiveWayToAnyone(t *testing.T) {
+func TestAFinishedExchangeIsEvictedEvenForAnUnseenAddress(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
 		twice := probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
 			probe.Echo.UDP(socket, from, d)
 			probe.Echo.UDP(socket, from, d)
 		}}
-		l := start(t, host, twice, site{Config: Config{MaxConnections: 1}})
+		l := start(t, host, twice, setup{Config: Config{MaxConnections: 1}})
 		exchange(t, dialFrom(t, l, 2), 1)
 		await(t, l, "it is answered", func(s Stats) bool { return s.Down.Delivered == 2 })
-		l.host.mu.Lock()
-		f := l.room.oldest()
-		f.used = f.used.Add(-spentAfter)
-		l.host.mu.Unlock()
+		time.Sleep(conntrack.ExchangeOver)
 		exchange(t, dialFrom(t, l, 3), 1)
 	})
 }
 
-func TestThoseWhoOweAHeaderCountAgainstTheCap(t *testing.T) {
+func TestAConnectionThatAwaitsItsHeaderTakesASlot(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{Config: Config{MaxConnections: 1, AcceptProxyProtocol: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}},
-			func(l *Listener, _ *Config) { l.patience.header = time.Hour })
+		l := start(t, host, probe.Echo, setup{Config: Config{MaxConnections: 1, AcceptProxyProtocol: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}},
+			func(l *Listener, _ *Config) { l.headerTimeout = time.Hour })
 		dial(t, "tcp", l)
 		if conn, err := probe.DialTCP(l.Addr().String(), ""); err == nil { // the reset may come first
 			defer conn.Close()
@@ -127,39 +126,39 @@ type admitAfter time.Duration
 
 func (wait admitAfter) Admit(shaper.Client) (time.Duration, bool) { return time.Duration(wait), true }
 
-func TestWhoeverWaitsForATurnTakesNoTokensAndMayLeave(t *testing.T) {
+func TestADelayedAdmissionTakesNoTokensAndMayBeAbandoned(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		l := start(t, host, probe.Echo, site{Config: Config{Admit: admitAfter(time.Hour)}})
+		l := start(t, host, probe.Echo, setup{Config: Config{Admit: admitAfter(time.Hour)}})
 		write(t, dial(t, "udp", l), 1)
 		conn, _ := dial(t, "tcp", l).(*net.TCPConn)
 		await(t, l, "both wait", func(s Stats) bool { return s.Opened == 2 && s.Up.Queued == 1 })
 		must(t, errors.Join(conn.SetLinger(0), conn.Close()))
 		await(t, l, "the connection has left", func(s Stats) bool { return s.Connections == 0 && s.Silent == 1 })
-		if passed := l.fixtures.Up.Stats().Passed; passed != 0 {
+		if passed := l.env.Stats.Up.Shaper.Stats().Passed; passed != 0 {
 			t.Errorf("%d datagrams have been paid for", passed)
 		}
 	})
 }
 
-// A secondWord admits all, and confirms as it is told.
-type secondWord struct{ confirms atomic.Bool }
+// A fakeConfirmer admits every client, and confirms as the test sets it to.
+type fakeConfirmer struct{ confirms atomic.Bool }
 
-func (*secondWord) Admit(shaper.Client) (time.Duration, bool)     { return 0, true }
-func (w *secondWord) Confirm(context.Context, shaper.Client) bool { return w.confirms.Load() }
+func (*fakeConfirmer) Admit(shaper.Client) (time.Duration, bool)     { return 0, true }
+func (w *fakeConfirmer) Confirm(context.Context, shaper.Client) bool { return w.confirms.Load() }
 
-func TestOnlyAConfirmedFlowDisplacesAnother(t *testing.T) {
+func TestOnlyAConfirmedFlowEvictsAnother(t *testing.T) {
 	onEachPath(t, func(t *testing.T, host *Host) {
-		word := new(secondWord)
-		word.confirms.Store(true)
-		l := start(t, host, probe.Echo, site{Config: Config{MaxConnections: 1, Admit: word}})
+		confirmer := new(fakeConfirmer)
+		confirmer.confirms.Store(true)
+		l := start(t, host, probe.Echo, setup{Config: Config{MaxConnections: 1, Admit: confirmer}})
 		first := exchange(t, dialFrom(t, l, 2), 2)
 
-		word.confirms.Store(false)
+		confirmer.confirms.Store(false)
 		write(t, dialFrom(t, l, 2), 1)
 		await(t, l, "it is turned away", func(s Stats) bool { return s.Refusals[NotAdmitted] == 1 && s.Flows == 1 })
 		exchange(t, first, 1)
 
-		word.confirms.Store(true)
+		confirmer.confirms.Store(true)
 		exchange(t, dialFrom(t, l, 2), 1)
 		if s := l.Stats(); s.Opened != 2 || s.Evicted != 1 || s.Flows != 1 {
 			t.Errorf("%+v", s)

@@ -1,4 +1,4 @@
-package listener
+package stats
 
 import (
 	"iter"
@@ -8,16 +8,16 @@ import (
 // A DropReason is why a datagram was lost.
 type DropReason uint8
 
-// The reasons.
+// The reasons for a drop. Package listener describes each.
 const (
-	QueueFull     DropReason = iota // a queue overflowed
-	OutOfMemory                     // the memory bound was reached
-	FlowRefused                     // for a [Refusal] other than an outage
-	FlowEnded                       // its flow ended, or never reached the upstream
-	Undeliverable                   // it could not be sent
-	Kernel                          // the socket's buffer was full; a train may count as one
-	Lost                            // by the loss that was asked for
-	Outage                          // by the state that was asked for
+	QueueFull DropReason = iota
+	OutOfMemory
+	FlowRefused
+	FlowEnded
+	Undeliverable
+	Kernel
+	Lost
+	Outage
 	dropReasons
 )
 
@@ -29,32 +29,25 @@ func (r DropReason) String() string {
 // A Refusal is why a connection or flow was turned away.
 type Refusal uint8
 
-// The reasons.
+// The reasons for a refusal. Package listener describes each.
 const (
-	Denied      Refusal = iota // by the policy
-	InOutage                   // by the state that was asked for
-	BadHeader                  // a trusted sender gave no valid PROXY header
-	ClientFull                 // at its client's cap
-	Full                       // at the listener's cap, or the host's
-	Unseen                     // likewise, and it must come again to displace anyone
-	NotAdmitted                // by the Admitter
-	Stopping                   // the listener is
-	Loop                       // its datagram has gone round a loop of proxies until its hop limit ran out
-	BadRequest                 // it asked a forward proxy for something that that does not do
-	Forbidden                  // it asked a forward proxy for a destination that it may not reach
+	Denied Refusal = iota
+	InOutage
+	BadHeader
+	ClientFull
+	Full
+	Unseen
+	NotAdmitted
+	Stopping
+	Loop
+	BadRequest
+	Forbidden
 	refusalReasons
 )
 
 // String returns the reason's name in logs and metrics.
 func (r Refusal) String() string {
 	return [refusalReasons]string{"denied", "outage", "bad_header", "client_full", "full", "unseen", "not_admitted", "stopping", "loop", "bad_request", "forbidden"}[r]
-}
-
-func (r Refusal) drops() DropReason {
-	if r == InOutage {
-		return Outage
-	}
-	return FlowRefused
 }
 
 // Drops counts lost datagrams by [DropReason].
@@ -66,7 +59,8 @@ func (d Drops) Total() int64 { return total(d[:]) }
 // All yields each reason's name and count.
 func (d Drops) All() iter.Seq2[string, int64] { return named[DropReason](d[:]) }
 
-// Refusals counts by [Refusal]. Each try of a UDP client is one.
+// Refusals counts refused connections and flows by [Refusal]. A UDP client that keeps
+// sending is refused, and counted, for each attempt.
 type Refusals [refusalReasons]int64
 
 // Total returns the sum over all reasons.
@@ -97,7 +91,7 @@ func named[R reason](counts []int64) iter.Seq2[string, int64] {
 	}
 }
 
-// Attrs returns the counts that are not zero, for a log.
+// Attrs returns a log attribute for each count that is not zero.
 func Attrs(counts iter.Seq2[string, int64]) (attrs []slog.Attr) {
 	for name, n := range counts {
 		attrs = appendCount(attrs, name, n)

@@ -1,0 +1,67 @@
+package relay
+
+import (
+	"time"
+
+	"github.com/weir/weir/internal/sock"
+	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
+)
+
+// Reading slowly is not enough to hold a sender back. If it is offered a large receive window, its
+// kernel takes megabytes from the application. The application is then not woken for minutes, and a
+// server such as nginx times out. So a throttled socket starts with a small receive window, which
+// grows only as far as its rate needs.
+const (
+	// slowRate is the highest fair share at which a connection starts with a small window.
+	slowRate = 100 * shaper.Mbit
+	// windowInterval is the least time over which a stream's rate is measured, between two resizes.
+	windowInterval = 100 * time.Millisecond
+	// nearbyRoundTrip is so short that even the smallest window can carry slowRate.
+	nearbyRoundTrip = 300 * time.Microsecond
+)
+
+// Throttle returns how to open a socket whose data will be one more flow of a shaper.
+func Throttle(s *shaper.Shaper, client shaper.Client, class *shaper.Class) sock.Throttle {
+	if rate, quantum := s.FairShare(client, class); rate > 0 && rate <= slowRate {
+		return sock.ThrottleFor(quantum)
+	}
+	return 0
+}
+
+// A receiveWindow is the state for sizing the window of a direction's source.
+type receiveWindow struct {
+	limited bool // while false, the window is left to the kernel's autotuning
+	// The time and the stream offset at which the current measurement began.
+	since  time.Duration
+	offset int64
+}
+
+// keepWindowSmall is called before the first read from a socket that was opened with a small window.
+// If the sender is nearby, autotuning would otherwise grow that window tenfold within a few reads.
+func (d *direction) keepWindowSmall() {
+	if d.src.RoundTrip() < nearbyRoundTrip {
+		d.src.LimitWindow(0)
+		d.startLimitingWindow()
+	}
+}
+
+func (d *direction) startLimitingWindow() {
+	if !d.window.limited {
+		d.window = receiveWindow{true, d.now(), d.offset}
+	}
+}
+
+// resizeWindow fits the window to the stream's rate. pending is the bytes that wait in the source.
+// A stream that has little waiting is left alone, since its sender is not running ahead.
+func (d *direction) resizeWindow(pending int) {
+	if !d.window.limited || pending < 2*fault.SegmentSize {
+		return
+	}
+	now := d.now()
+	if elapsed := now - d.window.since; elapsed >= windowInterval {
+		measured := shaper.Rate(float64(d.offset-d.window.offset) / elapsed.Seconds())
+		d.src.LimitWindow(d.shaped.Window(d.src.RoundTrip(), measured))
+		d.window = receiveWindow{true, now, d.offset}
+	}
+}
