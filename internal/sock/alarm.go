@@ -5,35 +5,36 @@ import (
 	"time"
 )
 
-// An Alarm wakes its waker once after each time that it is set. On Linux it is
-// as exact as the kernel, where a Go timer in an idle process takes up to a
-// millisecond. It is safe for concurrent use.
+// An Alarm is a one-shot timer that notifies a [Waker]. On Linux it uses a timerfd and is as precise
+// as the kernel, whereas a Go timer in an idle process can be a millisecond late. It is safe for
+// concurrent use.
 type Alarm interface {
-	// Within has it ring after wait, unless it is set to ring sooner.
+	// Within sets the alarm to fire after wait, unless it is already set to fire sooner.
 	Within(wait time.Duration)
-	// WithinPrecisely is like Within, and may spend a second wake-up on being less late.
+	// WithinPrecisely is like Within, but may use an extra wake-up to fire closer to the deadline.
 	WithinPrecisely(wait time.Duration)
-	// Stop unsets it. A ring that has begun goes on.
+	// Stop cancels the alarm. A notification that is already in progress still completes.
 	Stop()
 }
 
+// A portableAlarm implements [Alarm] with a Go timer.
 type portableAlarm struct {
-	waker Waker
-	mu    sync.Mutex
-	timer *time.Timer
-	at    time.Time // zero while it is not set
+	waker    Waker
+	mu       sync.Mutex
+	timer    *time.Timer
+	deadline time.Time // It is zero while the alarm is not set.
 }
 
 func (a *portableAlarm) Within(wait time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	at := time.Now().Add(wait)
-	if !a.at.IsZero() && !at.Before(a.at) {
+	deadline := time.Now().Add(wait)
+	if !a.deadline.IsZero() && !deadline.Before(a.deadline) {
 		return
 	}
-	a.at = at
+	a.deadline = deadline
 	if a.timer == nil {
-		a.timer = time.AfterFunc(wait, a.ring)
+		a.timer = time.AfterFunc(wait, a.fire)
 	} else {
 		a.timer.Reset(wait)
 	}
@@ -41,7 +42,7 @@ func (a *portableAlarm) Within(wait time.Duration) {
 
 func (a *portableAlarm) WithinPrecisely(wait time.Duration) { a.Within(wait) }
 
-func (a *portableAlarm) ring() {
+func (a *portableAlarm) fire() {
 	a.Stop()
 	a.waker.Wake()
 }
@@ -49,7 +50,7 @@ func (a *portableAlarm) ring() {
 func (a *portableAlarm) Stop() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.at = (time.Time{})
+	a.deadline = time.Time{}
 	if a.timer != nil {
 		a.timer.Stop()
 	}

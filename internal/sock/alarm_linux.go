@@ -12,127 +12,135 @@ import (
 	"github.com/weir/weir/internal/minheap"
 )
 
-// A clock rings a poller's alarms, from one timerfd.
-type clock struct {
+// A timerHeap holds the alarms of one poller in deadline order, and fires them from a single timerfd.
+// Its times are nanoseconds since epoch.
+type timerHeap struct {
 	epoch time.Time
-	due   []Waker // the poller's own
+	due   []Waker // Scratch space for handleEvents, which runs on the poller's goroutine.
 
+	// mu guards the remaining fields. No other lock is taken and no waker is called while mu is held.
 	mu     sync.Mutex
-	timer  int // -1 once closed
+	fd     int // The timerfd, or -1 after close.
 	alarms minheap.Heap[*alarm]
-	armed  atomic.Int64 // when the timer fires; written under mu
+	armed  atomic.Int64 // The time at which the timerfd fires. It may be read without mu.
 }
 
-// What a clock is armed for, if not a time.
+// These are the values of timerHeap.armed that are not times.
 const (
-	ringing = 0 // which ends in setting the timer
-	unarmed = math.MaxInt64
+	dispatching = 0 // handleEvents is notifying wakers, and will set the timerfd afterwards.
+	unarmed     = math.MaxInt64
 )
 
+// An alarm implements [Alarm] as an entry in a [timerHeap].
 type alarm struct {
-	clock  *clock
-	waker  Waker
-	slot   minheap.Slot[*alarm]
-	prompt bool
+	timers  *timerHeap
+	waker   Waker
+	entry   minheap.Slot[*alarm]
+	precise bool
 }
 
-func (c *clock) init(p *poller) (err error) {
-	c.epoch = time.Now()
-	c.armed.Store(unarmed)
-	if c.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
+func (h *timerHeap) init(p *poller) (err error) {
+	h.epoch = time.Now()
+	h.armed.Store(unarmed)
+	if h.fd, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
 		return os.NewSyscallError("timerfd_create", err)
 	}
-	// Edge-triggered, it need not be read: setting it again clears it.
-	if err = p.add(c.timer, c, unix.EPOLLIN|unix.EPOLLET); err != nil {
-		closeFD(c.timer)
+	// The timerfd is edge-triggered, so it never has to be read. Setting it again resets it.
+	if err = p.add(h.fd, h, unix.EPOLLIN|unix.EPOLLET); err != nil {
+		closeFD(h.fd)
 	}
 	return err
 }
 
-func (c *clock) newAlarm(w Waker) *alarm {
-	a := &alarm{clock: c, waker: w}
-	a.slot.Value = a
+func (h *timerHeap) newAlarm(w Waker) *alarm {
+	a := &alarm{timers: h, waker: w}
+	a.entry.Value = a
 	return a
 }
 
-func (c *clock) now() int64 { return int64(time.Since(c.epoch)) }
+func (h *timerHeap) now() int64 { return int64(time.Since(h.epoch)) }
 
-// catchUp rings the alarms that are overdue. The timer's own event waits behind
-// those of all busy sockets, which can take longer than a bucket repays.
-func (c *clock) catchUp() {
-	if at := c.armed.Load(); at != unarmed && c.now()-at > int64(time.Millisecond) {
-		c.ready(0)
+// fireOverdue fires the due alarms if the timerfd's event is more than a millisecond late. That event
+// queues behind the events of all busy sockets. Waiting for it could take longer than a token bucket
+// can make up for, and the connection would fall below its rate.
+func (h *timerHeap) fireOverdue() {
+	if at := h.armed.Load(); at != unarmed && h.now()-at > int64(time.Millisecond) {
+		h.handleEvents(0)
 	}
 }
 
-func (c *clock) ready(uint32) {
-	c.mu.Lock()
-	c.armed.Store(ringing)
-	now := c.now()
-	for first := c.alarms.Min(); first != nil && first.Key() <= now; first = c.alarms.Min() {
-		c.alarms.Remove(first)
-		c.due = append(c.due, first.Value.waker)
+// handleEvents fires the alarms that are due, and sets the timerfd for the next one.
+func (h *timerHeap) handleEvents(uint32) {
+	h.mu.Lock()
+	h.armed.Store(dispatching)
+	now := h.now()
+	for first := h.alarms.Min(); first != nil && first.Key() <= now; first = h.alarms.Min() {
+		h.alarms.Remove(first)
+		h.due = append(h.due, first.Value.waker)
 	}
-	c.mu.Unlock()
+	h.mu.Unlock()
 
-	for _, w := range c.due {
+	for _, w := range h.due {
 		w.Wake()
 	}
-	clear(c.due)
-	c.due = c.due[:0]
+	clear(h.due)
+	h.due = h.due[:0]
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.armed.Store(unarmed)
-	c.arm(c.now())
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.armed.Store(unarmed)
+	h.arm(h.now())
 }
 
-// A core that has slept for long takes a tenth of a millisecond or more to wake, above all a virtual one. So
-// for a prompt alarm the timer fires that much early, and the short sleep that is left ends on time.
+// A CPU core, especially a virtual one, needs 0.1 ms or more to wake from a long sleep. So if a precise
+// alarm is more than longSleep away, the timerfd fires headStart early and is then set again. The short
+// sleep that remains ends on time.
 const (
 	longSleep = int64(2 * time.Millisecond)
 	headStart = int64(150 * time.Microsecond)
 )
 
-func (c *clock) arm(now int64) {
-	first := c.alarms.Min()
-	if first == nil || c.timer < 0 {
+// arm sets the timerfd for the earliest alarm, unless it is already set to fire sooner. h.mu must be
+// held.
+func (h *timerHeap) arm(now int64) {
+	first := h.alarms.Min()
+	if first == nil || h.fd < 0 {
 		return
 	}
 	at := first.Key()
-	if first.Value.prompt && at-now > longSleep {
+	if first.Value.precise && at-now > longSleep {
 		at -= headStart
 	}
-	if at < c.armed.Load() {
-		c.armed.Store(at)
-		setTimer(c.timer, max(1, at-now)) // zero would unset it
+	if at < h.armed.Load() {
+		h.armed.Store(at)
+		setTimer(h.fd, max(1, at-now)) // Zero would disarm the timerfd.
 	}
 }
 
-func (c *clock) close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	closeFD(c.timer)
-	c.timer = -1
+func (h *timerHeap) close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	closeFD(h.fd)
+	h.fd = -1
 }
 
 func (a *alarm) Within(wait time.Duration)          { a.set(wait, false) }
 func (a *alarm) WithinPrecisely(wait time.Duration) { a.set(wait, true) }
 
-func (a *alarm) set(wait time.Duration, prompt bool) {
-	c := a.clock
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := c.now()
-	if at := now + int64(max(0, wait)); !a.slot.InHeap() || at < a.slot.Key() {
-		a.prompt = prompt
-		c.alarms.Put(&a.slot, at)
-		c.arm(now)
+func (a *alarm) set(wait time.Duration, precise bool) {
+	h := a.timers
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := h.now()
+	if at := now + int64(max(0, wait)); !a.entry.InHeap() || at < a.entry.Key() {
+		a.precise = precise
+		h.alarms.Put(&a.entry, at)
+		h.arm(now)
 	}
 }
 
 func (a *alarm) Stop() {
-	a.clock.mu.Lock()
-	defer a.clock.mu.Unlock()
-	a.clock.alarms.Remove(&a.slot)
+	a.timers.mu.Lock()
+	defer a.timers.mu.Unlock()
+	a.timers.alarms.Remove(&a.entry)
 }

@@ -2,11 +2,11 @@ package sock
 
 import "golang.org/x/sys/windows"
 
-// Overlapped calls report some failures by a general Windows error in place of Winsock's.
+// Overlapped I/O reports some failures with a general Windows error code instead of the Winsock code.
 var (
 	refused      = errorSet{windows.WSAECONNREFUSED, windows.ERROR_CONNECTION_REFUSED}
 	reset        = errorSet{windows.WSAECONNRESET, windows.ERROR_NETNAME_DELETED}
-	brokenPipe   = errorSet{} // Windows reports every reset alike
+	brokenPipe   = errorSet{} // Windows reports a reset after a FIN like any other reset.
 	unresponsive = errorSet{windows.WSAETIMEDOUT, windows.WSAENETRESET, windows.WSAEHOSTUNREACH, windows.WSAENETUNREACH, windows.ERROR_SEM_TIMEOUT}
 	addressInUse = errorSet{windows.WSAEADDRINUSE}
 	tooLarge     = errorSet{windows.WSAEMSGSIZE, windows.ERROR_MORE_DATA}

@@ -9,35 +9,37 @@ import (
 )
 
 const (
-	// Together the pipes take a quarter of the 64 MiB that a user other than root
-	// may have by default, beyond which all of that user's new pipes are tiny.
+	// Together the pipes take a quarter of the 64 MiB that fs.pipe-user-pages-soft allows an
+	// unprivileged user by default. Beyond that allowance, all of the user's new pipes are tiny.
 	maxPipes = 64
 	pipeSize = 256 << 10
 
-	// maxSplice is the most that one pipe is given. A pipe counts fragments, not
-	// bytes, so it can take more than its size.
+	// maxSplice is the most bytes spliced into a pipe at once. It exceeds pipeSize because a pipe's
+	// capacity is counted in fragments, and a fragment can be larger than a page.
 	maxSplice = 512 << 10
 )
 
-// A pipe carries bytes from one socket to another without copying them.
+// A pipe is the kernel buffer through which splice moves data from one socket to another.
 type pipe struct {
-	in, out  int
-	held     int // bytes
-	reserved int // of the memory budget
+	writeFD, readFD int
+	held            int // The number of bytes in the pipe.
+	reserved        int // The number of bytes charged to the memory budget.
 }
 
-// A pipePool lends pipes for the length of a write.
+// A pipePool lends out pipes. A stream keeps a pipe only until the pipe's data has been written.
 type pipePool struct {
 	memory buffer.Budget
 	limit  int
 
+	// mu guards the remaining fields. No other lock is taken while mu is held.
 	mu      sync.Mutex
 	free    []*pipe
 	open    int
-	streams int // when the last has left, the free pipes are closed
+	streams int // The number of open streams.
 }
 
-// get returns an empty pipe for up to n bytes, or nil if the caller must copy.
+// get returns an empty pipe for up to n bytes. It returns nil if there is no pipe or no memory, and
+// then the caller must copy the data.
 func (pool *pipePool) get(n int) *pipe {
 	n = min(n, maxSplice)
 	if !pool.memory.Reserve(n) {
@@ -52,6 +54,7 @@ func (pool *pipePool) get(n int) *pipe {
 	return p
 }
 
+// take returns a free pipe or opens a new one. It returns nil if the limit is reached or pipe2 fails.
 func (pool *pipePool) take() *pipe {
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
@@ -65,11 +68,12 @@ func (pool *pipePool) take() *pipe {
 		return nil
 	}
 	pool.open++
-	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // a small pipe is only slower
-	return &pipe{out: fds[0], in: fds[1]}
+	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // A pipe of the default size works too, only slower.
+	return &pipe{readFD: fds[0], writeFD: fds[1]}
 }
 
-// put takes a pipe back. One that still holds bytes is closed with them.
+// put returns a pipe to the pool. A pipe that still holds data is closed instead, which discards the
+// data.
 func (pool *pipePool) put(p *pipe) {
 	pool.memory.Release(p.reserved)
 	pool.mu.Lock()
@@ -82,17 +86,20 @@ func (pool *pipePool) put(p *pipe) {
 }
 
 func (pool *pipePool) close(p *pipe) {
-	closeFD(p.in)
-	closeFD(p.out)
+	closeFD(p.writeFD)
+	closeFD(p.readFD)
 	pool.open--
 }
 
+// join records that a stream was opened.
 func (pool *pipePool) join() {
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
 	pool.streams++
 }
 
+// leave records that a stream was closed. After the last stream it closes the free pipes, so that an
+// idle process holds none.
 func (pool *pipePool) leave() {
 	pool.mu.Lock()
 	defer pool.mu.Unlock()

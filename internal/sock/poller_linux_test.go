@@ -11,10 +11,10 @@ import (
 
 type callback func()
 
-func (f callback) ready(uint32) { f() }
-func (f callback) Wake()        { f() }
+func (f callback) handleEvents(uint32) { f() }
+func (f callback) Wake()               { f() }
 
-func TestAnAlarmDoesNotWaitForARoundOfBusySockets(t *testing.T) {
+func TestAlarmDoesNotWaitBehindBusySockets(t *testing.T) {
 	p, err := newPoller()
 	must(t, err)
 	defer p.close()
@@ -25,17 +25,18 @@ func TestAnAlarmDoesNotWaitForARoundOfBusySockets(t *testing.T) {
 		all.Add(1)
 		must(t, p.add(fd, callback(func() {
 			defer all.Done()
-			p.drop(fd)
+			p.removeAndClose(fd)
 			f()
 		}), unix.EPOLLIN))
 	}
 
-	// The poller is held until the others are ready, which puts them in one round.
+	// Block the poller until all the other descriptors are ready, so that one epoll_pwait call returns
+	// them all.
 	held, release := make(chan struct{}), make(chan struct{})
 	once(func() { close(held); <-release })
 	<-held
-	var served, servedAtRing atomic.Int32
-	alarm := p.clock.newAlarm(callback(func() { servedAtRing.CompareAndSwap(0, served.Load()) }))
+	var served, servedAtFiring atomic.Int32
+	alarm := p.timers.newAlarm(callback(func() { servedAtFiring.CompareAndSwap(0, served.Load()) }))
 	for range 20 {
 		once(func() {
 			served.Add(1)
@@ -45,23 +46,23 @@ func TestAnAlarmDoesNotWaitForARoundOfBusySockets(t *testing.T) {
 	}
 	close(release)
 	all.Wait()
-	if n := servedAtRing.Load(); n != 1 {
-		t.Errorf("it first rang after %d sockets, want 1", n)
+	if n := servedAtFiring.Load(); n != 1 {
+		t.Errorf("the alarm first fired after %d sockets, want 1", n)
 	}
 }
 
-func TestAHeadStartNeverRingsAnAlarmEarly(t *testing.T) {
+func TestPreciseAlarmNeverFiresEarly(t *testing.T) {
 	p, err := newPoller()
 	must(t, err)
 	defer p.close()
-	rang := make(chan time.Time)
-	alarm := p.clock.newAlarm(callback(func() { rang <- time.Now() }))
+	fired := make(chan time.Time)
+	alarm := p.timers.newAlarm(callback(func() { fired <- time.Now() }))
 	const wait = 2 * time.Duration(longSleep)
 	for range 50 {
 		set := time.Now()
 		alarm.WithinPrecisely(wait)
-		if after := (<-rang).Sub(set); after < wait {
-			t.Fatalf("it rang after %v", after)
+		if after := (<-fired).Sub(set); after < wait {
+			t.Fatalf("the alarm fired after %v", after)
 		}
 	}
 }

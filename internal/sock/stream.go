@@ -6,32 +6,32 @@ import (
 	"github.com/weir/weir/internal/buffer"
 )
 
-// A Waker is told that a stream may have news. It is called with no lock held,
-// at times for nothing, and perhaps after the stream is closed.
+// A Waker is notified when the state of a [Stream] may have changed, or when an [Alarm] fires. Wake is
+// called with no lock held. Calls may be spurious, and may come after the stream is closed.
 type Waker interface{ Wake() }
 
-// A Failure is how a TCP connection has failed. Nothing can be written after one,
-// but what had arrived before it can still be read.
+// A Failure describes how a TCP connection failed. After a failure nothing can be written, but data
+// that arrived earlier can still be read.
 type Failure uint8
 
 const (
-	// NoError is no fault.
+	// NoError means that the connection has not failed.
 	NoError Failure = iota
-	// BrokenPipe means that the peer ended its stream in good order, and then closed.
+	// BrokenPipe means that the peer sent all of its data and a FIN, and then closed its socket.
 	BrokenPipe
-	// Aborted means that the peer's stream was cut short, even if reading it
-	// seems to end cleanly.
+	// Aborted means that the connection was reset before the peer's FIN. The peer's data is
+	// incomplete, even if reading appears to reach a clean end.
 	Aborted
-	// TimedOut is like Aborted, where the peer has stopped answering.
+	// TimedOut means that the peer stopped responding or became unreachable. As with Aborted, the
+	// peer's data is incomplete.
 	TimedOut
 )
 
-// Truncated reports whether the peer's stream may lack its end.
+// Truncated reports whether the end of the peer's data may be missing.
 func (f Failure) Truncated() bool { return f >= Aborted }
 
-// faultOf tells a reset after the peer's FIN, which Linux reports as EPIPE,
-// from every other failure.
-func faultOf(err error) Failure {
+// failureOf classifies a socket error. Linux reports a reset that follows the peer's FIN as EPIPE.
+func failureOf(err error) Failure {
 	switch {
 	case brokenPipe.has(err):
 		return BrokenPipe
@@ -42,58 +42,61 @@ func faultOf(err error) Failure {
 	}
 }
 
-// A Source holds bytes that can be looked at before they are taken.
+// A Source holds bytes that can be inspected before they are consumed.
 type Source interface {
-	// Peek copies the next bytes into p, and returns how many.
+	// Peek copies the next bytes into p without consuming them, and returns their number.
 	Peek(p []byte) int
-	// Discard takes n bytes that Peek has shown.
+	// Discard consumes n bytes that Peek has returned.
 	Discard(n int)
 }
 
-// A Stream is a TCP connection whose calls never wait. One goroutine at a time
-// may use it and its sibling.
+// A Stream is a TCP connection whose methods never block. A stream and its sibling (see
+// [Network.Stream]) must be used by only one goroutine at a time.
 //
-// Unless it is closed cleanly it ends in a reset, also if the process is killed.
+// Unless the stream is closed cleanly the peer gets a reset, even if this process is killed. The peer
+// therefore never mistakes truncated data for complete data.
 type Stream interface {
 	Source
 
-	// Pending returns how many bytes can be read. If there are none, either no
-	// more will come, or the waker is told when they do.
+	// Pending returns the number of bytes that can be read now. If n is zero, then either ended is
+	// true and no more data will come, or the waker is notified when data arrives.
 	Pending() (n int, ended bool)
-	// PauseReadEvents stops news of arriving bytes, until Pending next finds none.
+	// PauseReadEvents stops notifications about arriving data, until Pending next finds no data.
 	PauseReadEvents()
-	// LimitWindow lets the receive window grow to about so many bytes, and no further. It
-	// never shrinks it. A large window is left to the system, as are all outside Linux.
+	// LimitWindow lets the receive window grow to about window bytes and no further. It never shrinks
+	// the window. A large window is left to the kernel's autotuning. LimitWindow has no effect outside
+	// Linux.
 	LimitWindow(window int)
-	// RoundTrip returns the least round-trip time so far, or zero if it is not known.
+	// RoundTrip returns the minimum round-trip time measured so far, or zero if it is unknown.
 	RoundTrip() time.Duration
 
-	// Writable reports whether Write or Forward may take bytes, and all that
-	// they took has reached the kernel. If not, the waker is told later.
+	// Writable reports whether the stream can accept more data, which requires that all earlier data
+	// has reached the kernel. If Writable returns false, the waker is notified when that changes.
 	Writable() bool
-	// Write returns how many bytes of p it took.
+	// Write writes as much of p as it can, and returns the number of bytes written.
 	Write(p []byte) int
-	// Forward moves up to n pending bytes to the writable dst, and returns how
-	// many left this stream.
+	// Forward moves up to n pending bytes to dst, which must be writable. It returns the number of
+	// bytes that it consumed from this stream.
 	Forward(dst Stream, n int) int
-	// Yield has the waker told again soon, after other sockets have had a turn.
+	// Yield requests another notification soon, after other ready sockets have been served.
 	Yield()
-	// Alarm returns one for the same waker, which closing stops.
+	// Alarm returns the stream's alarm, which notifies the stream's waker. Close stops the alarm.
 	Alarm() Alarm
-	// Unacked returns the written bytes that the peer has not acknowledged.
+	// Unacked returns the number of written bytes that the peer has not acknowledged.
 	Unacked() int
 
-	// Failure returns the first failure. The waker is told of one even while
-	// nothing is being read or written.
+	// Failure returns the connection's first failure, or NoError. The waker is notified of a failure
+	// even while the stream is neither read nor written.
 	Failure() Failure
-	// CloseWrite sends a FIN after all that was written. The stream must be writable.
+	// CloseWrite sends a FIN after all written data. The stream must be writable.
 	CloseWrite()
-	// Close frees the socket. If clean, the kernel still delivers what is unsent.
+	// Close releases the socket. If clean is true, the kernel delivers the remaining data and a FIN.
+	// Otherwise the kernel sends a reset.
 	Close(clean bool)
 }
 
-// Copy moves up to n bytes from src to dst, and returns how many. What dst does
-// not take stays in src, so a stuck reader holds no buffer.
+// Copy moves up to n bytes from src to dst, and returns the number moved. Bytes that dst does not
+// accept stay in src, so a peer that stops reading ties up no buffer in this process.
 func Copy(dst Stream, src Source, n int) int {
 	b := buffer.Get(min(n, buffer.DefaultSize))
 	defer b.Put()

@@ -7,181 +7,195 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// spliceFrom is the size from which a pipe is cheaper than two copies.
-const spliceFrom = 4 << 10
+// minSpliceSize is the size from which splicing through a pipe is cheaper than copying to user space
+// and back. Smaller transfers count as small messages, and larger ones as bulk data.
+const minSpliceSize = 4 << 10
 
-// unusual events say that a stream has more to it than its count of unread bytes.
 const (
-	unusual = unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLHUP
-	reading = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLPRI
+	// exceptionalEvents signal a FIN, urgent data or a hang-up, none of which shows in the count of
+	// unread bytes.
+	exceptionalEvents = unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLHUP
+	// readEvents are the events that PauseReadEvents turns off.
+	readEvents = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLPRI
 )
 
-// A stream is a TCP socket on a poller. Its events are edge-triggered.
+// A stream implements [Stream] with a socket that is registered with a poller, edge-triggered.
 type stream struct {
-	network *native
+	network *nativeNetwork
 	poller  *poller
 	waker   Waker
 	fd      int
-	// news are the events that have come since the call that they answer last
-	// failed. The poller sets them, and the stream's user clears them.
-	news atomic.Uint32
+	// readyEvents holds the epoll events that have not been acted on. The poller sets the bits, and
+	// the goroutine that uses the stream clears them.
+	readyEvents atomic.Uint32
 
-	watched uint32
-	// unread is what is left of a small message. When that is taken, an event is sure
-	// to announce any more, which saves asking.
+	// interest holds the events that the socket is currently registered for.
+	interest uint32
+	// unread is the number of bytes left of a small message. Once they are consumed, any further data
+	// is certain to raise a new event, so Pending can skip its system calls until then.
 	unread int32
-	full   bool // the last write found no room
-	// pacedInVain says that the peer is on this host, and that unpace has yet to be called.
-	pacedInVain bool
-	fault       Failure
-	alarm       *alarm
-	pipe        *pipe // holds what was forwarded to this stream and did not fit
+	// full is true from a write that found the send buffer full until the next EPOLLOUT.
+	full bool
+	// needsReno is true if the peer is on loopback and disablePacing has not run yet.
+	needsReno bool
+	failure   Failure
+	alarm     *alarm
+	// pipe holds data that was forwarded to this stream and did not fit in the send buffer.
+	pipe *pipe
 }
 
-func newStream(n *native, p *poller, c rawConn, waker Waker) (Stream, error) {
+func newStream(n *nativeNetwork, p *poller, c rawConn, waker Waker) (Stream, error) {
 	n.pipes.join()
-	s := &stream{network: n, poller: p, waker: waker, fd: c.fd, fault: c.fault, watched: reading, pacedInVain: c.remote.Addr().IsLoopback()}
-	if err := p.add(s.fd, s, s.watched|unix.EPOLLET); err != nil {
+	s := &stream{network: n, poller: p, waker: waker, fd: c.fd, failure: c.failure, interest: readEvents, needsReno: c.remote.Addr().IsLoopback()}
+	if err := p.add(s.fd, s, s.interest|unix.EPOLLET); err != nil {
 		s.Close(false)
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *stream) ready(events uint32) {
+func (s *stream) handleEvents(events uint32) {
 	if events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
 		events |= unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLHUP
 	}
-	s.news.Or(events)
+	s.readyEvents.Or(events)
 	s.waker.Wake()
 }
 
-// heard reports and forgets an event.
-func (s *stream) heard(event uint32) bool {
-	return s.news.Load()&event != 0 && s.news.And(^event)&event != 0
+// takeEvent reports whether an event is in readyEvents, and clears it.
+func (s *stream) takeEvent(event uint32) bool {
+	return s.readyEvents.Load()&event != 0 && s.readyEvents.And(^event)&event != 0
 }
 
-func (s *stream) watch(events uint32) {
-	if s.watched != events {
-		s.watched = events
-		s.poller.change(s.fd, events|unix.EPOLLET)
+func (s *stream) setInterest(events uint32) {
+	if s.interest != events {
+		s.interest = events
+		s.poller.modify(s.fd, events|unix.EPOLLET)
 	}
 }
 
-// failed notes the first real error, and reports whether errno is one.
-func (s *stream) failed(errno unix.Errno) bool {
+// recordError reports whether errno means that the connection has failed. It stores the first such
+// failure.
+func (s *stream) recordError(errno unix.Errno) bool {
 	if errno == 0 || errno == unix.EAGAIN || errno == unix.EINTR {
 		return false
 	}
-	if s.fault == NoError {
-		s.fault = faultOf(errno)
+	if s.failure == NoError {
+		s.failure = failureOf(errno)
 	}
 	return true
 }
 
 func (s *stream) Pending() (n int, ended bool) {
 	errno := unix.EAGAIN
-	if s.heard(unix.EPOLLIN) || s.unread > 0 {
-		if n, errno = queued(uintptr(s.fd), unix.SIOCINQ), 0; n == 0 {
-			// Only a read can tell the end from a pause.
+	if s.takeEvent(unix.EPOLLIN) || s.unread > 0 {
+		n, errno = queueLength(uintptr(s.fd), unix.SIOCINQ), 0
+		if n == 0 {
+			// SIOCINQ returns zero both at the end of the stream and when no data has arrived yet.
+			// Only recv can tell the two apart.
 			n, errno = recv(s.fd, nil, 1, unix.MSG_PEEK|unix.MSG_TRUNC)
 		}
 	}
-	if errno != 0 && !s.failed(errno) {
-		s.unread = 0
-		s.watch(s.watched | reading)
+	s.unread = 0
+	if errno != 0 && !s.recordError(errno) {
+		s.setInterest(s.interest | readEvents)
 		return 0, false
 	}
-	s.unread = 0
-	if n > 0 && n < spliceFrom && s.watched&unix.EPOLLIN != 0 && s.news.Load()&unusual == 0 {
+	if n > 0 && n < minSpliceSize && s.interest&unix.EPOLLIN != 0 && s.readyEvents.Load()&exceptionalEvents == 0 {
 		s.unread = int32(n)
 	} else {
-		s.news.Or(unix.EPOLLIN)
+		// No new event is guaranteed, so the next call must query the socket again.
+		s.readyEvents.Or(unix.EPOLLIN)
 	}
 	return n, n == 0
 }
 
-func (s *stream) PauseReadEvents() { s.watch(s.watched &^ reading) }
+func (s *stream) PauseReadEvents() { s.setInterest(s.interest &^ readEvents) }
 
 func (s *stream) LimitWindow(window int)   { limitWindow(uintptr(s.fd), window) }
 func (s *stream) RoundTrip() time.Duration { return roundTrip(uintptr(s.fd)) }
 
 func (s *stream) Peek(p []byte) int {
 	n, errno := recv(s.fd, p, len(p), unix.MSG_PEEK)
-	s.failed(errno)
+	s.recordError(errno)
 	return n
 }
 
 func (s *stream) Discard(n int) {
+	// On a TCP socket, MSG_TRUNC discards the data without copying it.
 	_, _ = recv(s.fd, nil, n, unix.MSG_TRUNC)
 	s.unread -= int32(n)
 }
 
 func (s *stream) Writable() bool {
-	if s.full && s.heard(unix.EPOLLOUT) {
+	if s.full && s.takeEvent(unix.EPOLLOUT) {
 		s.full = false
-		s.emptyPipe()
+		s.flushPipe()
 	}
-	return !s.full && s.fault == NoError
+	return !s.full && s.failure == NoError
 }
 
-// unpace is for a stream that turns out to carry bulk. Over loopback there is no
-// congestion, and an algorithm that paces, such as BBR, only costs a timer for each
-// segment. Reno does not pace, and any user may choose it.
-func (s *stream) unpace() {
-	if s.pacedInVain {
-		s.pacedInVain = false
+// disablePacing switches a loopback connection that carries bulk data to Reno congestion control.
+// Loopback has no congestion, so an algorithm that paces, such as BBR, only costs a timer for each
+// segment. Reno does not pace, and selecting it needs no privilege.
+func (s *stream) disablePacing() {
+	if s.needsReno {
+		s.needsReno = false
 		setOption(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, [...]byte{'r', 'e', 'n', 'o'})
 	}
 }
 
 func (s *stream) Write(p []byte) int {
-	if len(p) >= spliceFrom {
-		s.unpace()
+	if len(p) >= minSpliceSize {
+		s.disablePacing()
 	}
 	n, errno := send(s.fd, p)
-	s.wrote(n, errno)
+	s.recordWrite(n, errno)
 	return n
 }
 
-// wrote notes the outcome of a write. Only one that took nothing makes the
-// stream full: a short one may have met a signal, and then no event follows.
-func (s *stream) wrote(n int, errno unix.Errno) {
-	if !s.failed(errno) && n == 0 && errno != unix.EINTR {
+// recordWrite records the result of a write. The stream counts as full only if the write accepted
+// nothing. A short write may have been interrupted by a signal, and then no EPOLLOUT would follow.
+func (s *stream) recordWrite(n int, errno unix.Errno) {
+	if !s.recordError(errno) && n == 0 && errno != unix.EINTR {
 		s.full = true
-		s.watch(s.watched | unix.EPOLLOUT)
+		s.setInterest(s.interest | unix.EPOLLOUT)
 	}
 }
 
+// Forward splices bulk data through a pipe. It copies small messages, and also copies when no pipe is
+// available.
 func (s *stream) Forward(to Stream, n int) int {
 	dst, isSocket := to.(*stream)
-	if n < spliceFrom || !isSocket {
+	if n < minSpliceSize || !isSocket {
 		return Copy(to, s, n)
 	}
 	p := s.network.pipes.get(n)
 	if p == nil {
 		return Copy(dst, s, n)
 	}
-	dst.unpace()
-	moved, errno := splice(s.fd, p.in, p.reserved)
-	s.failed(errno)
+	dst.disablePacing()
+	moved, errno := splice(s.fd, p.writeFD, p.reserved)
+	s.recordError(errno)
 	p.held, dst.pipe = moved, p
-	dst.emptyPipe()
+	dst.flushPipe()
 	if moved == 0 {
-		return Copy(dst, s, n) // splice stops at urgent data, and a read steps over it
+		return Copy(dst, s, n) // splice stops at TCP urgent data, whereas recv skips it.
 	}
 	return moved
 }
 
-func (s *stream) emptyPipe() {
+// flushPipe splices the data in the stream's pipe to the socket. It returns the pipe to the pool,
+// unless the send buffer fills up first.
+func (s *stream) flushPipe() {
 	p := s.pipe
 	if p == nil {
 		return
 	}
-	for p.held > 0 && !s.full && s.fault == NoError {
-		n, errno := splice(p.out, s.fd, p.held)
+	for p.held > 0 && !s.full && s.failure == NoError {
+		n, errno := splice(p.readFD, s.fd, p.held)
 		p.held -= n
-		s.wrote(n, errno)
+		s.recordWrite(n, errno)
 	}
 	if !s.full {
 		s.pipe = nil
@@ -189,28 +203,29 @@ func (s *stream) emptyPipe() {
 	}
 }
 
-// Yield counts on the stream's being writable, or becoming so.
+// Yield re-arms EPOLLOUT. EPOLL_CTL_MOD reports the socket again if it is writable, and otherwise the
+// event comes when the socket becomes writable.
 func (s *stream) Yield() {
-	s.watched |= unix.EPOLLOUT
-	s.poller.change(s.fd, s.watched|unix.EPOLLET)
+	s.interest |= unix.EPOLLOUT
+	s.poller.modify(s.fd, s.interest|unix.EPOLLET)
 }
 
 func (s *stream) Alarm() Alarm {
 	if s.alarm == nil {
-		s.alarm = s.poller.clock.newAlarm(s.waker)
+		s.alarm = s.poller.timers.newAlarm(s.waker)
 	}
 	return s.alarm
 }
 
-func (s *stream) Unacked() int { return unsent(uintptr(s.fd)) }
+func (s *stream) Unacked() int { return unacked(uintptr(s.fd)) }
 
 func (s *stream) Failure() Failure {
-	if s.heard(unix.EPOLLERR) && s.fault == NoError {
+	if s.takeEvent(unix.EPOLLERR) && s.failure == NoError {
 		if err := pendingError(uintptr(s.fd)); err != nil {
-			s.fault = faultOf(err)
+			s.failure = failureOf(err)
 		}
 	}
-	return s.fault
+	return s.failure
 }
 
 func (s *stream) CloseWrite() { closeWrite(s.fd) }
@@ -226,6 +241,6 @@ func (s *stream) Close(clean bool) {
 	if clean {
 		setOption(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{})
 	}
-	s.poller.drop(s.fd)
+	s.poller.removeAndClose(s.fd)
 	s.network.pipes.leave()
 }

@@ -4,52 +4,65 @@ import (
 	"encoding/binary"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// None of these calls can block, so they skip the scheduler's hand-over, which
-// would wake its monitor thread and cost more than most of them.
+// The calls in this file cannot block, so they use RawSyscall. An ordinary Syscall informs Go's
+// scheduler and wakes its monitor thread, which costs more than most of these calls do.
+
+// count converts the result of a system call that returns a count. The count is zero after an error.
+func count(n, _ uintptr, errno unix.Errno) (int, unix.Errno) { return max(0, int(n)), errno }
 
 func recv(fd int, p []byte, size, flags int) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(size), uintptr(flags), 0, 0)
-	return max(0, int(n)), errno
+	return count(unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(size), uintptr(flags), 0, 0))
 }
 
 func send(fd int, p []byte) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
-	return max(0, int(n)), errno
+	return count(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0))
 }
 
 func splice(from, to, size int) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(size), unix.SPLICE_F_NONBLOCK)
-	return max(0, int(n)), errno
+	return count(unix.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(size), unix.SPLICE_F_NONBLOCK))
 }
 
-// A message is struct mmsghdr.
-type message struct {
+// An mmsghdr is the kernel's struct mmsghdr. The size field is msg_len.
+type mmsghdr struct {
 	unix.Msghdr
 	size uint32
 }
 
-// messages makes the call, recvmmsg or sendmmsg, and returns how many it did.
-func messages(call uintptr, fd int, m []message) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&m[0])), uintptr(len(m)), 0, 0, 0)
-	return max(0, int(n)), errno
+// mmsg calls recvmmsg or sendmmsg, and returns the number of messages transferred.
+func mmsg(call uintptr, fd int, m []mmsghdr) (int, unix.Errno) {
+	return count(unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&m[0])), uintptr(len(m)), 0, 0, 0))
 }
 
-func connect(fd int, to *sockaddr, size uint32) unix.Errno {
-	_, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(to)), uintptr(size))
+// newSocket opens a non-blocking socket in the address family of peer.
+func newSocket(peer netip.AddrPort, socketType int) (int, error) {
+	family := unix.AF_INET6
+	if peer.Addr().Is4() {
+		family = unix.AF_INET
+	}
+	fd, err := unix.Socket(family, socketType|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	return fd, os.NewSyscallError("socket", err)
+}
+
+func connect(fd int, to netip.AddrPort) unix.Errno {
+	var address sockaddr
+	size := address.set(to)
+	_, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&address)), uintptr(size))
 	return errno
 }
 
-// pollEvents returns those of the events, and of the errors, that hold for a socket now.
+// pollEvents calls ppoll without waiting. It returns the requested events that are true now, and any
+// POLLERR or POLLHUP.
 func pollEvents(fd int, events int16) int16 {
 	var now unix.Timespec
 	poll := unix.PollFd{Fd: int32(fd), Events: events}
-	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0) // a failure leaves none
+	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0) // On failure, Revents stays zero.
 	return poll.Revents
 }
 
@@ -63,32 +76,34 @@ func accept(fd int) (int, netip.AddrPort, unix.Errno) {
 func localAddress(fd int) netip.AddrPort {
 	var at sockaddr
 	size := uint32(unsafe.Sizeof(at))
-	_, _, _ = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&at)), uintptr(unsafe.Pointer(&size))) // cannot fail on a socket
+	_, _, _ = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&at)), uintptr(unsafe.Pointer(&size))) // getsockname cannot fail on a socket.
 	return at.get()
 }
 
-// setOption sets one that every TCP socket has.
+// setOption calls setsockopt and ignores errors. It is meant for options that every TCP socket
+// supports.
 func setOption[T int32 | unix.Linger | [4]byte](fd, level, name int, value T) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
 }
 
-// closeWrite fails only after a reset, which the poller reports.
+// closeWrite calls shutdown. The call fails only after a reset, which the poller reports.
 func closeWrite(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0) }
 
 func closeFD(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
 
-// epollEvents fetches the events that are ready now.
+// epollEvents fetches the ready events without waiting, and returns their number.
 func epollEvents(fd int, events []unix.EpollEvent) int {
 	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
 	return max(0, int(n))
 }
 
+// setTimer sets a timerfd to fire once, after the given time.
 func setTimer(fd int, nanoseconds int64) {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(nanoseconds)}
 	_, _, _ = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(fd), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 }
 
-// A sockaddr holds an address of either IP version.
+// A sockaddr holds a struct sockaddr_in or a struct sockaddr_in6.
 type sockaddr unix.RawSockaddrInet6
 
 func (a *sockaddr) ipv4() *unix.RawSockaddrInet4 { return (*unix.RawSockaddrInet4)(unsafe.Pointer(a)) }
@@ -105,7 +120,7 @@ func (a *sockaddr) get() netip.AddrPort {
 	return netip.AddrPortFrom(addr, port)
 }
 
-// set stores to, and returns the size that it takes.
+// set stores the address, and returns the size of the resulting struct.
 func (a *sockaddr) set(to netip.AddrPort) uint32 {
 	*a = sockaddr{}
 	binary.BigEndian.PutUint16(bytesOf(&a.Port), to.Port())
@@ -117,8 +132,8 @@ func (a *sockaddr) set(to netip.AddrPort) uint32 {
 	if zone := to.Addr().Zone(); zone != "" {
 		if index, err := strconv.ParseUint(zone, 10, 32); err == nil {
 			a.Scope_id = uint32(index)
-		} else if link, err := net.InterfaceByName(zone); err == nil {
-			a.Scope_id = uint32(link.Index)
+		} else if iface, err := net.InterfaceByName(zone); err == nil {
+			a.Scope_id = uint32(iface.Index)
 		}
 	}
 	return unix.SizeofSockaddrInet6

@@ -4,8 +4,8 @@ package sock
 
 import "time"
 
-// On these systems a receive buffer whose size has been set never grows by itself again,
-// which would cost a connection its rate once its limit is raised. So it is left alone.
+// Outside Linux, setting SO_RCVBUF turns off autotuning for good, so a connection could not speed up
+// when its limit is raised. The receive window is therefore left to the system.
 
 func throttle(uintptr, Throttle, bool) {}
 func limitWindow(uintptr, int)         {}

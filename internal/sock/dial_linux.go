@@ -9,40 +9,36 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A handshake is a socket on which connect has been called.
+// A handshake implements [Handshake] with a non-blocking connect.
 type handshake struct {
-	network *native
+	network *nativeNetwork
 	conn    rawConn
 	ended   bool
 	err     error
 	events  chan struct{}
 }
 
-func (n *native) DialTCP(to netip.AddrPort, t Throttle) Handshake {
-	h := &handshake{network: n, conn: rawConn{fd: -1, remote: to}}
-	var address sockaddr
-	size := address.set(to)
-	fd, err := unix.Socket(int(address.Family), unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+func (n *nativeNetwork) DialTCP(to netip.AddrPort, t Throttle) Handshake {
+	fd, err := newSocket(to, unix.SOCK_STREAM)
 	if err != nil {
-		h.ended, h.err = true, os.NewSyscallError("socket", err)
-		return h
+		return &handshake{conn: rawConn{fd: -1, remote: to}, ended: true, err: err}
 	}
-	h.conn.fd = fd
-	prepare(fd)
-	if !to.Addr().IsLoopback() { // a peer on this host cannot vanish
-		keepAlive(fd)
+	h := &handshake{network: n, conn: rawConn{fd: fd, remote: to}}
+	setStreamOptions(fd)
+	if !to.Addr().IsLoopback() { // A peer on this host cannot disappear without a FIN or a reset.
+		enableKeepAlive(fd)
 	}
 	if t > 0 {
 		throttle(uintptr(fd), t, to.Addr().IsLoopback())
 	}
-	if errno := connect(fd, &address, size); errno != 0 && errno != unix.EINPROGRESS {
+	if errno := connect(fd, to); errno != 0 && errno != unix.EINPROGRESS {
 		h.end(errno)
 	}
 	return h
 }
 
-// Connected is usually true at once for a peer on this host, or across a veth: the kernel
-// runs such a handshake within the call to connect.
+// Connected polls the socket. For a peer on this host or across a veth pair it is usually true at
+// once, because the kernel completes such a handshake inside the connect call.
 func (h *handshake) Connected() bool {
 	if !h.ended {
 		switch events := pollEvents(h.conn.fd, unix.POLLOUT); {
@@ -55,15 +51,17 @@ func (h *handshake) Connected() bool {
 	return h.ended && h.err == nil
 }
 
+// end records the result of connect.
 func (h *handshake) end(err error) {
 	h.ended = true
 	switch {
 	case wasConnected(err):
-		h.conn.fault = faultOf(err)
+		h.conn.failure = failureOf(err)
 	case err != nil:
 		h.err = os.NewSyscallError("connect", err)
 	case h.conn.Local() == Unmapped(h.conn.remote):
-		// If nothing listens on a port, a socket that is given that port connects to itself.
+		// This is a TCP self-connect: nothing listens on the port, and the kernel picked that same
+		// port as the source port.
 		h.err = os.NewSyscallError("connect", unix.ECONNREFUSED)
 	}
 }
@@ -81,6 +79,7 @@ func (h *handshake) Wait(ctx context.Context) (Conn, error) {
 	return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: net.TCPAddrFromAddrPort(h.conn.remote), Err: h.err}
 }
 
+// await registers the socket with a poller, and blocks until the handshake ends or ctx is done.
 func (h *handshake) await(ctx context.Context) {
 	p := h.network.poller()
 	h.events = make(chan struct{}, 1)
@@ -98,7 +97,7 @@ func (h *handshake) await(ctx context.Context) {
 	}
 }
 
-func (h *handshake) ready(uint32) {
+func (h *handshake) handleEvents(uint32) {
 	select {
 	case h.events <- struct{}{}:
 	default:

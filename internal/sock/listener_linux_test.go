@@ -16,7 +16,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestADoorIsPreparedBeforeItListens(t *testing.T) {
+func TestListenerOptionsAreSetBeforeListen(t *testing.T) {
 	listening := -1
 	l, _, err := listenTCP(netip.MustParseAddrPort("127.0.0.1:0"), func(fd uintptr) {
 		listening, _ = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ACCEPTCONN)
@@ -28,15 +28,16 @@ func TestADoorIsPreparedBeforeItListens(t *testing.T) {
 	}
 }
 
-// gVisor's accepted sockets inherit nothing. A door whose own options were cleared imitates that.
-func TestAnAcceptedSocketThatInheritsNothingIsPrepared(t *testing.T) {
+// Under gVisor, accepted sockets inherit no options. The test imitates that by clearing the listener's
+// own options.
+func TestAcceptedSocketGetsOptionsItDidNotInherit(t *testing.T) {
 	network, err := NewNetwork(0, nil)
 	must(t, err)
 	defer network.Close()
 	opened, at, err := network.ListenTCP(netip.MustParseAddrPort("127.0.0.1:0"))
 	must(t, err)
 	defer opened.Close()
-	opened.(*door).use(func(fd int) {
+	opened.(*listener).withFD(func(fd int) {
 		setOption(fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{})
 		setOption(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, int32(0))
 	})

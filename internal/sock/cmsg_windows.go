@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// Headers and data are both padded to the size of a pointer.
+// The header and the data of a control message are both padded to the size of a pointer.
 const (
 	controlAlign = int(unsafe.Sizeof(uintptr(0)))
 	headerSize   = int(unsafe.Sizeof(windows.WSACMSGHDR{}))
@@ -17,8 +17,10 @@ const (
 
 func padded(n int) int { return (n + controlAlign - 1) &^ (controlAlign - 1) }
 
+// enablePacketInfo makes the socket report the destination address of each datagram.
 func enablePacketInfo(fd uintptr, ipv6 bool) error {
-	// A dual-stack socket needs this too, and one for IPv6 alone refuses it.
+	// A dual-stack socket also needs IP_PKTINFO. An IPv6-only socket rejects it, so that error is
+	// ignored.
 	err := windows.SetsockoptInt(windows.Handle(fd), windows.IPPROTO_IP, windows.IP_PKTINFO, 1)
 	if ipv6 {
 		err = windows.SetsockoptInt(windows.Handle(fd), windows.IPPROTO_IPV6, windows.IPV6_PKTINFO, 1)
@@ -26,17 +28,19 @@ func enablePacketInfo(fd uintptr, ipv6 bool) error {
 	return os.NewSyscallError("setsockopt", err)
 }
 
-// Hop limits are not passed on here.
-func askForHopLimit(uintptr)         {}
+// Hop limits are neither read nor set on Windows.
+func enableRecvHopLimit(uintptr)     {}
 func setHopLimit(uintptr, bool, int) {}
 
-// reportRefusals has a read fail after an ICMP "port unreachable". Package net turns that off.
-func reportRefusals(fd uintptr) {
+// enableICMPErrors makes a read fail after an ICMP "port unreachable". Package net turns that behavior
+// off.
+func enableICMPErrors(fd uintptr) {
 	enable, size := uint32(1), uint32(0)
 	_ = windows.WSAIoctl(windows.Handle(fd), windows.SIO_UDP_CONNRESET, &bytesOf(&enable)[0], uint32(unsafe.Sizeof(enable)),
-		nil, 0, &size, nil, 0) // without it, a dead upstream is only noticed by its silence
+		nil, 0, &size, nil, 0) // If the call fails, a dead upstream is detected only by the lack of replies.
 }
 
+// parseControl decodes the control messages of a received datagram.
 func parseControl(messages []byte) (info packetInfo) {
 	for len(messages) >= headerSize {
 		var header windows.WSACMSGHDR
@@ -56,7 +60,8 @@ func parseControl(messages []byte) (info packetInfo) {
 	return info
 }
 
-// appendSource adds the message that sends from local, if that is set.
+// appendSource appends the control message that sets a datagram's source address to local. It appends
+// nothing if local is the zero address.
 func appendSource(messages []byte, local netip.Addr) []byte {
 	var header windows.WSACMSGHDR
 	var data []byte

@@ -7,18 +7,19 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/weir/weir/internal/buffer"
-	"github.com/weir/weir/queue"
 )
 
-// A fakeSocket is a connection whose peer has sent its data and a FIN, and has closed. So
-// the first write is answered with a reset, which each system reports in its own way.
+// A fakeSocket is a connection whose peer has sent its data and closed its socket. The first write is
+// therefore answered with a reset, which each system reports in its own way.
 type fakeSocket struct {
-	// discardsUnread is as Windows has it. Otherwise it is macOS, which keeps the data.
+	// discardsUnread imitates Windows, where a reset discards unread data. Otherwise the socket
+	// imitates macOS, which keeps the data.
 	discardsUnread bool
 	hasFIN         bool
 
@@ -40,7 +41,7 @@ func (f *fakeSocket) Write(p []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.wasReset {
-		return 0, reset[0] // where Linux has EPIPE after a FIN
+		return 0, reset[0] // Linux would return EPIPE after a FIN.
 	}
 	if f.wasReset = true; f.discardsUnread {
 		f.unread.Reset()
@@ -57,12 +58,23 @@ func (f *fakeSocket) disconnected() bool {
 func (f *fakeSocket) finAtRisk() bool        { return f.hasFIN && !f.disconnected() }
 func (*fakeSocket) awaitReadable() error     { return nil }
 func (*fakeSocket) pendingError() error      { return nil }
-func (*fakeSocket) unsent() int              { return 0 }
+func (*fakeSocket) unacked() int             { return 0 }
 func (*fakeSocket) limitWindow(int)          {}
 func (*fakeSocket) roundTrip() time.Duration { return 0 }
 func (*fakeSocket) closeWrite()              {}
 func (*fakeSocket) Close(bool)               {}
 
+// A fakeBudget grants every reservation, and counts the bytes that are reserved.
+type fakeBudget struct{ used atomic.Int64 }
+
+func (b *fakeBudget) Reserve(n int) bool {
+	b.used.Add(int64(n))
+	return true
+}
+
+func (b *fakeBudget) Release(n int) { b.used.Add(-int64(n)) }
+
+// A wakeChannel is a Waker that a test can wait on.
 type wakeChannel chan struct{}
 
 func (w wakeChannel) Wake() {
@@ -72,7 +84,7 @@ func (w wakeChannel) Wake() {
 	}
 }
 
-func TestAResetAfterAFINCostsNoDataOnAnySystem(t *testing.T) {
+func TestResetAfterFINLosesNoDataOnAnySystem(t *testing.T) {
 	const size = 3 * buffer.DefaultSize
 	for name, test := range map[string]struct {
 		socket *fakeSocket
@@ -83,8 +95,8 @@ func TestAResetAfterAFINCostsNoDataOnAnySystem(t *testing.T) {
 		"macOS, without a FIN": {&fakeSocket{}, Aborted},
 	} {
 		test.socket.unread.Write(make([]byte, size))
-		memory, woken := queue.NewMemory(1<<30), make(wakeChannel, 1)
-		network := &portable{memory: memory}
+		memory, woken := new(fakeBudget), make(wakeChannel, 1)
+		network := &portableNetwork{memory: memory}
 		s := newPortableStream(network, test.socket, NoError, woken)
 		for s.Failure() == NoError {
 			s.Write([]byte("late"))
@@ -98,17 +110,17 @@ func TestAResetAfterAFINCostsNoDataOnAnySystem(t *testing.T) {
 			s.Discard(n)
 		}
 		if got != size || s.Failure() != test.want {
-			t.Errorf("%s: %d of %d bytes, and fault %d", name, got, size, s.Failure())
+			t.Errorf("%s: %d of %d bytes, and failure %d", name, got, size, s.Failure())
 		}
 		s.Close(false)
-		if network.Close(); memory.Used() != 0 {
-			t.Errorf("%s: %d bytes are still held", name, memory.Used())
+		if network.Close(); memory.used.Load() != 0 {
+			t.Errorf("%s: %d bytes are still held", name, memory.used.Load())
 		}
 	}
 }
 
-func TestErrorsAreKnownByEachSystemsOwnNumbers(t *testing.T) {
-	// These are Winsock's, which an errorSet holds on Windows.
+func TestErrorSetMatchesByErrno(t *testing.T) {
+	// These are Winsock's error numbers, which an errorSet holds on Windows.
 	const wsaConnRefused, wsaConnReset = syscall.Errno(10061), syscall.Errno(10054)
 	set := errorSet{wsaConnRefused}
 	if wrapped := (&net.OpError{Err: os.NewSyscallError("connectex", wsaConnRefused)}); !set.has(wrapped) || set.has(wsaConnReset) || set.has(io.EOF) {
