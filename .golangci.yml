@@ -35,50 +35,44 @@ linters:
       allow-unused: true # a directive may be needed on one system only
       require-explanation: true
       require-specific: true
-    # Imports point down this list only. docs/architecture.md says why.
+    # Imports point down this list only. See docs/architecture.md.
     depguard:
       rules:
         proxy:
           files: ["**/proxy/*.go", "!$test"]
           deny:
-            - { pkg: github.com/weir/weir/internal/demo, desc: it is above proxy }
-            - { pkg: github.com/weir/weir/internal/admin, desc: it is above proxy }
-            - { pkg: github.com/weir/weir/internal/toxiproxy, desc: it is above proxy }
-            - { pkg: os/signal, desc: signals are the command's }
+            - { pkg: os/signal, desc: signals belong to the command }
             - { pkg: syscall, desc: system calls belong in internal/sock }
         config:
           files: ["**/config/*.go", "!$test"]
           deny:
             - { pkg: github.com/weir/weir/proxy, desc: it is above config }
+            - { pkg: github.com/weir/weir/listener, desc: config links no sockets }
+            - { pkg: github.com/weir/weir/internal/sock, desc: config links no sockets }
+            - { pkg: github.com/redis, desc: config links no Redis client }
         listener:
           files: ["**/listener/**/*.go", "**/listener/*.go"]
           deny:
             - { pkg: github.com/weir/weir/proxy, desc: it is above listener }
             - { pkg: github.com/weir/weir/config, desc: it is above listener }
         shaper:
-          files: ["**/shaper/*.go", "**/shaper/admit/*.go", "!$test"]
-          list-mode: strict
-          allow:
-            - $gostd
-            - golang.org/x/time/rate
-            - github.com/weir/weir/queue
-            - github.com/weir/weir/internal/door
-            - github.com/weir/weir/internal/minheap
-            - github.com/weir/weir/internal/buffer
+          files: ["**/shaper/**/*.go", "**/shaper/*.go", "**/queue/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/weir/weir/proxy, desc: it is above shaper }
+            - { pkg: github.com/weir/weir/config, desc: it is above shaper }
+            - { pkg: github.com/weir/weir/listener, desc: it is above shaper }
+            - { pkg: github.com/weir/weir/internal/sock, desc: the shaper and the impairment stage have no sockets }
         queue:
           files: ["**/queue/*.go", "!$test"]
-          list-mode: strict
-          allow: [$gostd, github.com/weir/weir/internal/minheap]
           deny:
+            - { pkg: github.com/weir/weir/shaper, desc: it is above queue }
             - { pkg: time, desc: a queue has no clock }
         leaves:
-          files: ["**/internal/sock/*.go", "**/internal/buffer/*.go", "**/internal/probe/*.go", "**/internal/cidr/*.go", "!$test"]
-          list-mode: strict
-          allow:
-            - $gostd
-            - golang.org/x/sys
-            - github.com/weir/weir/internal/minheap
-            - github.com/weir/weir/internal/buffer
+          files: ["${config-path}/internal/**/*.go"]
+          list-mode: lax
+          allow: [github.com/weir/weir/internal]
+          deny:
+            - { pkg: github.com/weir/weir, desc: a package in internal/ imports no other part of weir }
         system:
           files: ["!**/internal/sock/*.go", "!$test"]
           deny:

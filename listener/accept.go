@@ -67,9 +67,10 @@ func (l *Listener) startConn(conn sock.Conn, info identify.Info) {
 		conn.Close(false)
 		return
 	}
-	// A connection's first receive window is fixed by its handshake, before weir knows its policy.
+	// A connection's segment size is fixed by its handshake, before weir knows its policy.
 	// So this connection's share is used as the estimate for the next one.
-	l.port.throttle(relay.Throttle(l.env.Stats.Up.Shaper, a.Client, a.Policy.Up.Class))
-	p := &pendingConn{listener: l, conn: conn, identity: info, admission: a}
+	throttle := relay.Throttle(l.env.Stats.Up.Shaper, a.Client, a.Policy.Up.Class)
+	l.throttlePort(throttle)
+	p := &pendingConn{listener: l, conn: conn, identity: info, admission: a, slowUp: throttle.Active()}
 	p.start()
 }

@@ -1,8 +1,6 @@
 package listener
 
 import (
-	"time"
-
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/listener/internal/conntrack"
 	"github.com/weir/weir/listener/internal/relay"
@@ -53,17 +51,7 @@ func (l *Listener) startFlow(from sock.Peer, hopLimit int, datagrams [][]byte) {
 	case a.wait == 0 && a.confirmer == nil:
 		f.Dial()
 	default:
-		f.DialAfter(func() bool { return l.confirm(a) && l.sleep(a.wait) })
+		f.DialAfter(func() bool { return l.confirm(a) && l.env.Sleep(a.wait) })
 	}
 	f.Offer(datagrams)
-}
-
-// sleep reports false if the listener is closed before the time is up.
-func (l *Listener) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-l.env.Closed.Done():
-		return false
-	}
 }

@@ -34,6 +34,10 @@ type Config struct {
 	// AcceptProxyProtocol lists the senders whose connections must begin with a PROXY header.
 	AcceptProxyProtocol []netip.Prefix
 
+	// SlowUploads says that the policy gives some clients a low upload limit. Every connection then gets
+	// small segments, which keep its sender from buffering megabytes, and cost a fast upload some CPU.
+	SlowUploads bool
+
 	// ForwardToHost lets a forward proxy's clients on other hosts reach this host's
 	// loopback and link-local addresses.
 	ForwardToHost bool

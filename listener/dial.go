@@ -35,8 +35,8 @@ type pendingConn struct {
 	identity identify.Info
 	*admission
 
-	dial      *upstream.Dial // nil until the dial has begun, and for a forward proxy
-	throttled bool           // the upstream was offered a small receive window
+	dial             *upstream.Dial // nil until the dial has begun, and for a forward proxy
+	slowUp, slowDown bool           // see relay.Sockets
 	// sentError says that a forward proxy has told the client why it failed. That needs a clean close to arrive.
 	sentError bool
 
@@ -115,7 +115,7 @@ func (p *pendingConn) reachDestination(ctx context.Context) (destination sock.Co
 
 func (p *pendingConn) beginDial() {
 	dialer := p.listener.dialer(&p.Admitted, p.listener.env.CheckLoop)
-	p.dial, p.throttled = p.settings.relay.Upstreams.Dial(dialer, p.Slot.Key), dialer.Throttle > 0
+	p.dial, p.slowDown = p.settings.relay.Upstreams.Dial(dialer, p.Slot.Key), dialer.Throttle.Active()
 }
 
 func (l *Listener) dialer(a *relay.Admitted, check func(from netip.Addr, to netip.AddrPort) error) upstream.Dialer {
@@ -205,7 +205,7 @@ func (p *pendingConn) finish(upstreamConn sock.Conn, err error) {
 }
 
 func (p *pendingConn) sockets(upstreamConn sock.Conn) relay.Sockets {
-	l, s := p.listener, relay.Sockets{Client: p.conn, Upstream: upstreamConn, Throttled: p.throttled, Early: p.identity.Early}
+	l, s := p.listener, relay.Sockets{Client: p.conn, Upstream: upstreamConn, SlowUp: p.slowUp, SlowDown: p.slowDown, Early: p.identity.Early}
 	if upstreamConn == nil {
 		s.Router = forward.RouterOptions{
 			Network: l.env.Network, Dial: p.forwardDial(), Background: l.env.Tasks.Go,

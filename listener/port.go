@@ -127,7 +127,7 @@ func (l *Listener) startSockets() error {
 	err := p.open(l.env.Network, &p.endpoint)
 	if p.tcp != nil {
 		p.accepting.Store(new(p.tcp))
-		p.throttle(relay.Throttle(l.env.Stats.Up.Shaper, shaper.Client{}, nil))
+		l.throttlePort(relay.Throttle(l.env.Stats.Up.Shaper, shaper.Client{}, nil))
 	}
 	if p.tcp != nil && !p.tcpStarted {
 		p.tcpStarted = true
@@ -146,8 +146,13 @@ func (l *Listener) startSockets() error {
 	return err
 }
 
-// throttle sets the first receive window of the connections that are accepted from now on.
-func (p *port) throttle(t sock.Throttle) { (*p.accepting.Load()).Throttle(t) }
+// throttlePort sets the segment size of the connections that are accepted from now on.
+func (l *Listener) throttlePort(t sock.Throttle) {
+	if !t.Active() && l.settings.Load().SlowUploads {
+		t = sock.Throttle{Quantum: 1}
+	}
+	(*l.port.accepting.Load()).Throttle(t)
+}
 
 // stop closes the TCP socket for good. The UDP socket stays open for the remaining flows, unless closeUDP is set.
 func (p *port) stop(closeUDP bool) {

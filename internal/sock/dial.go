@@ -40,7 +40,7 @@ func (h portableHandshake) Wait(ctx context.Context) (Conn, error) {
 	defer dup.close()
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
-			if h.throttle > 0 {
+			if h.throttle.Active() {
 				throttle(fd, h.throttle, h.to.Addr().IsLoopback())
 			}
 			dup.keep(fd)

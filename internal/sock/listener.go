@@ -64,7 +64,7 @@ type portableListener struct {
 	network  *portableNetwork
 	listener *net.TCPListener
 	loopback bool
-	current  atomic.Int32 // The Throttle that was last applied.
+	current  atomic.Int32 // The Quantum of the Throttle that was last applied.
 }
 
 func (l *portableListener) Start(h AcceptHandler) error {
@@ -87,8 +87,8 @@ func (l *portableListener) Start(h AcceptHandler) error {
 }
 
 func (l *portableListener) Throttle(t Throttle) {
-	if l.current.Swap(int32(t)) != int32(t) {
-		_ = control(l.listener, func(fd uintptr) { throttle(fd, t, l.loopback) }) // A closed listener needs no options.
+	if l.current.Swap(t.Quantum) != t.Quantum {
+		_ = control(l.listener, func(fd uintptr) { throttleListener(fd, t, l.loopback) }) // A closed listener needs no options.
 	}
 }
 

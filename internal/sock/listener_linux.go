@@ -17,7 +17,7 @@ type listener struct {
 	sharedFD
 	alarm    *alarm // Ends the pause after a failed accept.
 	loopback bool
-	current  atomic.Int32 // The Throttle that was last applied.
+	current  atomic.Int32 // The Quantum of the Throttle that was last applied.
 
 	// After Start, only the poller's goroutine uses the remaining fields.
 	handler AcceptHandler
@@ -77,8 +77,8 @@ func (l *listener) handleEvents(uint32) {
 func (l *listener) Wake() { l.setInterest(unix.EPOLLIN) }
 
 func (l *listener) Throttle(t Throttle) {
-	if l.current.Swap(int32(t)) != int32(t) {
-		l.withFD(func(fd int) { throttle(uintptr(fd), t, l.loopback) })
+	if l.current.Swap(t.Quantum) != t.Quantum {
+		l.withFD(func(fd int) { throttleListener(uintptr(fd), t, l.loopback) })
 	}
 }
 

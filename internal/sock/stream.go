@@ -63,8 +63,8 @@ type Stream interface {
 	Pending() (n int, ended bool)
 	// PauseReadEvents stops notifications about arriving data, until Pending next finds no data.
 	PauseReadEvents()
-	// LimitWindow lets the receive window grow to about window bytes and no further. It never shrinks
-	// the window. A large window is left to the kernel's autotuning. LimitWindow has no effect outside
+	// LimitWindow lets the receive window grow to about window bytes and no further. It never takes
+	// back a window that was advertised. A large window is left to the kernel's autotuning. LimitWindow has no effect outside
 	// Linux.
 	LimitWindow(window int)
 	// RoundTrip returns the minimum round-trip time measured so far, or zero if it is unknown.

@@ -11,32 +11,44 @@ import (
 // low rate this takes minutes, and servers time out. A throttled socket therefore advertises smaller
 // segments and a smaller window.
 const (
-	// initialWindow matches a sender's initial congestion window (RFC 6928), so it adds no round trip.
-	initialWindow = 10 * ethernetSegment
-	// loopbackSegments is the initial window on loopback, in segments. It can be small because round
-	// trips there take almost no time.
-	loopbackSegments = 3
+	ethernetSegment = 1460   // The usual MSS on Ethernet.
+	maxSegment      = 32_767 // The largest value that TCP_MAXSEG accepts.
+	// defaultWindow is half of the usual receive buffer in net.ipv4.tcp_rmem.
+	defaultWindow = 64 << 10
+	// minWindow matches a sender's initial congestion window (RFC 6928).
+	minWindow = 10 * ethernetSegment
+	// minWindowSegments keeps the window above the size at which a sender would wait for more (RFC 9293, 3.8.6.2.1).
+	minWindowSegments = 3
 	// maxLimitedWindow is just under the usual net.core.rmem_max, which caps SO_RCVBUF. Only the
 	// kernel's autotuning can grow a receive buffer beyond that cap.
 	maxLimitedWindow = 200_000
-	// defaultWindow is half of the usual receive buffer in net.ipv4.tcp_rmem.
-	defaultWindow = 64 << 10
 )
 
-// throttle sets TCP_MAXSEG and SO_RCVBUF on a listening socket, or on a socket that is about to
-// connect. A zero t restores the defaults.
-func throttle(fd uintptr, t Throttle, loopback bool) {
-	segment, window := 0, defaultWindow
-	if t > 0 && loopback {
-		segment, window = int(t), loopbackSegments*int(t)
-	} else if t > 0 {
-		segment, window = ethernetSegment, initialWindow
+// segment returns the value for TCP_MAXSEG, where zero is the default.
+func (t Throttle) segment(loopback bool) int32 {
+	switch {
+	case !t.Active():
+		return 0
+	case loopback:
+		return min(max(1, t.Quantum/ethernetSegment)*ethernetSegment, maxSegment)
+	default:
+		return ethernetSegment
 	}
-	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, int32(segment))
+}
+
+// throttleListener sets the segment size of the connections that a socket accepts from now on.
+func throttleListener(fd uintptr, t Throttle, loopback bool) {
+	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, t.segment(loopback))
+}
+
+// throttle sets the segment size and the receive buffer of a socket that is about to connect.
+func throttle(fd uintptr, t Throttle, loopback bool) {
+	segment := t.segment(loopback)
+	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, segment)
 	// Setting SO_RCVBUF locks the buffer's size, and a lock during the handshake would rule out window
 	// scaling for the whole connection. So the size is set only if the kernel can unlock it again.
-	if unlockBuffers(fd) {
-		setOption(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, int32(window))
+	if window := max(t.Window, minWindow, minWindowSegments*segment); window < defaultWindow && unlockBuffers(fd) {
+		setOption(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, window)
 		unlockBuffers(fd)
 	}
 }
@@ -59,7 +71,9 @@ func limitWindow(fd uintptr, window int) {
 	// allows.
 	granted := max(size/2, min(window, maxLimitedWindow))
 	setOption(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, int32(granted))
-	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, int32(2*granted))
+	// The clamp bounds the bytes in flight, and with them the sender's congestion window and send buffer.
+	segment, _ := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG)
+	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, int32(max(2*min(window, granted), minWindow, minWindowSegments*segment)))
 	if window > maxLimitedWindow {
 		unlockBuffers(fd)
 	}

@@ -27,10 +27,10 @@ const (
 )
 
 var (
-	// ErrSilent is the end of a client that left without a word, as a port probe or
+	// ErrSilent means that the client closed without sending a request, as a port probe or
 	// a browser's spare connection does.
 	ErrSilent = errors.New("the client asked for nothing")
-	// ErrBadRequest is wrapped by the error for what a client may not ask of this proxy.
+	// ErrBadRequest is wrapped by the error for a request that is malformed or not supported.
 	ErrBadRequest = errors.New("a forward proxy cannot serve this")
 	// ErrForbidden is what a [Dial] wraps if the client may not reach a destination.
 	ErrForbidden = errors.New("forbidden")
@@ -43,17 +43,19 @@ func badRequest(format string, args ...any) error {
 // A Dial connects to host:port.
 type Dial func(ctx context.Context, address string) (sock.Conn, error)
 
-// Handshake answers a client's opening, of which up to 4 KiB were read early. It returns the
-// connection that the client asked for, and what it has sent beyond its handshake. A client
-// of plain HTTP has no handshake: its upstream is nil, and it needs a [Router].
+// Handshake reads a SOCKS5 or CONNECT request, dials its destination, and replies. early holds up
+// to 4 KiB that were already read from the client. Handshake returns the new connection, and the
+// bytes that the client has sent after its request.
 //
-// After an error the client has been told what its protocol allows.
+// A client of plain HTTP has no handshake. For it, upstream is nil, and the caller needs a [Router].
+//
+// On an error, the client has been sent its protocol's error reply, if there is one.
 func Handshake(ctx context.Context, client *net.TCPConn, early []byte, dial Dial) (upstream sock.Conn, rest []byte, err error) {
-	_ = client.SetReadDeadline(time.Now().Add(RequestTimeout)) // closed: the read says so
+	_ = client.SetReadDeadline(time.Now().Add(RequestTimeout)) // If client is closed, the read reports that.
 	defer context.AfterFunc(ctx, func() { _ = client.SetReadDeadline(time.Now()) })()
 	in := bufio.NewReader(io.MultiReader(bytes.NewReader(early), io.LimitReader(client, maxHead)))
 
-	out := bufio.NewWriterSize(client, 1) // which writes through, and remembers its first error
+	out := bufio.NewWriterSize(client, 1) // With this size it writes through, and keeps the first error.
 	first, err := in.Peek(1)
 	switch {
 	case err != nil:
@@ -65,18 +67,18 @@ func Handshake(ctx context.Context, client *net.TCPConn, early []byte, dial Dial
 	case startsWith(in, http.MethodConnect+" "):
 		upstream, err = tunnel(ctx, in, out, dial)
 	}
-	// The write that meets a reset uses it up, and the relay would see a clean end.
+	// The kernel reports a reset only once. If a write here took it, the relay would see a clean end.
 	if out.Flush() != nil && err == nil {
 		upstream.Close(false)
 		return nil, nil, ErrSilent
 	}
 	_ = client.SetReadDeadline(time.Time{})
-	rest, _ = in.Peek(in.Buffered()) // they are there
+	rest, _ = in.Peek(in.Buffered()) // Peeking at buffered bytes cannot fail.
 	return upstream, rest, err
 }
 
 func startsWith(in *bufio.Reader, text string) bool {
-	start, _ := in.Peek(len(text)) // a short one differs
+	start, _ := in.Peek(len(text)) // If fewer bytes came, the comparison fails.
 	return string(start) == text
 }
 
@@ -86,7 +88,7 @@ func tunnel(ctx context.Context, in *bufio.Reader, client io.Writer, dial Dial) 
 	if err == nil {
 		upstream, err = dial(ctx, address)
 	}
-	// The caller looks out for a write that fails.
+	// Handshake checks for a failed write.
 	if err != nil {
 		_, _ = client.Write(errorResponse(err))
 		return nil, err
@@ -99,18 +101,18 @@ func tunnel(ctx context.Context, in *bufio.Reader, client io.Writer, dial Dial) 
 // without keeping them.
 func readConnect(in *bufio.Reader) (address string, err error) {
 	line, err := in.ReadSlice('\n')
-	words := strings.Fields(string(line))
-	if err != nil || len(words) != 3 || !strings.HasPrefix(words[2], "HTTP/1.") {
+	tokens := strings.Fields(string(line))
+	if err != nil || len(tokens) != 3 || !strings.HasPrefix(tokens[2], "HTTP/1.") {
 		return "", badRequest("a CONNECT request must begin like CONNECT example.com:443 HTTP/1.1")
 	}
-	if _, _, err := net.SplitHostPort(words[1]); err != nil {
-		return "", badRequest("the target of CONNECT must be host:port, not %q", words[1])
+	if _, _, err := net.SplitHostPort(tokens[1]); err != nil {
+		return "", badRequest("the target of CONNECT must be host:port, not %q", tokens[1])
 	}
 	for midLine := false; ; midLine = err != nil {
 		if line, err = in.ReadSlice('\n'); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return "", badRequest("a CONNECT request broke off, or is too long or too slow")
 		} else if !midLine && isBlank(line) {
-			return words[1], nil
+			return tokens[1], nil
 		}
 	}
 }

@@ -7,22 +7,22 @@ import (
 	"strings"
 )
 
-// A part is where in an HTTP/1 message a [framer] stands.
+// A part is the section of an HTTP/1 message that a [framer] is reading.
 type part uint8
 
 const (
 	startLine part = iota // also between two messages
 	fields
-	headEnd // its user says what follows, by beginBody
+	headEnd // the framer stops here until beginBody is called
 	body    // of a known length
 	chunkSize
 	chunkData
 	chunkEnd
 	trailer
-	opaque // all until the connection ends: a body of no stated length, or another protocol
+	opaque // everything until the connection ends: a body of no stated length, or another protocol
 )
 
-// A head is what the start line and the header fields say about a message's framing.
+// A head is what the start line and the header fields send about a message's framing.
 type head struct {
 	status    int // of a response
 	length    int64
@@ -40,7 +40,7 @@ type framer struct {
 	head head
 	left int64 // of the body or the chunk
 
-	// line is the start of the current line, which is enough for all that frames a message.
+	// line holds the first bytes of the current line. The fields that matter for framing fit in it.
 	line   [128]byte
 	length int // of the line so far
 }
@@ -51,7 +51,7 @@ func (f *framer) between() bool { return f.part == startLine && f.length == 0 }
 // inHead reports whether the next bytes belong to a start line or to header fields.
 func (f *framer) inHead() bool { return f.part <= fields }
 
-// unparsed returns how many of the next bytes need not be looked at.
+// unparsed returns how many of the next bytes are body data, which need no parsing.
 func (f *framer) unparsed() int {
 	switch f.part {
 	case body, chunkData:
@@ -107,8 +107,8 @@ func (f *framer) endLine(line string) {
 	switch {
 	case f.part == startLine && line != "": // empty lines before a message mean nothing
 		f.part, f.head = fields, head{}
-		if words := strings.Fields(line); len(words) > 1 && strings.HasPrefix(words[0], "HTTP/") {
-			f.head.status, _ = strconv.Atoi(words[1])
+		if tokens := strings.Fields(line); len(tokens) > 1 && strings.HasPrefix(tokens[0], "HTTP/") {
+			f.head.status, _ = strconv.Atoi(tokens[1])
 		}
 	case f.part == fields && line == "":
 		f.part = headEnd
@@ -143,7 +143,7 @@ func (h *head) addField(line string) {
 func (f *framer) beginChunk(line string) {
 	digits, _, _ := strings.Cut(line, ";")
 	switch size, err := strconv.ParseUint(strings.TrimSpace(digits), 16, 63); {
-	case err != nil: // the receiver will judge it
+	case err != nil: // Pass the rest on unparsed, and let the receiver reject it.
 		f.part = opaque
 	case size == 0:
 		f.part = trailer
@@ -155,8 +155,8 @@ func (f *framer) beginChunk(line string) {
 // framed reports whether the head says where its body ends.
 func (h *head) framed() bool { return h.chunked || !h.encoded && h.hasLength && !h.badLength }
 
-// beginBody goes on from the end of a head. What follows it is the given part, unless the
-// head frames a body.
+// beginBody continues after the end of a head. If the head gives no length and is not
+// chunked, the framer goes on with the part otherwise.
 func (f *framer) beginBody(otherwise part) {
 	switch {
 	case !f.head.framed():

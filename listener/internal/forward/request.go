@@ -17,22 +17,21 @@ type origin struct {
 	secure  bool   // it is spoken to over TLS
 }
 
-// A request is what the router needs to know of one.
+// A request holds what the router needs to know about one HTTP request.
 type request struct {
 	origin
 	headOnly bool // its response has no body
 	upgrade  bool // its response may switch to another protocol
 }
 
-// rewriteHead turns the head of a request to a proxy into that for its server. The target
-// loses its scheme and host, a missing Host is added, and the two fields that are addressed
-// to a proxy go. Every other byte stays.
+// rewriteHead converts a request's head from absolute form to origin form (RFC 9112, section 3.2). It
+// also adds a missing Host, and removes Proxy-Connection and Proxy-Authorization. Every other byte stays.
 func rewriteHead(text []byte, framing head) (r request, rewritten []byte, err error) {
 	line, fieldLines, _ := bytes.Cut(bytes.TrimLeft(text, "\r\n"), []byte("\n"))
 	method, rest, _ := strings.Cut(string(line), " ")
 	target, version, _ := strings.Cut(rest, " ")
 	if (framing.encoded || framing.hasLength) && !framing.framed() {
-		return r, nil, badRequest("the request's Content-Length or Transfer-Encoding does not say where it ends")
+		return r, nil, badRequest("the request's Content-Length or Transfer-Encoding does not send where it ends")
 	}
 	r = request{headOnly: method == http.MethodHead, upgrade: framing.upgrade}
 	var host, path string
@@ -50,7 +49,7 @@ func rewriteHead(text []byte, framing head) (r request, rewritten []byte, err er
 	for line := range bytes.Lines(fieldLines) {
 		name, _, _ := bytes.Cut(line, []byte(":"))
 		is := func(wanted string) bool { return bytes.EqualFold(name, []byte(wanted)) }
-		if line[0] != ' ' && line[0] != '\t' { // or else it continues the field before
+		if line[0] != ' ' && line[0] != '\t' { // Otherwise the line continues the previous field.
 			dropping, hasHost = is("Proxy-Connection") || is("Proxy-Authorization"), hasHost || is("Host")
 		}
 		if isBlank(line) && !hasHost {

@@ -48,21 +48,22 @@ func (r *socksReader) bytes(n int) []byte {
 	return b
 }
 
+// counted reads a length byte, and then that many bytes.
 func (r *socksReader) counted() []byte { return r.bytes(int(r.bytes(1)[0])) }
 
 // socks serves SOCKS5's CONNECT, without authentication.
 func socks(ctx context.Context, in *bufio.Reader, client io.Writer, dial Dial) (sock.Conn, error) {
-	// The caller looks out for a write that fails.
-	say := func(words ...byte) { _, _ = client.Write(append([]byte{socksVersion}, words...)) }
-	reply := func(code byte) { say(code, 0, typeIPv4, 0, 0, 0, 0, 0, 0) }
+	// Handshake checks for a failed write.
+	send := func(tokens ...byte) { _, _ = client.Write(append([]byte{socksVersion}, tokens...)) }
+	reply := func(code byte) { send(code, 0, typeIPv4, 0, 0, 0, 0, 0, 0) }
 
 	r := &socksReader{in: in}
 	r.bytes(1)
 	if !slices.Contains(r.counted(), noAuthentication) {
-		say(noMethod)
+		send(noMethod)
 		return nil, badRequest("a SOCKS5 client insists on authentication, and this proxy has none")
 	}
-	say(noAuthentication)
+	send(noAuthentication)
 
 	var host string
 	header := r.bytes(4)

@@ -30,8 +30,8 @@ type Sockets struct {
 	// Upstream is nil for a plain HTTP client of a forward proxy, which has Router instead.
 	Upstream sock.Conn
 	Router   forward.RouterOptions
-	// Throttled says that Upstream was dialed with a small receive window.
-	Throttled bool
+	// SlowUp and SlowDown say that [Throttle] is active for that direction.
+	SlowUp, SlowDown bool
 	// Header is sent to the upstream first, and is neither shaped nor counted.
 	Header []byte
 	// Early was already read from the client, and is relayed before the rest.
@@ -85,7 +85,10 @@ func (c *Conn) register(s Sockets) error {
 	}
 	c.up.src, c.up.dst = client, upstream
 	c.down.src, c.down.dst = upstream, client
-	if s.Throttled {
+	if s.SlowUp {
+		c.up.keepWindowSmall()
+	}
+	if s.SlowDown {
 		c.down.keepWindowSmall()
 	}
 	if s.Header != nil {

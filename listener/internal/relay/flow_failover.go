@@ -17,6 +17,9 @@ const (
 	// that has never had a reply may be one-way, and waits for oneWayTimeout instead.
 	replyTimeout  = 2 * time.Second
 	oneWayTimeout = 10 * time.Second
+	// replyGrace is how long the flow then still waits for a reply to its latest datagram. The ones
+	// before it may have needed none, as acknowledgements do not.
+	replyGrace = time.Second
 	// lookupInterval keeps a flow from cycling quickly through addresses that all refuse it.
 	lookupInterval = 500 * time.Millisecond
 
@@ -80,6 +83,11 @@ func (f *Flow) redial(old sock.PacketConn, to target) {
 	f.dial(to)
 }
 
+// staysUnanswered waits for replyGrace, and reports whether unansweredSince has kept the given value.
+func (f *Flow) staysUnanswered(since int64) bool {
+	return f.env.Sleep(replyGrace) && f.unansweredSince.Load() == since
+}
+
 // The remaining functions need f.mu.
 
 // checkForSilence is called after each send to an upstream that has a name.
@@ -105,8 +113,12 @@ func (f *Flow) lookUpAgain(refused bool) {
 		return
 	}
 	f.nextLookup = fault.Never
+	since := f.unansweredSince.Load()
 	f.env.Tasks.Go(func() {
-		addr, moved := to.Moved(f.env.Closed, f.env.Config().ConnectTimeout, to.addr, refused)
+		addr, moved := to.addr, false
+		if refused || f.staysUnanswered(since) {
+			addr, moved = to.Moved(f.env.Closed, f.env.Config().ConnectTimeout, to.addr, refused)
+		}
 		f.mu.Lock()
 		f.nextLookup = f.env.Clock() + lookupInterval
 		f.mu.Unlock()

@@ -80,3 +80,13 @@ func (e *Env) debug(event string, source netip.AddrPort, reason ending) {
 }
 
 func (e *Env) countCut() { e.Stats.Count(func(s *stats.Stats) { s.Cut++ }) }
+
+// Sleep waits for d, and reports false if the listener is closed first.
+func (e *Env) Sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-e.Closed.Done():
+		return false
+	}
+}

@@ -10,11 +10,15 @@ import (
 
 // Reading slowly is not enough to hold a sender back. If it is offered a large receive window, its
 // kernel takes megabytes from the application. The application is then not woken for minutes, and a
-// server such as nginx times out. So a throttled socket starts with a small receive window, which
-// grows only as far as its rate needs.
+// server such as nginx times out. So a throttled socket gets small segments, and a receive window that
+// is only as large as its rate needs.
 const (
-	// slowRate is the highest fair share at which a connection starts with a small window.
+	// slowRate is the highest fair share at which a connection starts with small segments.
 	slowRate = 100 * shaper.Mbit
+	// firstWindowTime sizes an upstream's first window, as time at the fair share. A larger one lets
+	// the server's send buffer grow. A smaller one loses the end of a short response that is followed
+	// by a reset, since the server's kernel then discards what it has not sent.
+	firstWindowTime = 250 * time.Millisecond
 	// windowInterval is the least time over which a stream's rate is measured, between two resizes.
 	windowInterval = 100 * time.Millisecond
 	// nearbyRoundTrip is so short that even the smallest window can carry slowRate.
@@ -24,9 +28,9 @@ const (
 // Throttle returns how to open a socket whose data will be one more flow of a shaper.
 func Throttle(s *shaper.Shaper, client shaper.Client, class *shaper.Class) sock.Throttle {
 	if rate, quantum := s.FairShare(client, class); rate > 0 && rate <= slowRate {
-		return sock.ThrottleFor(quantum)
+		return sock.Throttle{Quantum: int32(max(1, quantum)), Window: int32(float64(rate) * firstWindowTime.Seconds())}
 	}
-	return 0
+	return sock.Throttle{}
 }
 
 // A receiveWindow is the state for sizing the window of a direction's source.
@@ -37,8 +41,8 @@ type receiveWindow struct {
 	offset int64
 }
 
-// keepWindowSmall is called before the first read from a socket that was opened with a small window.
-// If the sender is nearby, autotuning would otherwise grow that window tenfold within a few reads.
+// keepWindowSmall is called before the first read from a socket whose share is slow.
+// If the sender is nearby, autotuning would otherwise grow the window tenfold within a few reads.
 func (d *direction) keepWindowSmall() {
 	if d.src.RoundTrip() < nearbyRoundTrip {
 		d.src.LimitWindow(0)
@@ -53,9 +57,9 @@ func (d *direction) startLimitingWindow() {
 }
 
 // resizeWindow fits the window to the stream's rate. pending is the bytes that wait in the source.
-// A stream that has little waiting is left alone, since its sender is not running ahead.
+// A stream that has carried little is left alone, since its sender is not running ahead.
 func (d *direction) resizeWindow(pending int) {
-	if !d.window.limited || pending < 2*fault.SegmentSize {
+	if !d.window.limited || d.offset-d.window.offset+int64(pending) < 2*fault.SegmentSize {
 		return
 	}
 	now := d.now()

@@ -13,9 +13,9 @@ import (
 
 // These follow Happy Eyeballs (RFC 8305), for a name with several addresses.
 const (
-	attemptDelay = 250 * time.Millisecond // before the next address is tried beside the last
-	maxAttempts  = 2                      // at a time, since each takes a descriptor
-	// minAttemptTime is the least that one address is given before it makes way for another.
+	attemptDelay = 250 * time.Millisecond // before the next address is tried in parallel
+	maxAttempts  = 2                      // in parallel, since each takes a descriptor
+	// minAttemptTime is the shortest timeout for one address.
 	minAttemptTime = 2 * time.Second
 )
 
@@ -26,8 +26,8 @@ type Dialer struct {
 	// Timeout bounds the lookup and the handshakes for one host:port.
 	Timeout  time.Duration
 	Throttle sock.Throttle
-	// Check may forbid a destination. It is asked before connecting, with no source
-	// address, and again with the one that the system chose.
+	// Check may forbid a destination. It is called before connecting, with a zero source
+	// address, and again afterwards with the source address that the system chose.
 	Check func(from netip.Addr, to netip.AddrPort) error
 }
 
@@ -46,13 +46,13 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	return context.WithTimeoutCause(ctx, timeout, os.ErrDeadlineExceeded)
 }
 
-// An attempt is a connection to one address that has been begun, or was forbidden.
+// An attempt is a TCP handshake with one address, or the error with which Check forbade it.
 type attempt struct {
 	handshake sock.Handshake // nil if it was forbidden
 	err       error
 }
 
-// begin does not wait. The caller must finish the attempt.
+// begin starts a handshake without blocking. The caller must pass the result to finish.
 func (d Dialer) begin(to netip.AddrPort) attempt {
 	if err := d.Check(netip.Addr{}, to); err != nil {
 		return attempt{err: err}
@@ -106,7 +106,7 @@ func (d Dialer) race(ctx context.Context, addrs []netip.AddrPort) (_ sock.Conn, 
 		if len(addrs) > 0 && running < maxAttempts {
 			a := d.begin(addrs[0])
 			if addrs = addrs[1:]; running == 0 && (len(addrs) == 0 || a.connected()) {
-				conn, err := d.finish(ctx, a, timeout) // there is no rival to race
+				conn, err := d.finish(ctx, a, timeout) // Nothing runs in parallel, so no goroutine is needed.
 				if err == nil {
 					return conn, nil
 				}

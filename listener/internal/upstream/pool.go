@@ -23,8 +23,8 @@ type Pool struct {
 	log       *slog.Logger
 }
 
-// NewPool returns the pool of one or more of host:port. Those that old has keep their
-// health and their counters. old may be nil.
+// NewPool returns a pool of one or more addresses, each host:port. An upstream that is also in
+// old keeps its health and its counters. old may be nil.
 func NewPool(old *Pool, addresses []string, log *slog.Logger) *Pool {
 	if old == nil {
 		old = new(Pool)
@@ -50,7 +50,7 @@ func (p *Pool) All() []*Upstream { return p.all }
 // Has reports whether u is in the pool.
 func (p *Pool) Has(u *Upstream) bool { return p.byAddress[u.Address] == u }
 
-// from yields a client's own upstream, and then the others round the ring.
+// from yields the upstream that a client hashes to, and then the others in the order of the ring.
 func (p *Pool) from(client shaper.Client) iter.Seq[*Upstream] {
 	if len(p.all) == 1 {
 		return slices.Values(p.all)
@@ -64,8 +64,8 @@ func (p *Pool) from(client shaper.Client) iter.Seq[*Upstream] {
 	}
 }
 
-// PickUDP returns the first of a client's upstreams that is not backing off. If all
-// are, it returns the client's own, and false.
+// PickUDP returns the first upstream for a client that is not backing off. If all are backing
+// off, it returns the one that the client hashes to, and false.
 func (p *Pool) PickUDP(client shaper.Client) (own *Upstream, healthy bool) {
 	for u := range p.from(client) {
 		if !u.udp.backingOff() {
@@ -80,7 +80,7 @@ func (p *Pool) PickUDP(client shaper.Client) (own *Upstream, healthy bool) {
 // FailedUDP notes that an upstream has refused a flow, or that its name did not resolve.
 func (p *Pool) FailedUDP(u *Upstream, err error) { p.failed(u, &u.udp, err) }
 
-// A Dial is the making of one client's TCP connection.
+// A Dial is one client's TCP connection to the pool, while it is being made.
 type Dial struct {
 	pool   *Pool
 	dialer Dialer
@@ -90,8 +90,8 @@ type Dial struct {
 	attempt attempt
 }
 
-// Dial does as much as needs no waiting: if the client's own upstream is healthy and needs
-// no lookup, it begins the handshake. The caller must call Wait exactly once.
+// Dial begins to connect, without blocking. If the client's first upstream is healthy and needs
+// no lookup, the handshake starts at once. The caller must call Wait exactly once.
 func (p *Pool) Dial(dialer Dialer, client shaper.Client) *Dial {
 	d := &Dial{pool: p, dialer: dialer, client: client}
 	for own := range p.from(client) {
@@ -110,7 +110,7 @@ func (d *Dial) Connected() bool { return d.attempt.connected() }
 // that are backing off come last, since one of them may be back.
 func (d *Dial) Wait(ctx context.Context) (conn sock.Conn, err error) {
 	if d.first != nil {
-		if conn, err = d.dialer.finish(ctx, d.attempt, d.dialer.Timeout); d.ends(ctx, d.first, err) {
+		if conn, err = d.dialer.finish(ctx, d.attempt, d.dialer.Timeout); d.isLast(ctx, d.first, err) {
 			return conn, err
 		}
 	}
@@ -121,20 +121,20 @@ func (d *Dial) Wait(ctx context.Context) (conn sock.Conn, err error) {
 		}
 		if !u.tcp.try(d.dialer.Timeout) {
 			backingOff = append(backingOff, u)
-		} else if conn, err = d.dialer.Dial(ctx, u.Address); d.ends(ctx, u, err) {
+		} else if conn, err = d.dialer.Dial(ctx, u.Address); d.isLast(ctx, u, err) {
 			return conn, err
 		}
 	}
 	for _, u := range backingOff {
-		if conn, err = d.dialer.Dial(ctx, u.Address); d.ends(ctx, u, err) {
+		if conn, err = d.dialer.Dial(ctx, u.Address); d.isLast(ctx, u, err) {
 			break
 		}
 	}
 	return conn, err
 }
 
-// ends notes how dialing u went, and reports whether no other should be tried.
-func (d *Dial) ends(ctx context.Context, u *Upstream, err error) bool {
+// isLast records the result of dialing u, and reports whether no further upstream should be tried.
+func (d *Dial) isLast(ctx context.Context, u *Upstream, err error) bool {
 	if err == nil {
 		d.pool.recovered(u)
 	} else if ctx.Err() == nil && !sock.IsShortage(err) {
@@ -146,7 +146,7 @@ func (d *Dial) ends(ctx context.Context, u *Upstream, err error) bool {
 // An Upstream is one server.
 type Upstream struct {
 	Address string         // host:port
-	literal netip.AddrPort // the same, unless it needs a lookup
+	literal netip.AddrPort // Address parsed, or the zero value if it has a name
 	status
 	rechecked lookup
 }

@@ -33,7 +33,7 @@ func resolve(ctx context.Context, network, address string) ([]netip.AddrPort, er
 	return addrs, nil
 }
 
-// parseLiteral returns the destination of host:port, unless that takes a lookup.
+// parseLiteral parses host:port, and reports false if the host is a name.
 func parseLiteral(address string) (netip.AddrPort, bool) {
 	to, err := netip.ParseAddrPort(address)
 	if err != nil {
@@ -42,8 +42,8 @@ func parseLiteral(address string) (netip.AddrPort, bool) {
 	return destination(to.Addr(), to.Port()), true
 }
 
-// destination returns where a connection to an address really goes, so that it is judged
-// by that and not by its spelling.
+// destination returns the address that a connection really goes to: the system connects 0.0.0.0
+// to loopback, for example. Checks must see that address, however the client spelled it.
 func destination(host netip.Addr, port uint16) netip.AddrPort {
 	switch host = host.Unmap(); host.WithZone("") {
 	case netip.IPv4Unspecified():
@@ -80,8 +80,8 @@ func alternateFamilies(addrs []netip.AddrPort) (mixed []netip.AddrPort) {
 	return mixed
 }
 
-// ResolveUDP returns the upstream's addresses. UDP cannot race them, so those of IPv4 come
-// first, on which more servers listen.
+// ResolveUDP returns the upstream's addresses. UDP cannot try them in parallel, so IPv4
+// addresses come first, since more servers listen on those.
 func (u *Upstream) ResolveUDP(ctx context.Context, timeout time.Duration) ([]netip.AddrPort, error) {
 	if !u.Named() {
 		return []netip.AddrPort{u.literal}, nil
@@ -92,7 +92,7 @@ func (u *Upstream) ResolveUDP(ctx context.Context, timeout time.Duration) ([]net
 	return slices.Concat(splitFamilies(addrs, true)), err
 }
 
-// recheckInterval bounds how often the flows that get no answer have a name looked up.
+// recheckInterval is the least time between two lookups by [Upstream.Moved].
 const recheckInterval = time.Second
 
 // A lookup is the last answer for an upstream's name, which its flows share.
@@ -103,8 +103,8 @@ type lookup struct {
 }
 
 // Moved looks the upstream's name up again, for a flow whose address has refused it or gone
-// silent. It returns the address that the flow should use instead, if there is one: the
-// first if its own is no longer listed, or else the next if its own has refused.
+// silent. If the flow's address is no longer listed, Moved returns the first one that is.
+// If it is listed and has refused, Moved returns the next one. Otherwise it reports false.
 func (u *Upstream) Moved(ctx context.Context, timeout time.Duration, from netip.AddrPort, refused bool) (netip.AddrPort, bool) {
 	u.rechecked.Lock()
 	defer u.rechecked.Unlock()
