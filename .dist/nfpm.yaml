@@ -6,8 +6,8 @@ maintainer: weir
 homepage: https://github.com/weir/weir
 description: |
   TCP and UDP proxy that limits bandwidth and imitates bad links
-  It shares a rate fairly among clients, proxies and instances, and adds delay,
-  loss and outages for testing.
+  weir shares a rate limit fairly among clients, proxies and instances, and adds
+  delay, loss and outages for testing.
 contents:
   - { src: "${BINARY}", dst: /usr/bin/weir, expand: true }
   - { src: .dist/weir.toml, dst: /etc/weir/weir.toml, type: config|noreplace }

@@ -9,9 +9,12 @@ import (
 	"github.com/weir/weir/config"
 )
 
-// The scripts ask weir for the words that may come next. After a flag that takes a
-// value they offer file names, or the presets. They pass no value that was typed, so
-// completing never runs a command.
+// completionScripts holds the script for each shell. A script runs weir with
+// --generate-bash-completion to list the possible next words. After a flag that takes a
+// value, it offers file names, or profile names for --profile. It passes on only the name of
+// the subcommand, so completion never runs the command line that is being typed.
+//
+// PROFILES and SWITCHES are placeholders, which printCompletionScript fills in.
 var completionScripts = map[string]string{
 	"bash": `_weir() {
 	local words command=()
@@ -61,19 +64,22 @@ func completionCommand() *cli.Command {
    source <(weir completion zsh)
    weir completion fish | source`,
 		BashComplete: func(c *cli.Context) { fmt.Fprintln(c.App.Writer, "bash\nzsh\nfish") },
-		Action: func(c *cli.Context) error {
-			script, ok := completionScripts[strings.ToLower(c.Args().First())]
-			if !ok || c.NArg() > 1 {
-				return usagef("name a shell: weir completion bash, zsh or fish")
-			}
-			var profiles []string
-			for _, p := range config.Profiles() {
-				profiles = append(profiles, p.Name)
-			}
-			_, err := strings.NewReplacer("PROFILES", strings.Join(profiles, " "), "SWITCHES", strings.Join(switches(c.App), " ")).WriteString(c.App.Writer, script)
-			return err
-		},
+		Action:       printCompletionScript,
 	}
+}
+
+func printCompletionScript(c *cli.Context) error {
+	script, ok := completionScripts[strings.ToLower(c.Args().First())]
+	if !ok || c.NArg() > 1 {
+		return usagef("name one shell: weir completion bash, zsh or fish")
+	}
+	var profiles []string
+	for _, p := range config.Profiles() {
+		profiles = append(profiles, p.Name)
+	}
+	placeholders := strings.NewReplacer("PROFILES", strings.Join(profiles, " "), "SWITCHES", strings.Join(switches(c.App), " "))
+	_, err := placeholders.WriteString(c.App.Writer, script)
+	return err
 }
 
 // switches returns the flags that take no value.
@@ -88,13 +94,13 @@ func switches(app *cli.App) (names []string) {
 	return names
 }
 
-// completeWords lists a command's subcommands and flags. The default would leave
-// out the flags for one direction, which the help only describes.
+// completeWords lists a command's subcommands and flags. Package cli's default would
+// leave out the --up- and --down- flags, because they are hidden from the help.
 func completeWords(c *cli.Context) {
 	for _, command := range c.Command.VisibleCommands() {
 		fmt.Fprintln(c.App.Writer, command.Name)
 	}
-	for _, f := range c.Command.Flags {
-		fmt.Fprintln(c.App.Writer, "--"+f.Names()[0])
+	for _, name := range flagNames(c.Command) {
+		fmt.Fprintln(c.App.Writer, "--"+name)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"os"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"github.com/weir/weir/cmd/weir/internal/demo"
 	"github.com/weir/weir/internal/logqueue"
@@ -13,9 +12,10 @@ import (
 func demoCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "demo",
-		Usage:     "shape TCP and UDP on loopback for five seconds, and print asked beside measured",
+		Usage:     "run a five-second test on loopback, and compare configured with measured rates",
 		UsageText: "weir demo [flags]",
-		Description: `It needs nothing else. Without any shaping it uses 10mbit down and 2mbit up.
+		Description: `Sends TCP and UDP traffic through a proxy to a built-in server, so no setup is
+needed. Without shaping flags, the limits are 10mbit down and 2mbit up.
 
 ` + directionsHelp + `
 
@@ -29,17 +29,17 @@ Examples:
 				"max-client-connections", "send-proxy-protocol", "accept-proxy-protocol", "admit-limit", "admit-algorithm", "admit-burst", "admit-per"),
 			processFlags("error")...),
 		Action: func(c *cli.Context) error {
-			// The addresses only make it valid: the demo picks its own.
+			// These addresses only satisfy validation. The demo replaces them.
 			cfg, err := loadConfig(c, map[string]string{"listen": "0", "upstream": "127.0.0.1:1", "protocol": "both"})
 			if err != nil {
 				return err
 			}
-			options, err := loadOptions(c)
+			options, err := proxyOptions(c)
 			if err != nil {
 				return err
 			}
-			options.Log = logqueue.Wrap(options.Log).Logger // one queue keeps the phases' lines in order
-			return demo.Demo{Config: cfg, Options: options, Out: os.Stdout, Redraw: term.IsTerminal(int(os.Stdout.Fd()))}.Run(c.Context)
+			options.Log = logqueue.Wrap(options.Log).Logger // The proxies of all phases share a queue, which keeps their lines in order.
+			return demo.Demo{Config: cfg, Options: options, Out: os.Stdout, Redraw: isTerminal(os.Stdout)}.Run(c.Context)
 		},
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -13,14 +12,16 @@ import (
 	"github.com/weir/weir/proxy"
 )
 
-const directionsHelp = `Each shaping flag holds for both directions, each on its own. With --up- or
---down- in front, as in --down-rate, it holds for one: up is client to upstream.`
+const directionsHelp = `A shaping flag applies to each direction separately: --rate 1mbit allows 1 Mbit/s
+up and 1 Mbit/s down. To shape one direction, add --up- or --down-, as in
+--down-rate. Up is from the client to the upstream, and down is the way back.`
 
 func configFlag() cli.Flag {
 	return &cli.PathFlag{Name: "config", Aliases: []string{"c"}, Usage: "read the proxies from this TOML `FILE`", TakesFile: true}
 }
 
-// keyFlags returns the configuration's keys as flags, but for some.
+// keyFlags returns a flag for each configuration key, except for the named flags. The --up-
+// and --down- forms are hidden from the help, where directionsHelp explains them.
 func keyFlags(except ...string) (flags []cli.Flag) {
 	categories := map[config.Scope]string{
 		config.TopScope:     "Process",
@@ -28,39 +29,44 @@ func keyFlags(except ...string) (flags []cli.Flag) {
 		config.ShapingScope: "Shaping",
 	}
 	for _, f := range config.Flags() {
+		category := categories[f.Scope]
+		if strings.HasPrefix(f.Name, "profile") { // A profile is a key of the proxy, but sets its shaping.
+			category = categories[config.ShapingScope]
+		}
 		switch {
 		case slices.Contains(except, f.Name):
 		case f.Switch:
-			flags = append(flags, &cli.BoolFlag{Name: f.Name, Usage: f.Help, Category: categories[f.Scope], DisableDefaultText: true})
+			flags = append(flags, &cli.BoolFlag{Name: f.Name, Usage: f.Help, Category: category, DisableDefaultText: true})
 		case f.Repeats:
-			flags = append(flags, &cli.StringSliceFlag{Name: f.Name, Usage: f.Help, Category: categories[f.Scope]})
+			flags = append(flags, &cli.StringSliceFlag{Name: f.Name, Usage: f.Help, Category: category})
 		default:
-			flags = append(flags, &cli.StringFlag{Name: f.Name, Usage: f.Help, Category: categories[f.Scope], Hidden: f.Scope == config.DirectionScope})
+			flags = append(flags, &cli.StringFlag{Name: f.Name, Usage: f.Help, Category: category, Hidden: f.Scope == config.DirectionScope})
 		}
 	}
 	return flags
 }
 
-func processFlags(level string) []cli.Flag {
+// processFlags returns the flags that proxyOptions reads.
+func processFlags(defaultLogLevel string) []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "log-level", Value: level, Usage: "the least `LEVEL` to log: debug, info, warn or error", Category: "Process"},
-		&cli.StringFlag{Name: "log-format", Value: "text", Usage: "`text` or json", Category: "Process"},
-		&cli.StringFlag{Name: "disable", EnvVars: []string{"WEIR_DISABLE"}, Usage: "a `LIST` of Linux fast paths to do without: splice, gro, gso, gather or all", Category: "Process"},
+		&cli.StringFlag{Name: "log-level", Value: defaultLogLevel, Usage: "log messages of this `LEVEL` and above: debug, info, warn or error", Category: "Process"},
+		&cli.StringFlag{Name: "log-format", Value: "text", Usage: "the log's `FORMAT`: text or json", Category: "Process"},
+		&cli.StringFlag{Name: "disable", EnvVars: []string{"WEIR_DISABLE"}, Usage: "turn off this comma-separated `LIST` of Linux fast paths: splice, gro, gso, gather or all", Category: "Process"},
 	}
 }
 
-// loadConfig is readConfig for a command without arguments.
+// loadConfig is like readConfig, for a command that takes no arguments.
 func loadConfig(c *cli.Context, defaults map[string]string) (config.Config, error) {
-	if c.Args().Present() {
-		if arg := c.Args().First(); strings.HasSuffix(arg, ".toml") {
-			return config.Config{}, usagef("unexpected argument %q: write --config %s", arg, arg)
-		}
-		return config.Config{}, usagef("unexpected argument %q: a value with a space needs quotes; see %s --help", c.Args().First(), c.Command.HelpName)
+	if arg := c.Args().First(); strings.HasSuffix(arg, ".toml") {
+		return config.Config{}, usagef("unexpected argument %q: write --config %s", arg, arg)
+	} else if c.Args().Present() {
+		return config.Config{}, usageWithHelpf(c, "unexpected argument %q: a value with a space needs quotes", arg)
 	}
 	return readConfig(c, defaults)
 }
 
-// readConfig reads the file, or else the flags, with defaults for those not given.
+// readConfig builds the configuration from the --config file, or else from the flags.
+// The defaults, by flag name, stand in for flags that were not given.
 func readConfig(c *cli.Context, defaults map[string]string) (config.Config, error) {
 	var given []string
 	values := make(map[string][]string)
@@ -87,21 +93,23 @@ func readConfig(c *cli.Context, defaults map[string]string) (config.Config, erro
 		}
 		return cfg, nil
 	case given == nil && defaults == nil:
-		return config.Config{}, usagef("give --config FILE, or --listen and --upstream; see %s --help", c.Command.HelpName)
+		return config.Config{}, usageWithHelpf(c, "give --config FILE, or --listen and --upstream")
 	}
 	return config.FromFlags(func(name string) []string { return values[name] })
 }
 
-func loadOptions(c *cli.Context) (options proxy.Options, err error) {
+// proxyOptions builds the logger and the set of disabled fast paths from processFlags.
+func proxyOptions(c *cli.Context) (options proxy.Options, err error) {
 	var level slog.Level
 	if level.UnmarshalText([]byte(c.String("log-level"))) != nil {
 		return options, usagef("--log-level: %q is not debug, info, warn or error", c.String("log-level"))
 	}
-	switch format, handling := c.String("log-format"), (&slog.HandlerOptions{Level: level}); strings.ToLower(format) {
+	handlerOptions := &slog.HandlerOptions{Level: level}
+	switch format := c.String("log-format"); strings.ToLower(format) {
 	case "text":
-		options.Log = slog.New(slog.NewTextHandler(c.App.ErrWriter, handling))
+		options.Log = slog.New(slog.NewTextHandler(c.App.ErrWriter, handlerOptions))
 	case "json":
-		options.Log = slog.New(slog.NewJSONHandler(c.App.ErrWriter, handling))
+		options.Log = slog.New(slog.NewJSONHandler(c.App.ErrWriter, handlerOptions))
 	default:
 		return options, usagef("--log-format: %q is not text or json", format)
 	}
@@ -109,25 +117,4 @@ func loadOptions(c *cli.Context) (options proxy.Options, err error) {
 		return options, usagef("--disable: %w", err)
 	}
 	return options, nil
-}
-
-// badFlag turns the flag package's complaint into one with a way out.
-func badFlag(c *cli.Context, err error, _ bool) error {
-	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
-	if !unknown {
-		return usagef("%w; see %s --help", err, c.Command.HelpName)
-	}
-	var names []string
-	for _, f := range c.Command.Flags {
-		names = append(names, f.Names()[0])
-	}
-	return usagef("unknown flag %q%s", "--"+name, hint(c, "--", config.ClosestKey(name, names)))
-}
-
-// hint offers a guess at what was meant, or the help if the guess is empty.
-func hint(c *cli.Context, prefix, guess string) string {
-	if guess != "" {
-		return fmt.Sprintf(": did you mean %s%s?", prefix, guess)
-	}
-	return fmt.Sprintf("; see %s --help", c.Command.HelpName)
 }

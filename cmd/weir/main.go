@@ -1,4 +1,12 @@
 // Command weir is a TCP and UDP proxy that limits bandwidth and imitates bad links.
+//
+// This package only parses the command line and handles signals. Each command has a file
+// of its own name, except that unset is in set.go. The commands share these files:
+//
+//   - flags.go turns configuration keys into flags, and flags into a configuration.
+//   - usage.go and repeated_flags.go report mistakes on the command line.
+//   - service.go and signals.go start and stop the proxies of run, exec and toxiproxy.
+//   - admin_client.go connects status, set, unset and reload to a running weir.
 package main
 
 import (
@@ -7,7 +15,7 @@ import (
 	"os"
 	"runtime/debug"
 	"time"
-	_ "time/tzdata" // for rules with hours, on systems without zone files
+	_ "time/tzdata" // Rules with hours need time zones, even on a system without zone files.
 
 	"github.com/urfave/cli/v2"
 
@@ -16,46 +24,39 @@ import (
 	"github.com/weir/weir/proxy"
 )
 
-// Exit statuses.
+// These are weir's own exit statuses.
 const (
-	failed = 1 // while running
-	misuse = 2 // wrong usage or configuration
+	exitFailure = 1 // Something failed at run time.
+	exitUsage   = 2 // The command line or the configuration is wrong.
 )
 
-// A usageError is the user's to mend.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 func main() {
-	// By default Go exits with 2 after a panic or a fatal error, which a supervisor would
-	// take for a bad configuration and not restart. This makes it end with SIGABRT.
+	// By default Go exits with 2 after a panic or a fatal error. A supervisor would take
+	// that for exitUsage and not restart weir, so end with SIGABRT instead.
 	debug.SetTraceback("crash")
 	proxy.SilenceRedisLog()
-	err := newApp().Run(asToxiproxy(os.Args))
+	err := newApp().Run(applyToxiproxyAlias(os.Args))
 	if err == nil {
 		return
 	}
-	if code, ok := errors.AsType[status](err); ok {
-		os.Exit(int(code))
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		os.Exit(int(status))
 	}
 	if problems, ok := errors.AsType[config.Errors](err); ok {
-		exit(misuse, problems.Error()) // as a compiler prints them, for editors to follow
+		exit(exitUsage, problems.Error()) // Without a prefix, editors recognize FILE:LINE.
 	}
-	// The only exit codes that package cli makes are for unknown help topics.
+	// Package cli returns an ExitCoder only for an unknown help topic.
 	if errors.As(err, new(usageError)) || errors.As(err, new(cli.ExitCoder)) {
-		exit(misuse, "weir: "+err.Error())
+		exit(exitUsage, "weir: "+err.Error())
 	}
-	exit(failed, "weir: "+err.Error())
+	exit(exitFailure, "weir: "+err.Error())
 }
 
-// exit prints a last message and ends the process, even if nobody reads standard error.
-func exit(code int, message string) {
-	time.AfterFunc(logqueue.StallTimeout, func() { os.Exit(code) })
+// exit prints a message and ends the process, even if the write to standard error blocks.
+func exit(status int, message string) {
+	time.AfterFunc(logqueue.StallTimeout, func() { os.Exit(status) })
 	fmt.Fprintln(os.Stderr, message)
-	os.Exit(code)
+	os.Exit(status)
 }
 
 func newApp() *cli.App {
@@ -69,30 +70,30 @@ func newApp() *cli.App {
    weir exec --profile 3g -- curl https://example.com
    weir check --config weir.toml
    weir run --config weir.toml --admin 9347
-   weir status`,
+   weir status
+
+Run "weir COMMAND --help" for the flags of a command.`,
 		Version: version(),
 		Commands: []*cli.Command{
 			runCommand(), execCommand(), checkCommand(), statusCommand(), setCommand(), unsetCommand(), reloadCommand(),
 			toxiproxyCommand(), demoCommand(), profilesCommand(), completionCommand(), manualCommand(),
 		},
-		DisableSliceFlagSeparator: true, // a rule may have commas
+		DisableSliceFlagSeparator: true, // A --rule may contain commas.
 		EnableBashCompletion:      true,
 		BashComplete:              completeWords,
-		OnUsageError:              badFlag,
-		ExitErrHandler:            func(*cli.Context, error) {}, // main exits
+		OnUsageError:              explainFlagError,
+		ExitErrHandler:            func(*cli.Context, error) {}, // Function main picks the exit status.
 		Action: func(c *cli.Context) error {
 			if !c.Args().Present() {
 				return cli.ShowAppHelp(c)
 			}
-			var names []string
-			for _, command := range c.App.Commands {
-				names = append(names, command.Name)
-			}
-			return usagef("unknown command %q%s", c.Args().First(), hint(c, "", config.Closest(c.Args().First(), names)))
+			return unknownCommand(c, c.Args().First())
 		},
 	}
 	for _, command := range app.Commands {
-		command.Before, command.OnUsageError, command.HideHelpCommand = refuseRepeatedFlags, badCommandFlag, true
+		command.Before = rejectRepeatedFlags
+		command.OnUsageError = explainCommandFlagError
+		command.HideHelpCommand = true
 		if command.BashComplete == nil {
 			command.BashComplete = completeWords
 		}
@@ -100,7 +101,7 @@ func newApp() *cli.App {
 	return app
 }
 
-// version returns the module's, which Go stamps from the tag or the commit.
+// version returns the module's version, which Go derives from the tag or the commit.
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version

@@ -13,13 +13,13 @@ import (
 	"github.com/weir/weir/config"
 )
 
-// manual is the man page, in Markdown. Package cli's own leaves out the commands'
-// descriptions, and lists each setting once for each command.
+// manual is the template of the man page, in Markdown. The page that package cli generates
+// would leave out the commands' descriptions, and repeat each setting for each command.
 //
 //go:embed manual.md
 var manual string
 
-// manualCommand is for packagers.
+// manualCommand is hidden from the help, because only packagers need it.
 func manualCommand() *cli.Command {
 	return &cli.Command{Name: "manual", Usage: "print the man page", Hidden: true, Action: printManual}
 }
@@ -43,7 +43,8 @@ func printManual(c *cli.Context) error {
 	return err
 }
 
-// ownFlags returns those of a command that are no key of the configuration.
+// ownFlags returns a command's flags without the configuration keys, which the man page
+// lists once, under SETTINGS.
 func ownFlags(command *cli.Command) []cli.Flag {
 	keys := config.Flags()
 	return slices.DeleteFunc(command.VisibleFlags(), func(f cli.Flag) bool {
@@ -51,6 +52,7 @@ func ownFlags(command *cli.Command) []cli.Flag {
 	})
 }
 
+// manualEntry formats a flag as an item of a Markdown definition list.
 func manualEntry(f cli.Flag) string {
 	spelling, help, _ := strings.Cut(f.String(), "\t")
 	return "**" + spelling + "**\n: " + help

@@ -12,10 +12,12 @@ import (
 func profilesCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "profiles",
-		Usage:     "list the presets for --profile",
+		Usage:     "list the network profiles that --profile accepts",
 		UsageText: "weir profiles",
-		Description: `Each direction gets half of the round trip, and a new TCP connection waits a
-whole one. A flag or key beside a profile overrides that one figure.
+		Description: `A profile sets the rates and the delay of a typical network. Each direction is
+delayed by half of the round-trip time, and a new TCP connection waits one whole
+round trip for its handshake. To change one value of a profile, give that flag or
+key as well.
 
 Example:
    weir exec --profile 3g --loss 1% -- curl https://example.com`,

@@ -11,12 +11,13 @@ import (
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "run",
-		Usage:     "run the proxies of a file, or one proxy from flags",
+		Usage:     "run the proxies of a configuration file, or one proxy described by flags",
 		UsageText: "weir run --config FILE\nweir run --listen ADDRESS --upstream HOST:PORT [flags]",
 		Description: directionsHelp + `
 
-SIGINT or SIGTERM stops accepting and waits for open connections, up to the
-drain time. A second one ends them at once. SIGHUP reads the file again.
+On SIGINT or SIGTERM, weir stops accepting connections and waits up to the --drain
+time for open connections to finish. A second signal resets them at once.
+SIGHUP reads the file again.
 
 Examples:
    weir run --config weir.toml

@@ -10,7 +10,7 @@ import (
 )
 
 func adminFlag() cli.Flag {
-	return &cli.StringFlag{Name: "admin", Usage: "serve the dashboard, the API and metrics at this `ADDRESS`, like 9347 or unix:PATH", Category: "Process"}
+	return &cli.StringFlag{Name: "admin", Usage: "serve the dashboard, the admin API and the metrics at this `ADDRESS`, like 9347 or unix:PATH", Category: "Process"}
 }
 
 func adminAddress(c *cli.Context) (string, error) {
@@ -21,8 +21,8 @@ func adminAddress(c *cli.Context) (string, error) {
 	return address, nil
 }
 
-// tokenFrom returns the token in an environment variable, if there is one.
-func tokenFrom(variable string) (config.Secret, error) {
+// tokenFromEnv returns the token in an environment variable, or "" if the variable is empty.
+func tokenFromEnv(variable string) (config.Secret, error) {
 	text := os.Getenv(variable)
 	token, err := config.ParseToken(text)
 	if err != nil && text != "" {
@@ -31,7 +31,7 @@ func tokenFrom(variable string) (config.Secret, error) {
 	return token, nil
 }
 
-// loadService runs what load returns, and calls it again for each reload.
+// loadService starts the configuration that load returns. Each reload calls load again.
 func loadService(c *cli.Context, load func() (config.Config, error)) (*admin.Service, error) {
 	cfg, err := load()
 	if err != nil {
@@ -40,14 +40,17 @@ func loadService(c *cli.Context, load func() (config.Config, error)) (*admin.Ser
 	return startService(c, cfg, load)
 }
 
+// startService starts the proxies of cfg and the admin servers. A nil reload function
+// means that the service cannot be reloaded.
 func startService(c *cli.Context, cfg config.Config, reload func() (config.Config, error)) (_ *admin.Service, err error) {
 	options := admin.Options{Version: c.App.Version, Load: reload}
-	if options.Options, err = loadOptions(c); err != nil {
+	if options.Options, err = proxyOptions(c); err != nil {
 		return nil, err
 	}
-	// Under exec, the command must not take weir's 502 for its server's answer.
+	// Under exec, a failed dial resets the connection. The command could mistake an HTTP 502
+	// from weir for a response from the real server.
 	options.ResetFailedRequests = c.Command.Name == "exec"
-	if options.Token, err = tokenFrom("WEIR_TOKEN"); err != nil {
+	if options.Token, err = tokenFromEnv("WEIR_TOKEN"); err != nil {
 		return nil, err
 	}
 	if c.IsSet("admin") {

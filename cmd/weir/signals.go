@@ -11,39 +11,41 @@ import (
 	"github.com/weir/weir/cmd/weir/internal/admin"
 )
 
-// signals are those that a weir in the foreground acts on.
+// signals holds the channels on which run and toxiproxy receive their signals.
 type signals struct{ stop, reload chan os.Signal }
 
-// catchSignals is called before any port is bound, so that none is missed.
+// catchSignals installs the signal handlers. Call it before binding any port, so that no
+// signal is missed.
 func catchSignals() signals {
 	s := signals{make(chan os.Signal, 2), make(chan os.Signal, 1)}
 	signal.Notify(s.stop, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(s.reload, syscall.SIGHUP)
-	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take the traffic with it
+	signal.Ignore(syscall.SIGPIPE) // The proxies must keep running if the reader of the log exits.
 	return s
 }
 
-// serve reloads a service until it is told to stop, and then drains and closes it.
+// serve reloads the service on each SIGHUP. On SIGINT or SIGTERM it drains the service,
+// closes it and returns.
 func (s signals) serve(ctx context.Context, service *admin.Service) {
 	defer service.Close()
 	go func() {
 		for range s.reload {
-			_ = service.Reload() // it logs
+			_ = service.Reload() // Reload logs its own error.
 		}
 	}()
 
-	// Without systemd these do nothing, and with it a failure shows there.
+	// SdNotify does nothing without systemd, and systemd itself reports a missing notification.
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	received := <-s.stop
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
 
 	cfg := service.Config()
-	service.Log().Info("stopping: no new connections; signal again to end at once", "signal", received.String(), "drain", cfg.DrainTime().String())
-	drain, endNow := context.WithTimeout(ctx, cfg.DrainTime())
-	defer endNow()
+	service.Log().Info("stopping: no new connections; signal again to exit at once", "signal", received.String(), "drain", cfg.DrainTime().String())
+	drain, cancel := context.WithTimeout(ctx, cfg.DrainTime())
+	defer cancel()
 	go func() {
 		<-s.stop
-		endNow()
+		cancel()
 	}()
 	if service.Shutdown(drain) != nil {
 		service.Log().Warn("the connections that were still open have been reset")

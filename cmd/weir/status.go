@@ -15,41 +15,42 @@ import (
 )
 
 func statusCommand() *cli.Command {
-	return controlCommand(&cli.Command{
+	return withAdminClient(showStatus, &cli.Command{
 		Name:      "status",
 		Usage:     "show the rates, queues, drops and clients of a running weir",
 		UsageText: "weir status [--watch] [--json]",
-		Description: `Rates and waits are those of the last second. It fails if no weir answers, so it
-serves as a health check.
+		Description: `Rates and queue waits are measured over the last second. The command fails if no
+weir answers, so it can serve as a health check.
 
 Example:
    weir status --watch`,
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "watch", Aliases: []string{"w"}, Usage: "show it anew every second"},
-			&cli.BoolFlag{Name: "json", Usage: "print JSON, on one line each time"},
+			&cli.BoolFlag{Name: "watch", Aliases: []string{"w"}, Usage: "refresh every second"},
+			&cli.BoolFlag{Name: "json", Usage: "print each status as one line of JSON"},
 		},
-	}, showStatus)
+	})
 }
 
 func showStatus(c *cli.Context, client console.Client, _ []string) error {
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt)
 	defer stop()
-	redraw := c.Bool("watch") && !c.Bool("json") && term.IsTerminal(int(os.Stdout.Fd()))
-	for first, tick := true, time.Tick(time.Second); ; first = false {
+	redraw := c.Bool("watch") && !c.Bool("json") && isTerminal(os.Stdout)
+	tick := time.Tick(time.Second)
+	for first := true; ; first = false {
 		status, err := client.Status(ctx)
 		switch {
 		case ctx.Err() != nil && !first:
 			return nil
 		case err != nil && (first || !redraw):
 			return err
-		case err != nil: // it may be restarting
+		case err != nil: // Keep watching, because weir may be restarting.
 			err = drawScreen(err.Error() + "\n")
 		case c.Bool("json"):
 			err = json.NewEncoder(os.Stdout).Encode(status)
 		case redraw:
-			err = drawScreen(console.Table(status))
+			err = drawScreen(console.FormatStatus(status))
 		default:
-			_, err = fmt.Print(console.Table(status))
+			_, err = fmt.Print(console.FormatStatus(status))
 		}
 		if err != nil || !c.Bool("watch") {
 			return err
@@ -61,6 +62,8 @@ func showStatus(c *cli.Context, client console.Client, _ []string) error {
 		}
 	}
 }
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 // drawScreen replaces what the terminal shows with as much of text as fits.
 func drawScreen(text string) error {

@@ -19,36 +19,40 @@ import (
 	"github.com/weir/weir/config"
 )
 
-// asToxiproxy returns the arguments of the toxiproxy command, if the binary goes by
-// a name that Toxiproxy's server has in its packages, releases or image.
-func asToxiproxy(args []string) []string {
-	if name := strings.TrimSuffix(filepath.Base(args[0]), ".exe"); name == "toxiproxy" || strings.HasPrefix(name, "toxiproxy-server") {
+// applyToxiproxyAlias inserts the toxiproxy command into the arguments if the binary is
+// named like Toxiproxy's server in that project's packages, releases or container image.
+func applyToxiproxyAlias(args []string) []string {
+	name := strings.TrimSuffix(filepath.Base(args[0]), ".exe")
+	if name == "toxiproxy" || strings.HasPrefix(name, "toxiproxy-server") {
 		return slices.Insert(args, 1, "toxiproxy")
 	}
 	return args
 }
 
 func toxiproxyCommand() *cli.Command {
-	// Toxiproxy has more levels, and goes on if it does not know one.
+	// This maps Toxiproxy's log levels to weir's. As in Toxiproxy, an unknown level means info.
 	levels := map[string]string{"trace": "debug", "debug": "debug", "warn": "warn", "error": "error", "fatal": "error", "panic": "error", "disabled": "error"}
 	return &cli.Command{
 		Name:      "toxiproxy",
-		Usage:     "stand in for toxiproxy-server, for its clients in any language",
+		Usage:     "serve Toxiproxy's HTTP API, as a replacement for toxiproxy-server",
 		UsageText: "weir toxiproxy [-host HOST] [-port PORT] [-config FILE] [flags]",
-		Description: `It does the same when it is invoked as toxiproxy-server. LOG_LEVEL sets the log
-level. Whoever reaches the API can open ports, unless TOXIPROXY_AUTH_TOKEN is set.
+		Description: `Works with existing Toxiproxy clients in any language. weir also runs this command
+when its binary is named toxiproxy-server. LOG_LEVEL sets the log level.
+
+Anyone who can reach the API can open ports on this host. To require a token, set
+TOXIPROXY_AUTH_TOKEN.
 
 Examples:
    weir toxiproxy
    weir toxiproxy -host 0.0.0.0 -config toxiproxy.json --admin 9347`,
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "host", Value: "localhost", Usage: "the `HOST` for the API to listen on"},
-			&cli.StringFlag{Name: "port", Value: "8474", Usage: "its `PORT`"},
+			&cli.StringFlag{Name: "port", Value: "8474", Usage: "the `PORT` for the API to listen on"},
 			&cli.PathFlag{Name: "config", Usage: "create the proxies and toxics of this JSON `FILE`", TakesFile: true},
-			&cli.Int64Flag{Name: "seed", Usage: "the `NUMBER` that decides every random choice", DefaultText: "random"},
-			&cli.BoolFlag{Name: "proxy-metrics", Usage: "serve the proxies' bytes at /metrics"},
-			&cli.BoolFlag{Name: "runtime-metrics", Usage: "serve Go's and the process's figures there"},
-			&cli.BoolFlag{Name: "version", Usage: "print the version of the API"},
+			&cli.Int64Flag{Name: "seed", Usage: "seed the random number generator with this `NUMBER`, for repeatable runs", DefaultText: "random"},
+			&cli.BoolFlag{Name: "proxy-metrics", Usage: "serve each proxy's byte counters at /metrics"},
+			&cli.BoolFlag{Name: "runtime-metrics", Usage: "serve Go runtime and process metrics at /metrics"},
+			&cli.BoolFlag{Name: "version", Usage: "print the version of Toxiproxy whose API is served"},
 			adminFlag(),
 		}, processFlags(cmp.Or(levels[strings.ToLower(os.Getenv("LOG_LEVEL"))], "info"))...),
 		Action: runToxiproxy,
@@ -57,13 +61,13 @@ Examples:
 
 func runToxiproxy(c *cli.Context) (err error) {
 	if c.Args().Present() {
-		return usagef("unexpected argument %q; see %s --help", c.Args().First(), c.Command.HelpName)
+		return usageWithHelpf(c, "unexpected argument %q", c.Args().First())
 	} else if c.Bool("version") {
 		_, err = fmt.Fprintln(c.App.Writer, "toxiproxy-server version", toxiproxy.Version)
 		return err
 	}
 	options := toxiproxy.Options{ProxyMetrics: c.Bool("proxy-metrics"), RuntimeMetrics: c.Bool("runtime-metrics")}
-	if options.Token, err = tokenFrom("TOXIPROXY_AUTH_TOKEN"); err != nil {
+	if options.Token, err = tokenFromEnv("TOXIPROXY_AUTH_TOKEN"); err != nil {
 		return err
 	}
 	if c.IsSet("seed") {
@@ -92,14 +96,14 @@ func runToxiproxy(c *cli.Context) (err error) {
 	go server.Serve(l)
 	options.Log.Info("serving", "key", "toxiproxy", "at", "http://"+l.Addr().String(), "reachable_from", config.Reach(l.Addr().String()))
 	if options.Log.Enabled(c.Context, slog.LevelInfo) {
-		go announce(c.App.Writer, l.Addr()) // a full pipe must not hold weir up
+		go announce(c.App.Writer, l.Addr()) // A full pipe must not block the start.
 	}
 	signals.serve(c.Context, service)
 	return nil
 }
 
 // announce prints the line that Toxiproxy logs on standard output when its API starts.
-// Many Testcontainers setups wait for its message.
+// Many Testcontainers setups wait for that line.
 func announce(out io.Writer, address net.Addr) {
 	_, _ = fmt.Fprintf(out, `{"level":"info","address":%q,"message":"Starting Toxiproxy HTTP server"}`+"\n", address)
 }

@@ -23,22 +23,24 @@ var (
 	appScript string
 )
 
-// dashboard returns the page in one piece, so that no other route has to do without
-// the token, and a policy that lets nothing else run in it.
+// dashboard returns the page, and a Content Security Policy that allows only the page's own
+// script and style. Both are inlined, so that the page is the only route served without a token.
 var dashboard = sync.OnceValues(func() (page, policy string) {
 	var profiles strings.Builder
 	for _, p := range config.Profiles() {
 		fmt.Fprintf(&profiles, "<option>%s</option>", p.Name)
 	}
-	// A browser hashes the text as it has parsed it, whatever line ends a checkout has.
-	script, style := strings.ReplaceAll(chartScript+appScript, "\r", ""), strings.ReplaceAll(style, "\r", "")
+	// A browser normalizes line endings before it hashes, and a Git checkout may have CRLF.
+	script := strings.ReplaceAll(chartScript+appScript, "\r", "")
+	style := strings.ReplaceAll(style, "\r", "")
 	page = strings.NewReplacer("/*style*/", style, "/*script*/", script, "<!--profiles-->", profiles.String()).Replace(markup)
 	return page, fmt.Sprintf(
 		"default-src 'none'; script-src %s; style-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-		source(script), source(style))
+		hashSource(script), hashSource(style))
 })
 
-func source(text string) string {
+// hashSource returns the hash-source expression that allows an inline script or style.
+func hashSource(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }

@@ -15,14 +15,14 @@ import (
 )
 
 func TestTheStatusAndTheMetricsCountDroppedLogLines(t *testing.T) {
-	unread, blocked := io.Pipe()
-	service, err := Start(config.Config{}, Options{Options: proxy.Options{Log: slog.New(slog.NewTextHandler(blocked, nil))}})
+	reader, writer := io.Pipe()
+	service, err := Start(config.Config{}, Options{Options: proxy.Options{Log: slog.New(slog.NewTextHandler(writer, nil))}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer service.Close()
-	defer unread.Close()
-	const lines = 100_000 // far more than the queue holds
+	defer reader.Close()
+	const lines = 100_000 // This is far more than the log queue holds.
 	for range lines {
 		service.Log().Info("a line")
 	}

@@ -1,5 +1,14 @@
-// Package admin lets people see and change a running weir: reloads, the API, the
-// metrics and the dashboard. It holds no shaping state.
+// Package admin runs a configuration together with the HTTP servers that show and change
+// it. The admin server has the API, the dashboard and the metrics. The optional metrics
+// server has only /metrics and /healthz. The package holds no shaping state: it reads
+// snapshots from package proxy.
+//
+//   - service.go starts, reloads and closes the proxies and both servers.
+//   - endpoint.go moves a server to a new address on a reload, and listen.go binds addresses.
+//   - access.go checks each request's token, origin and Host header.
+//   - api.go has the routes, patch.go parses overrides, and response.go writes responses.
+//   - status.go defines the JSON of the API, and metrics.go the Prometheus metrics.
+//   - dashboard.go serves the page in the dashboard folder.
 package admin
 
 import (
@@ -7,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,50 +26,55 @@ import (
 	"github.com/weir/weir/proxy"
 )
 
-// Options are what the command decides.
+// Options are the settings that come from the command line and the environment.
 type Options struct {
 	proxy.Options
-	// Load reads the configuration anew. If it is nil, there is nothing to reload.
+	// Load reads the configuration for a reload. If Load is nil, every reload fails.
 	Load func() (config.Config, error)
-	// Listen, if set, wins over the configuration's.
+	// Listen, if set, overrides the configuration's admin.listen.
 	Listen string
-	// Token is from the environment. A configuration's own wins over it.
-	Token   config.Secret
+	// Token is the admin token to use if the configuration has none.
+	Token config.Secret
+	// Version is reported in the status and the metrics.
 	Version string
 }
 
-// A Service is a running configuration, with its admin servers if it has any.
+// A Service is a running configuration, with its admin and metrics servers if it has any.
 type Service struct {
 	*proxy.Server
 	options Options
 	started time.Time
-	log     logqueue.Logger // shared with the proxies
+	log     logqueue.Logger // The proxies share this logger.
 	limiter *web.Limiter
 
-	token   atomic.Pointer[config.Secret]
-	reloads atomic.Pointer[Reloads]
+	token        atomic.Pointer[config.Secret]
+	reloadStatus atomic.Pointer[ReloadStatus]
 
-	mu           sync.Mutex // makes reloads take turns
+	// mu serializes reloads, and guards the fields below. Lock order: mu comes before the
+	// locks of the proxy.Server and of the limiter.
+	mu           sync.Mutex
 	api, metrics endpoint
 	closed       bool
 }
 
-// Start runs cfg, or binds nothing. The caller must close the service.
+// Start runs cfg. If Start fails, no port stays bound. Otherwise the caller must close the
+// service.
 func Start(cfg config.Config, options Options) (*Service, error) {
 	log := logqueue.Wrap(options.Log)
 	options.Log = log.Logger
 	s := &Service{options: options, started: time.Now(), log: log, limiter: web.NewLimiter()}
-	s.reloads.Store(&Reloads{Possible: options.Load != nil, OK: true, Time: s.started})
+	s.reloadStatus.Store(&ReloadStatus{Possible: options.Load != nil, OK: true, Time: s.started})
 	metrics := s.metricsHandler()
-	s.api = endpoint{key: "admin.listen", handler: s.guard(s.routes(metrics)), limiter: s.limiter, log: options.Log, listen: s.Listen}
-	s.metrics = endpoint{key: "admin.metrics_listen", handler: fromNoWebPage(s.monitoring(http.NewServeMux(), metrics)), limiter: s.limiter, log: options.Log, listen: s.Listen}
+	s.api = endpoint{service: s, key: "admin.listen", handler: s.checkAccess(s.apiRoutes(metrics))}
+	s.metrics = endpoint{service: s, key: "admin.metrics_listen", handler: rejectWebPages(s.monitoringRoutes(metrics))}
 
-	// The server starts empty, so that the admin ports are protected before any proxy accepts.
+	// The server starts without proxies, so that the admin ports are protected from forward
+	// proxies before any proxy accepts a connection.
 	var err error
 	if s.Server, err = proxy.Start(config.Config{}, options.Options); err != nil {
 		return nil, err
 	}
-	s.mu.Lock() // a reload may be asked for as soon as the API is served
+	s.mu.Lock() // A reload request can arrive as soon as the API is served.
 	defer s.mu.Unlock()
 	if err := s.apply(cfg); err != nil {
 		s.Server.Close()
@@ -70,14 +83,14 @@ func Start(cfg config.Config, options Options) (*Service, error) {
 	return s, nil
 }
 
-// apply binds the admin servers of cfg, puts the rest in force, and only
-// then swaps them.
+// apply puts cfg into effect, or changes nothing. It binds the new addresses of the HTTP
+// servers first, and switches to them only after the proxies have been applied.
 func (s *Service) apply(cfg config.Config) error {
 	address := cmp.Or(s.options.Listen, cfg.Admin.Listen)
 	token := cmp.Or(cfg.Admin.Token, s.options.Token)
-	if address != "" && token == "" && !isPrivate(address) {
+	if address != "" && token == "" && !isHostLocal(address) {
 		return config.Errors{{Key: s.api.key, Problem: fmt.Sprintf(
-			"%q lets other hosts in, so it needs a token: give admin.token_file or WEIR_TOKEN, or listen on loopback", address)}}
+			"%q is reachable from other hosts, so it needs a token: set admin.token_file or WEIR_TOKEN, or listen on loopback", address)}}
 	}
 	err := s.api.prepare(address)
 	if err == nil {
@@ -87,65 +100,57 @@ func (s *Service) apply(cfg config.Config) error {
 		err = s.Apply(cfg)
 	}
 	if err != nil {
-		s.metrics.abandon()
-		s.api.abandon()
+		s.metrics.rollback()
+		s.api.rollback()
 		return err
 	}
-	// The old server may need the old token, so it goes first.
-	s.api.retire()
+	// Stop the old server before the token changes. The new token may be empty, which would
+	// leave a public address unprotected.
+	s.api.stopOldServer()
 	s.token.Store(&token)
 	s.api.commit()
-	s.metrics.retire()
+	s.metrics.stopOldServer()
 	s.metrics.commit()
 	return nil
 }
 
-// Log returns the service's logger, which never waits. Close flushes it.
+// Log returns the service's logger, which never blocks. Close flushes it.
 func (s *Service) Log() *slog.Logger { return s.log.Logger }
 
-// Limiter returns the limit that the admin servers share with any other HTTP server
-// of the process.
+// Limiter returns the connection limit that all HTTP servers of the process must share.
 func (s *Service) Limiter() *web.Limiter { return s.limiter }
 
-// Reloads says how reloading has gone. Before the first, it is about the start.
-type Reloads struct {
-	Possible  bool      `json:"possible"`
-	OK        bool      `json:"ok"`
-	Time      time.Time `json:"time"`
-	Error     string    `json:"error,omitempty"`
-	Succeeded int64     `json:"succeeded"`
-	Failed    int64     `json:"failed"`
-}
-
-var errNoFile = errors.New("there is no configuration to reload")
-
-// Reload makes the file the truth again, or changes nothing. It logs the outcome.
+// Reload reads the configuration again and applies it, which removes all overrides. If Reload
+// fails, nothing has changed. It logs the outcome.
 func (s *Service) Reload() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return proxy.ErrStopping
 	} else if s.options.Load == nil {
-		return errNoFile
+		return errors.New("there is no configuration to reload")
 	}
 	cfg, err := s.options.Load()
 	if err == nil {
 		err = s.apply(cfg)
 	}
 
-	r := *s.reloads.Load()
-	if r.OK, r.Time, r.Error = err == nil, time.Now(), ""; r.OK {
-		r.Succeeded++
-		s.options.Log.Info("reloaded", "proxies", len(cfg.Proxies), "links", len(cfg.Links))
+	status := *s.reloadStatus.Load()
+	status.OK, status.Time = err == nil, time.Now()
+	if err == nil {
+		status.Succeeded++
+		status.Error = ""
+		s.Log().Info("reloaded", "proxies", len(cfg.Proxies), "links", len(cfg.Links))
 	} else {
-		r.Failed, r.Error = r.Failed+1, err.Error()
-		s.options.Log.Error("not reloaded; nothing has changed", "error", r.Error)
+		status.Failed++
+		status.Error = err.Error()
+		s.Log().Error("not reloaded; nothing has changed", "error", status.Error)
 	}
-	s.reloads.Store(&r)
+	s.reloadStatus.Store(&status)
 	return err
 }
 
-// Close ends the proxies at once, and the admin servers.
+// Close stops the proxies without draining them, and then stops the HTTP servers.
 func (s *Service) Close() {
 	s.mu.Lock()
 	s.closed = true

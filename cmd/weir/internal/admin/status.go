@@ -13,16 +13,17 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-const busiestClients = 5
+// maxClients is how many of its busiest clients a proxy lists.
+const maxClients = 5
 
-// A Status is what the API says of a weir. Rates are bytes a second, with zero for
-// no limit, and spans of time are seconds.
+// A Status is the response to GET /api/v1/status. In all of its parts, rates are in bytes
+// per second, a limit of zero means unlimited, and durations are in seconds.
 type Status struct {
-	Version  string    `json:"version"`
-	Time     time.Time `json:"time"`
-	Started  time.Time `json:"started"`
-	Stopping bool      `json:"stopping"`
-	Reload   Reloads   `json:"reload"`
+	Version  string       `json:"version"`
+	Time     time.Time    `json:"time"`
+	Started  time.Time    `json:"started"`
+	Stopping bool         `json:"stopping"`
+	Reload   ReloadStatus `json:"reload"`
 
 	Memory      int64 `json:"memory"`
 	MemoryLimit int64 `json:"memory_limit"`
@@ -34,10 +35,21 @@ type Status struct {
 
 	Proxies []Proxy `json:"proxies"`
 	Links   []Link  `json:"links"`
-	Omitted int     `json:"omitted"` // by the request's match or limit
+	Omitted int     `json:"omitted"` // This counts the proxies and links that the match or limit parameter left out.
 }
 
-// A Cluster is a [proxy.ClusterStatus].
+// A ReloadStatus counts the reloads and describes the last one. Before the first reload, it
+// describes the start.
+type ReloadStatus struct {
+	Possible  bool      `json:"possible"`
+	OK        bool      `json:"ok"`
+	Time      time.Time `json:"time"`
+	Error     string    `json:"error,omitempty"`
+	Succeeded int64     `json:"succeeded"`
+	Failed    int64     `json:"failed"`
+}
+
+// A Cluster is a [proxy.ClusterStatus] with the field names of the API.
 type Cluster struct {
 	Name      string          `json:"name"`
 	Redis     config.RedisURL `json:"redis"`
@@ -49,22 +61,22 @@ type Cluster struct {
 	Lower     []string        `json:"lower,omitempty"`
 }
 
-// A Target is what proxies, links and named rules have in common.
+// A Target is anything that can have overrides: a proxy, a link or a named rule.
 type Target struct {
 	Name      string     `json:"name"`
-	Target    string     `json:"target"` // as weir set takes it
+	Target    string     `json:"target"` // This is the name that weir set accepts, such as link.wan.
 	Settings  Settings   `json:"settings"`
 	Overrides []Override `json:"overrides"`
 }
 
-// Settings are what is in force.
+// Settings are a target's current settings, including its overrides.
 type Settings struct {
 	Profile string  `json:"profile,omitempty"`
 	Up      Shaping `json:"up"`
 	Down    Shaping `json:"down"`
 }
 
-// Shaping is the settings of one direction.
+// Shaping holds the settings of one direction.
 type Shaping struct {
 	Summary        string            `json:"summary"`
 	Rate           shaper.Rate       `json:"rate"`
@@ -75,14 +87,14 @@ type Shaping struct {
 	State          string            `json:"state"`
 }
 
-// An Override is one key that differs from the file.
+// An Override is a key that was set through the API, in place of its configured value.
 type Override struct {
 	Key   string    `json:"key"`
 	Value string    `json:"value"`
 	Until time.Time `json:"until,omitzero"`
 }
 
-// Shaped is what proxies and links have in common.
+// Shaped holds the fields that proxies and links have in common.
 type Shaped struct {
 	Target
 	Up    Traffic `json:"up"`
@@ -90,15 +102,17 @@ type Shaped struct {
 	Rules []Rule  `json:"rules"`
 }
 
-// Traffic is what goes one way.
+// Traffic holds the measurements of one direction.
 type Traffic struct {
-	Rate shaper.Rate `json:"rate"` // delivered in the last second
-	// Discarded is what passed the limit in the last second, and was then lost or blackholed.
+	// Rate is the rate that was delivered in the last second.
+	Rate shaper.Rate `json:"rate"`
+	// Discarded is the rate that passed the limit in the last second, but was then lost or
+	// blackholed.
 	Discarded shaper.Rate `json:"discarded"`
 	Bytes     int64       `json:"bytes"`
-	Share     shaper.Rate `json:"share,omitempty"` // of a clustered rate
+	Share     shaper.Rate `json:"share,omitempty"` // This is the instance's part of a cluster's rate.
 
-	QueueWait       float64 `json:"queue_wait"` // the mean, in the last second
+	QueueWait       float64 `json:"queue_wait"` // This is the mean over the last second.
 	QueuedBytes     int     `json:"queued_bytes"`
 	QueuedDatagrams int     `json:"queued_datagrams"`
 	WaitingStreams  int     `json:"waiting_connections"`
@@ -108,7 +122,7 @@ type Traffic struct {
 	Drops     map[string]int64 `json:"drops,omitempty"`
 }
 
-// A Rule is one with a name.
+// A Rule is the status of a named rule. Due reports whether its time conditions hold.
 type Rule struct {
 	Target
 	Due       bool  `json:"due"`
@@ -116,13 +130,13 @@ type Rule struct {
 	DownBytes int64 `json:"down_bytes"`
 }
 
-// A Link is one link.
+// A Link is the status of a link, with the names of the proxies that share it.
 type Link struct {
 	Shaped
 	Proxies []string `json:"proxies"`
 }
 
-// A Proxy is one proxy.
+// A Proxy is the status of a proxy.
 type Proxy struct {
 	Shaped
 	Protocol  string     `json:"protocol"`
@@ -140,14 +154,14 @@ type Proxy struct {
 	Clients     []Client         `json:"clients"`
 }
 
-// An Upstream is one of a proxy's.
+// An Upstream is a [listener.UpstreamStats] with the field names of the API.
 type Upstream struct {
 	Address  string `json:"address"`
 	Failures int64  `json:"failures"`
 	Failing  bool   `json:"failing"`
 }
 
-// A Client is one of a proxy's busiest.
+// A Client is the status of one of a proxy's busiest clients.
 type Client struct {
 	Name        string      `json:"name"`
 	UpRate      shaper.Rate `json:"up_rate"`
@@ -155,49 +169,49 @@ type Client struct {
 	Connections int         `json:"connections"`
 }
 
-// Shaped yields the links, and then the proxies.
-func (s *Status) Shaped() iter.Seq[*Shaped] {
-	var all []*Shaped
-	for i := range s.Links {
-		all = append(all, &s.Links[i].Shaped)
+// LinksAndProxies returns the links, followed by the proxies.
+func (s *Status) LinksAndProxies() (all []Shaped) {
+	for _, l := range s.Links {
+		all = append(all, l.Shaped)
 	}
-	for i := range s.Proxies {
-		all = append(all, &s.Proxies[i].Shaped)
+	for _, p := range s.Proxies {
+		all = append(all, p.Shaped)
 	}
-	return slices.Values(all)
+	return all
 }
 
-// Targets yields the same, each followed by its named rules.
-func (s *Status) Targets() iter.Seq[Target] {
-	var all []Target
-	for shaped := range s.Shaped() {
+// Targets returns the links and the proxies, each followed by its named rules.
+func (s *Status) Targets() (all []Target) {
+	for _, shaped := range s.LinksAndProxies() {
 		all = append(all, shaped.Target)
 		for _, r := range shaped.Rules {
 			all = append(all, r.Target)
 		}
 	}
-	return slices.Values(all)
+	return all
 }
 
-// status lists up to limit of the links that are wanted, and of the proxies, by name.
+// status returns the current status. Of the links and proxies that are wanted, it lists up to
+// limit links and up to limit proxies, sorted by name.
 func (s *Service) status(limit int, wanted func(config.Target) bool) Status {
-	now := s.Snapshot()
+	snapshot := s.Snapshot()
 	status := Status{
-		Version: s.options.Version, Time: time.Now(), Started: s.started, Stopping: s.Stopping(), Reload: *s.reloads.Load(),
-		Memory: now.Memory, MemoryLimit: now.MemoryLimit, Draining: now.Draining, Cluster: (*Cluster)(now.Cluster), Proxies: []Proxy{}, Links: []Link{},
-		DroppedLogLines: s.DroppedLogLines(),
+		Version: s.options.Version, Time: time.Now(), Started: s.started, Stopping: s.Stopping(), Reload: *s.reloadStatus.Load(),
+		Memory: snapshot.Memory, MemoryLimit: snapshot.MemoryLimit, Draining: snapshot.Draining, DroppedLogLines: s.DroppedLogLines(),
+		Cluster: (*Cluster)(snapshot.Cluster),
+		Proxies: []Proxy{}, Links: []Link{}, // An empty list must encode as [], not as null.
 	}
-	for _, name := range slices.Sorted(maps.Keys(now.Links)) {
+	for _, name := range slices.Sorted(maps.Keys(snapshot.Links)) {
 		if t := (config.Target{Link: true, Name: name}); len(status.Links) < limit && wanted(t) {
-			status.Links = append(status.Links, Link{newShaped(t, now.Links[name].Shaped), now.Links[name].Proxies})
+			status.Links = append(status.Links, Link{newShaped(t, snapshot.Links[name].Shaped), snapshot.Links[name].Proxies})
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(now.Proxies)) {
+	for _, name := range slices.Sorted(maps.Keys(snapshot.Proxies)) {
 		if t := (config.Target{Name: name}); len(status.Proxies) < limit && wanted(t) {
-			status.Proxies = append(status.Proxies, newProxy(t, now.Proxies[name], s.Busiest(name, busiestClients)))
+			status.Proxies = append(status.Proxies, newProxy(t, snapshot.Proxies[name], s.Busiest(name, maxClients)))
 		}
 	}
-	status.Omitted = len(now.Links) + len(now.Proxies) - len(status.Links) - len(status.Proxies)
+	status.Omitted = len(snapshot.Links) + len(snapshot.Proxies) - len(status.Links) - len(status.Proxies)
 	return status
 }
 
@@ -205,13 +219,13 @@ func newProxy(t config.Target, s proxy.Status, clients []proxy.Client) Proxy {
 	p := Proxy{
 		Shaped: newShaped(t, s.Shaped), Protocol: s.Config.Protocol.String(), Listen: s.Addr, Link: s.Config.Link,
 		Connections: s.Connections, Flows: s.Flows, Opened: s.Opened, Failed: s.Failed,
-		Refused: s.Refusals.Total(), Refusals: aboveZero(s.Refusals.All()), Clients: []Client{},
+		Refused: s.Refusals.Total(), Refusals: nonzero(s.Refusals.All()), Clients: []Client{},
 	}
 	if s.PortError != nil {
 		p.PortError = s.PortError.Error()
 	}
-	p.Up.delivered(s.Up)
-	p.Down.delivered(s.Down)
+	p.Up.setRelayCounters(s.Up)
+	p.Down.setRelayCounters(s.Down)
 	if s.Upstreams == nil {
 		p.Upstreams = []Upstream{{Address: config.Forward}}
 	}
@@ -224,11 +238,14 @@ func newProxy(t config.Target, s proxy.Status, clients []proxy.Client) Proxy {
 	return p
 }
 
-func (t *Traffic) delivered(counted listener.Traffic) {
-	t.Bytes, t.Datagrams, t.Dropped, t.Drops = counted.Bytes, counted.Delivered, counted.Drops.Total(), aboveZero(counted.Drops.All())
+// setRelayCounters replaces the shaper's counts with the listener's, which also cover what
+// happens after the shaper, such as loss. A link has only the shaper's counts.
+func (t *Traffic) setRelayCounters(relayed listener.Traffic) {
+	t.Bytes, t.Datagrams = relayed.Bytes, relayed.Delivered
+	t.Dropped, t.Drops = relayed.Drops.Total(), nonzero(relayed.Drops.All())
 }
 
-func aboveZero(counts iter.Seq2[string, int64]) map[string]int64 {
+func nonzero(counts iter.Seq2[string, int64]) map[string]int64 {
 	all := maps.Collect(counts)
 	maps.DeleteFunc(all, func(_ string, n int64) bool { return n == 0 })
 	return all

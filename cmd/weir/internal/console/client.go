@@ -1,5 +1,6 @@
-// Package console is the commands' side of the admin API: it asks a running weir,
-// and prints the answers for a person.
+// Package console is the command-line client of the admin API. In client.go it calls a
+// running weir. In status.go it formats the responses for a terminal, with the helpers of
+// format.go.
 package console
 
 import (
@@ -18,79 +19,81 @@ import (
 	"github.com/weir/weir/config"
 )
 
-const patience = 10 * time.Second
+const requestTimeout = 10 * time.Second
 
-// A Client talks to one weir.
+// A Client calls the admin API of one weir.
 type Client struct {
-	Address string // host:port or unix:PATH
+	Address string // The address is host:port or unix:PATH.
 	Token   config.Secret
 }
 
-// A RefusedError is an answer that says no.
-type RefusedError struct {
-	Status int
-	admin.Failure
+// An APIError is an error response from the admin API.
+type APIError struct {
+	StatusCode int
+	admin.ErrorResponse
 }
 
-func (e *RefusedError) Error() string {
-	if e.Status == http.StatusUnauthorized {
+func (e *APIError) Error() string {
+	if e.StatusCode == http.StatusUnauthorized {
 		return e.Message + ": set WEIR_TOKEN, or give --token-file"
 	}
 	return e.Message
 }
 
-// Status returns the status.
+// Status returns the status of all links and proxies.
 func (c Client) Status(ctx context.Context) (admin.Status, error) {
-	return ask[admin.Status](ctx, c, http.MethodGet, "status", nil)
+	return call[admin.Status](ctx, c, http.MethodGet, "status", nil)
 }
 
-// Reload has the file read again.
-func (c Client) Reload(ctx context.Context) (admin.Reloaded, error) {
-	return ask[admin.Reloaded](ctx, c, http.MethodPost, "reload", nil)
+// Reload makes weir read its configuration file again.
+func (c Client) Reload(ctx context.Context) (admin.ReloadResult, error) {
+	return call[admin.ReloadResult](ctx, c, http.MethodPost, "reload", nil)
 }
 
-// Set changes the overrides of a target, for a time unless that is empty. It returns
-// the status of its proxy or link.
-func (c Client) Set(ctx context.Context, target string, patch config.Patch, lasts string) (admin.Status, error) {
+// Set changes the overrides of a target, and returns the status of the proxy or link
+// concerned. The change expires after lifetime, such as "5s", unless lifetime is empty.
+func (c Client) Set(ctx context.Context, target string, patch config.Patch, lifetime string) (admin.Status, error) {
 	link, name := config.SplitTarget(target)
 	path := "proxies/" + url.PathEscape(name)
 	if link {
 		path = "links/" + url.PathEscape(name)
 	}
-	if lasts != "" {
-		path += "?for=" + url.QueryEscape(lasts)
+	if lifetime != "" {
+		path += "?for=" + url.QueryEscape(lifetime)
 	}
-	values := make(map[string]*string)
+	values := make(map[string]*string) // A null removes an override.
 	for key, value := range patch {
 		values[key] = nil
 		if value != "" {
 			values[key] = &value
 		}
 	}
-	body, _ := json.Marshal(values) // text always encodes
-	return ask[admin.Status](ctx, c, http.MethodPatch, path, body)
+	body, _ := json.Marshal(values) // Strings always encode.
+	return call[admin.Status](ctx, c, http.MethodPatch, path, body)
 }
 
-func ask[T admin.Status | admin.Reloaded](ctx context.Context, c Client, method, path string, body []byte) (answer T, err error) {
+// call sends a request and decodes the response. It tells weir's admin API from any other
+// HTTP server by the version field of a success, or by the error field of a failure.
+func call[T admin.Status | admin.ReloadResult](ctx context.Context, c Client, method, path string, body []byte) (result T, err error) {
 	status, text, err := c.send(ctx, method, path, body)
 	if err != nil {
-		return answer, fmt.Errorf("no weir answers at %s (%w).\n"+
-			"Start it with --admin ADDRESS or an [admin] table, and give the same address here with --admin", c.Address, err)
+		return result, fmt.Errorf("no weir answers at %s (%w).\n"+
+			"Start weir with --admin ADDRESS or an [admin] table, and give the same address here with --admin", c.Address, err)
 	}
 	var version struct{ Version *string }
-	refused := &RefusedError{Status: status}
+	apiError := &APIError{StatusCode: status}
 	switch {
 	case status == http.StatusOK && json.Unmarshal(text, &version) == nil && version.Version != nil:
-		err = json.Unmarshal(text, &answer)
-		return answer, err
-	case json.Unmarshal(text, &refused.Failure) == nil && refused.Message != "" && refused.Message != admin.NoRoute:
-		return answer, refused
+		err = json.Unmarshal(text, &result)
+		return result, err
+	case json.Unmarshal(text, &apiError.ErrorResponse) == nil && apiError.Message != "" && apiError.Message != admin.NoRoute:
+		return result, apiError
 	default:
-		return answer, fmt.Errorf("what answers at %s is not weir's admin API: give that address with --admin", c.Address)
+		return result, fmt.Errorf("the server at %s is not weir's admin API: give the admin API's address with --admin", c.Address)
 	}
 }
 
-func (c Client) send(ctx context.Context, method, path string, body []byte) (status int, answer []byte, err error) {
+func (c Client) send(ctx context.Context, method, path string, body []byte) (status int, responseBody []byte, err error) {
 	network, address, host := "tcp", c.Address, c.Address
 	if path, isUnix := config.SocketPath(address); isUnix {
 		network, address, host = "unix", path, "localhost"
@@ -102,8 +105,8 @@ func (c Client) send(ctx context.Context, method, path string, body []byte) (sta
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+string(c.Token))
 	}
-	// It uses no proxy, which under weir exec would be weir itself.
-	client := http.Client{Timeout: patience, Transport: &http.Transport{
+	// This transport ignores the proxy variables, which under weir exec point to weir itself.
+	client := http.Client{Timeout: requestTimeout, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, address)
@@ -111,9 +114,9 @@ func (c Client) send(ctx context.Context, method, path string, body []byte) (sta
 	}}
 	response, err := client.Do(request)
 	if err != nil {
-		return 0, nil, errors.Unwrap(err)
+		return 0, nil, errors.Unwrap(err) // The url.Error would only repeat the address.
 	}
 	defer response.Body.Close()
-	answer, err = io.ReadAll(response.Body)
-	return response.StatusCode, answer, err
+	responseBody, err = io.ReadAll(response.Body)
+	return response.StatusCode, responseBody, err
 }

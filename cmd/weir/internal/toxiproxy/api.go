@@ -36,7 +36,7 @@ func (s *Server) Handler() http.Handler {
 	}
 	mux := http.NewServeMux()
 	for path, methods := range routes {
-		mux.Handle(path, methods.Or(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusMethodNotAllowed) }))
+		mux.Handle(path, methods.Handler(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusMethodNotAllowed) }))
 	}
 	return s.guard(mux)
 }
@@ -54,7 +54,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 			writeError(w, &Error{"a web page may not use this API", http.StatusForbidden})
 		case foreign != nil:
 			writeError(w, &Error{foreign.Error(), http.StatusForbidden})
-		case s.options.Token != "" && !web.Bears(r, string(s.options.Token)):
+		case s.options.Token != "" && !web.HasBearerToken(r, string(s.options.Token)):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			writeError(w, &Error{"missing or invalid auth token", http.StatusUnauthorized})
 		default:

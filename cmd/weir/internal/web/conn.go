@@ -7,44 +7,45 @@ import (
 	"time"
 )
 
-// A phase says whether a connection waits for its client or for the server.
-type phase int
+// A connState says whether a connection is waiting for its client or for the server. Only a
+// connection that waits for its client can be evicted.
+type connState int
 
 const (
-	// starting lasts until the server's next read. The client is not to blame for it.
-	starting phase = iota
+	// starting lasts until the server's next read. This wait is not the client's fault.
+	starting connState = iota
 	// readingRequest lasts until a request has arrived with all of its body.
 	readingRequest
-	// handling lasts until the first byte of the answer is written.
+	// handling lasts until the first byte of the response is written.
 	handling
-	// writingAnswer lasts until the system has taken all of the answer.
-	writingAnswer
+	// writingResponse lasts until the kernel has accepted the whole response.
+	writingResponse
 )
 
-// A conn is a connection that holds a slot of a limiter, and tracks its phase for it.
+// A conn is a connection that holds a slot of a limiter, and tracks its own state.
 type conn struct {
 	net.Conn
 	limiter *Limiter
 
-	// These are guarded by the limiter's lock.
-	phase phase
-	since time.Time
+	// These are guarded by limiter.mu.
+	state connState
+	since time.Time // This is when the state began.
 }
 
-// advance moves to another phase, if the connection is in the given one.
-func (c *conn) advance(from, to phase) {
+// advance changes the state, but only if the current state is from.
+func (c *conn) advance(from, to connState) {
 	c.limiter.mu.Lock()
 	defer c.limiter.mu.Unlock()
-	if c.phase == from {
-		c.phase, c.since = to, time.Now()
+	if c.state == from {
+		c.state, c.since = to, time.Now()
 	}
 }
 
-// enter moves to a phase from any other.
-func (c *conn) enter(p phase) {
+// enter changes the state unconditionally.
+func (c *conn) enter(state connState) {
 	c.limiter.mu.Lock()
 	defer c.limiter.mu.Unlock()
-	c.phase, c.since = p, time.Now()
+	c.state, c.since = state, time.Now()
 }
 
 func (c *conn) Read(b []byte) (int, error) {
@@ -54,15 +55,16 @@ func (c *conn) Read(b []byte) (int, error) {
 
 func (c *conn) Write(b []byte) (int, error) {
 	// A pipelined request is answered without a read before it.
-	c.advance(starting, writingAnswer)
-	c.advance(handling, writingAnswer)
+	c.advance(starting, writingResponse)
+	c.advance(handling, writingResponse)
 	return c.Conn.Write(b)
 }
 
-// CloseWrite lets package http end an answer before it closes with a request unread.
+// CloseWrite lets package http send a FIN after a response, before it closes a connection that
+// has unread request data. A plain close would send a reset, and could lose the response.
 func (c *conn) CloseWrite() error {
-	if halves, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return halves.CloseWrite()
+	if closer, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return closer.CloseWrite()
 	}
 	return errors.ErrUnsupported
 }
@@ -72,15 +74,16 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
-// evict resets the connection, so that the system does not keep an unread answer.
+// evict resets the connection, so that the kernel does not keep an unread response.
 func (c *conn) evict() {
 	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0) // it fails only if the connection has just been closed
+		_ = tcp.SetLinger(0) // This fails only if the connection was just closed.
 	}
-	_ = c.Close() // likewise
+	_ = c.Close()
 }
 
-// A requestBody starts its connection's handling phase when it has been read to its end.
+// A requestBody moves its connection to the handling state when the body has been read to
+// its end.
 type requestBody struct {
 	io.ReadCloser
 	conn *conn

@@ -13,29 +13,33 @@ const (
 	minConnections, maxConnections = 4, 32
 
 	// When all slots are taken, a client may take this long to send a request or to read
-	// an answer before its connection is closed to make room.
-	requestTimeout = 250 * time.Millisecond
-	answerTimeout  = time.Second
-	// floodTimeout replaces requestTimeout while connections are closed all the time. It
-	// lets 32 slots work through a full listen backlog of 4096 in under two seconds.
+	// a response before its connection is evicted.
+	requestTimeout  = 250 * time.Millisecond
+	responseTimeout = time.Second
+	// floodTimeout replaces requestTimeout during a flood, which begins after as many
+	// evictions as there are slots. It lets 32 slots work through a full listen
+	// backlog of 4096 in under two seconds.
 	floodTimeout = 10 * time.Millisecond
 	// floodEnd is the time without an eviction that ends a flood.
 	floodEnd = time.Second
 )
 
-// A Limiter bounds the connections of all the HTTP servers of a process together. When
-// it is full, a connection whose client keeps the server waiting is closed to make room,
-// so silent, slow and idle clients lock nobody out. A request that is being handled is
+// A Limiter is the connection limit that all HTTP servers of a process share. When every
+// slot is taken, it evicts a connection whose client keeps the server waiting, so that
+// silent, slow and idle clients lock nobody out. A request that is being handled is
 // never interrupted. A Limiter is safe for concurrent use.
 type Limiter struct {
 	limit int
-	// turn is held by the listener that waits for a slot, so that listeners take turns.
-	turn     chan struct{}
+	// admitting is a lock that one listener holds while it waits for a slot. Waiters get it in
+	// FIFO order, so a flooded listener cannot starve the others.
+	admitting chan struct{}
+	// released wakes that listener when a slot becomes free.
 	released chan struct{}
 
+	// mu guards the fields below, and the state of each conn. Lock order: admitting, then mu.
 	mu           sync.Mutex
 	open         []*conn
-	evictions    int // since the last pause of floodEnd
+	evictions    int // The count restarts after floodEnd without an eviction.
 	lastEviction time.Time
 }
 
@@ -46,14 +50,14 @@ func NewLimiter() *Limiter {
 }
 
 func newLimiter(limit int) *Limiter {
-	return &Limiter{limit: limit, turn: make(chan struct{}, 1), released: make(chan struct{}, 1)}
+	return &Limiter{limit: limit, admitting: make(chan struct{}, 1), released: make(chan struct{}, 1)}
 }
 
 // admit waits until c has a slot. It reports false if cancel was closed first.
 func (l *Limiter) admit(c *conn, cancel <-chan struct{}) bool {
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case l.admitting <- struct{}{}:
+		defer func() { <-l.admitting }()
 	case <-cancel:
 		return false
 	}
@@ -92,17 +96,19 @@ func (l *Limiter) release(c *conn) {
 	}
 }
 
-// crowded reports whether more than half of the slots are taken.
-func (l *Limiter) crowded() bool {
+// overHalfFull reports whether more than half of the slots are taken.
+func (l *Limiter) overHalfFull() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.open) > l.limit/2
 }
 
-// pickForEviction returns the connection to close, or nil if none has had its time yet.
-// It is the oldest of those that wait for a request or of those whose answer is unread,
-// whichever are more. So silent connections never cut off one long download, and clients
-// that do not read never cut off one new connection.
+// pickForEviction returns the connection to evict, or nil if no candidate has timed out yet.
+//
+// There are two groups of slow clients: clients that have not sent their request, and clients
+// that have not read their response. The candidate is the oldest connection of the larger
+// group. So a flood of silent connections never evicts a single long download, and a flood of
+// clients that do not read never evicts a single new connection.
 func (l *Limiter) pickForEviction() *conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -116,8 +122,8 @@ func (l *Limiter) pickForEviction() *conn {
 	}
 	oldest, reading := l.oldestIn(readingRequest)
 	_, aboutToRead := l.oldestIn(starting)
-	if writer, writing := l.oldestIn(writingAnswer); writing > reading+aboutToRead {
-		oldest, timeout = writer, answerTimeout
+	if writer, writing := l.oldestIn(writingResponse); writing > reading+aboutToRead {
+		oldest, timeout = writer, responseTimeout
 	}
 	if oldest == nil || now.Sub(oldest.since) < timeout {
 		return nil
@@ -127,11 +133,11 @@ func (l *Limiter) pickForEviction() *conn {
 	return oldest
 }
 
-// oldestIn returns the connection that has been in a phase the longest, and how many
-// are in that phase.
-func (l *Limiter) oldestIn(p phase) (oldest *conn, count int) {
+// oldestIn returns the connection that has been in a state the longest, and how many
+// are in that state. The caller holds l.mu.
+func (l *Limiter) oldestIn(state connState) (oldest *conn, count int) {
 	for _, c := range l.open {
-		if c.phase != p {
+		if c.state != state {
 			continue
 		}
 		count++
@@ -142,7 +148,7 @@ func (l *Limiter) oldestIn(p phase) (oldest *conn, count int) {
 	return oldest, count
 }
 
-// A limitedListener gives each connection a slot before it returns it.
+// A limitedListener gives each connection a slot before Accept returns it.
 type limitedListener struct {
 	net.Listener
 	limiter *Limiter
@@ -157,7 +163,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 	}
 	c := &conn{Conn: accepted, limiter: l.limiter}
 	if !l.limiter.admit(c, l.closed) {
-		_ = accepted.Close() // it is open
+		_ = accepted.Close()
 		return nil, net.ErrClosed
 	}
 	return c, nil

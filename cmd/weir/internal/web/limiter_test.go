@@ -15,7 +15,7 @@ import (
 
 // These tests run on simulated time, over connections that have no buffers.
 
-// A pipeListener hands out connections in the order in which they were dialed.
+// A pipeListener returns connections in the order in which they were dialed.
 type pipeListener struct {
 	backlog chan net.Conn
 	closed  chan struct{}
@@ -48,7 +48,8 @@ func (l pipeListener) send(t *testing.T, text string) net.Conn {
 	return client
 }
 
-// serve starts a server that reads each request's body, works for a time, and says "done".
+// serve starts a server that reads each request's body, sleeps for the work time, and responds
+// with "done".
 func serve(t *testing.T, limiter *Limiter, work time.Duration) pipeListener {
 	l := pipeListener{make(chan net.Conn, 4096), make(chan struct{})}
 	server := NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -68,7 +69,7 @@ const (
 	post = "POST / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}"
 )
 
-func wantAnswer(t *testing.T, c net.Conn) {
+func wantResponse(t *testing.T, c net.Conn) {
 	t.Helper()
 	if answer, err := io.ReadAll(c); err != nil || !strings.HasSuffix(string(answer), "done") {
 		t.Errorf("the answer is %q: %v", answer, err)
@@ -99,7 +100,7 @@ func TestClientsThatKeepTheServerWaitingLockNobodyOut(t *testing.T) {
 						go func() { _, _ = io.Copy(io.Discard, client) }()
 					}
 				}
-				wantAnswer(t, l.send(t, get))
+				wantResponse(t, l.send(t, get))
 				if waited := time.Since(start); waited > c.within {
 					t.Errorf("the answer took %v", waited)
 				}
@@ -108,7 +109,7 @@ func TestClientsThatKeepTheServerWaitingLockNobodyOut(t *testing.T) {
 	}
 }
 
-func TestServersShareTheSlotsAndTakeTurns(t *testing.T) {
+func TestAFloodedServerDoesNotStarveAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limiter := newLimiter(4)
 		flooded, other := serve(t, limiter, 0), serve(t, limiter, 0)
@@ -118,7 +119,7 @@ func TestServersShareTheSlotsAndTakeTurns(t *testing.T) {
 		}
 		synctest.Wait()
 		start := time.Now()
-		wantAnswer(t, other.send(t, get))
+		wantResponse(t, other.send(t, get))
 		if waited := time.Since(start); waited != requestTimeout {
 			t.Errorf("the answer took %v", waited)
 		}
@@ -128,13 +129,13 @@ func TestServersShareTheSlotsAndTakeTurns(t *testing.T) {
 	})
 }
 
-func TestACrowdOfRealClientsIsServedWhole(t *testing.T) {
+func TestRequestsBeingHandledAreNeverEvicted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := serve(t, newLimiter(4), 2*time.Second)
 		var clients sync.WaitGroup
 		for i := range 40 {
 			client := l.send(t, []string{get, post}[i%2])
-			clients.Go(func() { wantAnswer(t, client) })
+			clients.Go(func() { wantResponse(t, client) })
 		}
 		clients.Wait()
 	})
@@ -147,7 +148,7 @@ func TestSilentConnectionsDoNotCutOffASlowReader(t *testing.T) {
 		for range 2000 {
 			l.send(t, "")
 		}
-		time.Sleep(3 * answerTimeout)
-		wantAnswer(t, reader)
+		time.Sleep(3 * responseTimeout)
+		wantResponse(t, reader)
 	})
 }

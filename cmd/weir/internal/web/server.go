@@ -1,5 +1,11 @@
-// Package web makes HTTP servers that are not meant for web pages, and keeps those away.
-// It also bounds what the servers' clients can hold.
+// Package web has what weir's HTTP servers share: the admin server, the metrics server and
+// the Toxiproxy API.
+//
+//   - server.go sets the timeouts and size limits of a server.
+//   - limiter.go limits the connections of all servers together, and evicts slow clients, as
+//     a defense against Slowloris attacks. conn.go tracks the state of each connection for it.
+//   - access.go checks a request's origin, Host header and bearer token.
+//   - methods.go dispatches a request by its method.
 package web
 
 import (
@@ -16,15 +22,15 @@ type (
 	connKey     struct{}
 )
 
-// A Server is an HTTP server with bounds on its connections and on each request.
+// A Server is an HTTP server with limits on its connections and on each request.
 type Server struct {
 	http    *http.Server
 	limiter *Limiter
 }
 
-// NewServer returns a server whose connections count against a limiter. It keeps an idle
-// connection for the given time, unless its slot is needed.
-func NewServer(handler http.Handler, limiter *Limiter, idle time.Duration, log *slog.Logger) *Server {
+// NewServer returns a server whose connections count against a limiter. The server keeps
+// an idle connection for idleTimeout, unless the limiter needs its slot.
+func NewServer(handler http.Handler, limiter *Limiter, idleTimeout time.Duration, log *slog.Logger) *Server {
 	return &Server{limiter: limiter, http: &http.Server{
 		Handler:                      trackRequests(handler),
 		ErrorLog:                     slog.NewLogLogger(log.Handler(), slog.LevelDebug),
@@ -32,7 +38,7 @@ func NewServer(handler http.Handler, limiter *Limiter, idle time.Duration, log *
 		MaxHeaderBytes:               16 << 10,
 		ReadTimeout:                  5 * time.Second,
 		WriteTimeout:                 30 * time.Second,
-		IdleTimeout:                  idle,
+		IdleTimeout:                  idleTimeout,
 		BaseContext: func(l net.Listener) context.Context {
 			at, isTCP := l.Addr().(*net.TCPAddr)
 			return context.WithValue(context.Background(), loopbackKey{}, isTCP && at.IP.IsLoopback())
@@ -48,19 +54,21 @@ func NewServer(handler http.Handler, limiter *Limiter, idle time.Duration, log *
 	}}
 }
 
-// trackRequests tells each connection when its request is complete.
+// trackRequests moves each connection to the handling state once its request has fully
+// arrived.
 func trackRequests(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := r.Context().Value(connKey{}).(*conn)
-		// A client that is told to close cannot send a request just as it is evicted.
-		if c.limiter.crowded() {
+		// Turn keep-alive off when slots are scarce. Otherwise a client could send its next
+		// request just as its idle connection is evicted.
+		if c.limiter.overHalfFull() {
 			w.Header().Set("Connection", "close")
 		}
 		if r.Body == http.NoBody {
 			c.enter(handling)
 		} else {
 			c.advance(starting, readingRequest)
-			tracked := *r // package http goes by the type of the original's body
+			tracked := *r // Package http inspects the type of the original body, so change a copy.
 			tracked.Body = requestBody{r.Body, c}
 			r = &tracked
 		}
@@ -68,17 +76,18 @@ func trackRequests(next http.Handler) http.Handler {
 	})
 }
 
-// Serve answers the connections of a listener until that or the server is closed.
+// Serve serves the connections of l until l or the server is closed.
 func (s *Server) Serve(l net.Listener) {
-	_ = s.http.Serve(&limitedListener{Listener: l, limiter: s.limiter, closed: make(chan struct{})}) // it never returns nil
+	_ = s.http.Serve(&limitedListener{Listener: l, limiter: s.limiter, closed: make(chan struct{})}) // Serve always returns an error.
 }
 
-// DisableKeepAlives closes the idle connections, and each other one after its answer.
+// DisableKeepAlives closes idle connections now, and active connections after their response.
 func (s *Server) DisableKeepAlives() { s.http.SetKeepAlivesEnabled(false) }
 
 // Shutdown waits for the requests in progress for up to the timeout, and closes the server.
 func (s *Server) Shutdown(timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	_, _ = s.http.Shutdown(ctx), s.http.Close() // the second ends what the first did not
+	_ = s.http.Shutdown(ctx)
+	_ = s.http.Close() // Close ends the requests that outlasted the timeout.
 }
