@@ -63,7 +63,7 @@ func runExec(c *cli.Context) error {
 	defer service.Close()
 	command := child.Command{
 		Args:        c.Args().Slice(),
-		Server:      service.Server,
+		Service:     service,
 		Report:      c.App.ErrWriter,
 		JSON:        strings.EqualFold(c.String("log-format"), "json"),
 		AllowUnused: c.Bool("allow-unused"),

@@ -5,7 +5,7 @@
 //
 //   - flags.go turns configuration keys into flags, and flags into a configuration.
 //   - usage.go and repeated_flags.go report mistakes on the command line.
-//   - service.go and signals.go start and stop the proxies of run, exec and toxiproxy.
+//   - service.go starts and stops the proxies of run, exec and toxiproxy.
 //   - admin_client.go connects status, set, unset and reload to a running weir.
 package main
 

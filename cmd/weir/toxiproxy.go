@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -15,7 +14,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/weir/weir/cmd/weir/internal/toxiproxy"
-	"github.com/weir/weir/cmd/weir/internal/web"
 	"github.com/weir/weir/config"
 )
 
@@ -91,19 +89,15 @@ func runToxiproxy(c *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	server := web.NewServer(api.Handler(), service.Limiter(), time.Minute, options.Log)
+	server := service.NewHTTPServer(api.Handler(), time.Minute)
 	defer server.Shutdown(0)
 	go server.Serve(l)
 	options.Log.Info("serving", "key", "toxiproxy", "at", "http://"+l.Addr().String(), "reachable_from", config.Reach(l.Addr().String()))
 	if options.Log.Enabled(c.Context, slog.LevelInfo) {
-		go announce(c.App.Writer, l.Addr()) // A full pipe must not block the start.
+		// Many Testcontainers setups wait for this line of Toxiproxy's on standard output. It is
+		// printed from a goroutine, so that a full pipe cannot block weir.
+		go fmt.Fprintf(c.App.Writer, `{"level":"info","address":%q,"message":"Starting Toxiproxy HTTP server"}`+"\n", l.Addr())
 	}
 	signals.serve(c.Context, service)
 	return nil
-}
-
-// announce prints the line that Toxiproxy logs on standard output when its API starts.
-// Many Testcontainers setups wait for that line.
-func announce(out io.Writer, address net.Addr) {
-	_, _ = fmt.Fprintf(out, `{"level":"info","address":%q,"message":"Starting Toxiproxy HTTP server"}`+"\n", address)
 }

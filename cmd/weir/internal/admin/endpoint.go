@@ -95,7 +95,7 @@ func (e *endpoint) commit() {
 	if l == nil {
 		return
 	}
-	e.server = web.NewServer(e.handler, e.service.limiter, idleTimeout, e.service.Log())
+	e.server = e.service.NewHTTPServer(e.handler, idleTimeout)
 	e.serve(l)
 	at := "http://" + l.Addr().String()
 	if _, isUnix := config.SocketPath(e.address); isUnix {

@@ -6,16 +6,19 @@
 //   - service.go starts, reloads and closes the proxies and both servers.
 //   - endpoint.go moves a server to a new address on a reload, and listen.go binds addresses.
 //   - access.go checks each request's token, origin and Host header.
-//   - api.go has the routes, patch.go parses overrides, and response.go writes responses.
+//   - api.go has the routes and their errors, and patch.go handles overrides.
 //   - status.go defines the JSON of the API, and metrics.go the Prometheus metrics.
 //   - dashboard.go serves the page in the dashboard folder.
 package admin
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -117,8 +120,10 @@ func (s *Service) apply(cfg config.Config) error {
 // Log returns the service's logger, which never blocks. Close flushes it.
 func (s *Service) Log() *slog.Logger { return s.log.Logger }
 
-// Limiter returns the connection limit that all HTTP servers of the process must share.
-func (s *Service) Limiter() *web.Limiter { return s.limiter }
+// NewHTTPServer returns a server that shares the connection limit of the admin server.
+func (s *Service) NewHTTPServer(handler http.Handler, idleTimeout time.Duration) *web.Server {
+	return web.NewServer(handler, s.limiter, idleTimeout, s.Log())
+}
 
 // Reload reads the configuration again and applies it, which removes all overrides. If Reload
 // fails, nothing has changed. It logs the outcome.
@@ -148,6 +153,25 @@ func (s *Service) Reload() error {
 	}
 	s.reloadStatus.Store(&status)
 	return err
+}
+
+// Drain stops accepting connections, and waits for the open ones until the configured drain
+// time ends or a signal arrives. It returns an error if it had to reset any connection.
+func (s *Service) Drain(ctx context.Context, signals <-chan os.Signal) error {
+	cfg := s.Config()
+	ctx, cancel := context.WithTimeout(ctx, cfg.DrainTime())
+	defer cancel()
+	go func() {
+		select {
+		case <-signals:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	if s.Shutdown(ctx) != nil {
+		return errors.New("the connections that were still open have been reset")
+	}
+	return nil
 }
 
 // Close stops the proxies without draining them, and then stops the HTTP servers.

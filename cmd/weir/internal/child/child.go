@@ -1,4 +1,6 @@
-// Package child runs a command behind weir's proxies, for weir exec.
+// Package child runs the command of weir exec as a child process. child.go starts the command,
+// forwards signals to it and drains the proxies when it exits. environment.go points the
+// command's proxy variables at weir, and report.go summarizes its traffic.
 package child
 
 import (
@@ -14,96 +16,94 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weir/weir/cmd/weir/internal/admin"
 	"github.com/weir/weir/config"
-	"github.com/weir/weir/proxy"
 )
 
-// Exit statuses, as shells have them.
+// These exit statuses follow the conventions of POSIX shells.
 const (
-	failed        = 1
-	notExecutable = 126
-	notFound      = 127
-	signalled     = 128 // plus the signal's number
+	exitFailure       = 1
+	exitNotExecutable = 126
+	exitNotFound      = 127
+	exitSignalBase    = 128 // The signal's number is added to this.
 )
 
-// A Command is a program, and the proxies that run while it does.
+// A Command is a program to run, and the proxies that shape its traffic.
 type Command struct {
-	Args   []string
-	Server *proxy.Server
-	Report io.Writer // gets what went through
-	JSON   bool      // has Report written as log lines in JSON
+	Args    []string
+	Service *admin.Service
 
+	// Report receives weir's own messages, such as the traffic summary.
+	Report io.Writer
+	// JSON selects JSON log lines for Report, in place of plain text.
+	JSON bool
+	// AllowUnused accepts a run in which no traffic came through the proxies.
 	AllowUnused bool
-	// Interactive says that a terminal sends its signals to the program too, so
-	// that passing them on would double them.
+	// Interactive means that weir runs in a terminal. The terminal sends SIGINT and SIGQUIT
+	// to the program too, so weir must not forward them.
 	Interactive bool
 
 	config config.Config
 }
 
-// Run returns the exit status for weir. It shuts the server down.
+// Run runs the program, drains the service, and returns the exit status for weir.
 func (c Command) Run(ctx context.Context) int {
-	server := c.Server
-	c.config = server.Config()
+	c.config = c.Service.Config()
 	signals := make(chan os.Signal, 8)
-	for _, s := range passedOn {
-		if !signal.Ignored(s) { // as under nohup, which then holds for the program too
+	for _, s := range forwardedSignals {
+		// A signal that is ignored, as under nohup, must stay ignored for the program.
+		if !signal.Ignored(s) {
 			signal.Notify(signals, s)
 		}
 	}
 	defer signal.Stop(signals)
 
 	cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdin, os.Stdout, os.Stderr, c.environment()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Env = c.environment()
 	if err := cmd.Start(); err != nil {
-		c.say(slog.LevelError, err.Error())
+		c.print(slog.LevelError, err.Error())
 		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-			return notFound
+			return exitNotFound
 		}
-		return notExecutable
+		return exitNotExecutable
 	}
 	status := c.wait(cmd, signals)
 
-	c.config = server.Config() // it may have been reloaded
+	c.config = c.Service.Config() // The configuration may have been reloaded.
 
-	// What the program sent last may still be on its way.
-	drain, endNow := context.WithTimeout(ctx, c.config.DrainTime())
-	defer endNow()
-	go func() {
-		select {
-		case <-signals:
-			endNow()
-		case <-drain.Done():
-		}
-	}()
-	defer time.AfterFunc(2*time.Second, func() {
-		c.say(slog.LevelInfo, fmt.Sprintf("waiting up to %s for open connections; pass --drain 0 to exit at once", c.config.DrainTime()))
-	}).Stop()
-	if server.Shutdown(drain) != nil {
-		c.say(slog.LevelWarn, "the connections that were still open have been reset")
+	// The program's last bytes may still be in a queue or a delay line.
+	notice := time.AfterFunc(2*time.Second, func() {
+		c.print(slog.LevelInfo, fmt.Sprintf("waiting up to %s for open connections; pass --drain 0 to exit at once", c.config.DrainTime()))
+	})
+	defer notice.Stop()
+	if err := c.Service.Drain(ctx, signals); err != nil {
+		c.print(slog.LevelWarn, err.Error())
 	}
 
-	if !c.summarize(server.Snapshot()) {
-		status = max(status, failed)
+	if !c.summarize(c.Service.Snapshot()) {
+		status = max(status, exitFailure)
 	}
 	return status
 }
 
+// wait forwards signals to the program until it exits, and returns its exit status.
 func (c Command) wait(cmd *exec.Cmd, signals <-chan os.Signal) int {
 	exited := make(chan struct{})
 	go func() {
-		_ = cmd.Wait() // its state says how it went
+		_ = cmd.Wait() // The outcome is in cmd.ProcessState.
 		close(exited)
 	}()
 	for {
 		select {
 		case s := <-signals:
-			if !c.Interactive || s != os.Interrupt && s != syscall.SIGQUIT {
-				_ = cmd.Process.Signal(s) // it may have just ended
+			fromTerminal := c.Interactive && (s == os.Interrupt || s == syscall.SIGQUIT)
+			if !fromTerminal {
+				_ = cmd.Process.Signal(s) // This fails if the program has just exited.
 			}
 		case <-exited:
-			if how, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && how.Signaled() {
-				return signalled + int(how.Signal())
+			if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+				return exitSignalBase + int(status.Signal())
 			}
 			return cmd.ProcessState.ExitCode()
 		}

@@ -11,31 +11,34 @@ import (
 	"github.com/weir/weir/config"
 )
 
-// noExemptions is a no_proxy that exempts nothing. Chromium on Linux goes round a proxy for
-// localhost unless one item of the list is <-loopback>, which a shell would take for redirections.
-// With the braces, a shell or make that expands the value gets an unset variable, and so nothing.
+// noExemptions is a value of no_proxy that exempts no host from the proxy.
+//
+// Chromium on Linux bypasses the proxy for localhost unless the list has the item <-loopback>.
+// But a shell that evaluates the value would take < and > for redirections. So the item is
+// wrapped in ${weir+…}, which a shell or make expands to nothing, because $weir is unset.
 const noExemptions = "${weir+,<-loopback>,}"
 
-// forward returns the first forward proxy, or nil.
-func (c Command) forward() *config.Proxy {
+// forwardProxy returns the first forward proxy, or nil.
+func (c Command) forwardProxy() *config.Proxy {
 	if i := slices.IndexFunc(c.config.Proxies, func(p config.Proxy) bool { return p.Upstream == config.Forward }); i >= 0 {
 		return &c.config.Proxies[i]
 	}
 	return nil
 }
 
-// environment returns the command's variables, and says which of weir's own it has replaced.
+// environment returns the program's environment: weir's own, with the proxy variables pointing
+// at the forward proxy if there is one. It warns about each inherited variable that it replaces.
 func (c Command) environment() []string {
-	env := append(os.Environ(), "WEIR_ADDRESS="+c.Server.Addr(c.config.Proxies[0].Name))
-	p := c.forward()
+	env := append(os.Environ(), "WEIR_ADDRESS="+c.Service.Addr(c.config.Proxies[0].Name))
+	p := c.forwardProxy()
 	if p == nil {
 		return env
 	}
-	address, noProxy := c.Server.Addr(p.Name), ""
+	address, noProxy := c.Service.Addr(p.Name), ""
 	if runtime.GOOS == "linux" {
 		noProxy = noExemptions
 	}
-	// An empty value removes the variable. An inherited one would let traffic go round the proxy.
+	// An empty value removes the variable. An inherited value could let traffic bypass the proxy.
 	values := map[string]string{
 		"http_proxy": "http://" + address, "https_proxy": "http://" + address, "all_proxy": "socks5h://" + address,
 		"ftp_proxy": "", "no_proxy": noProxy,
@@ -51,7 +54,7 @@ func (c Command) environment() []string {
 		return isProxy
 	})
 	if replaced != nil {
-		c.say(slog.LevelWarn, fmt.Sprintf("the command does not inherit %s, so that all of its traffic goes through weir", strings.Join(replaced, ", ")))
+		c.print(slog.LevelWarn, fmt.Sprintf("the command does not inherit %s, so that all of its traffic goes through weir", strings.Join(replaced, ", ")))
 	}
 	for name, value := range values {
 		if value != "" {
@@ -59,8 +62,10 @@ func (c Command) environment() []string {
 		}
 	}
 	if runtime.GOOS != "windows" {
-		// Python's httpx fails on a SOCKS URL unless an extra is installed. Python reads names in any
-		// case, and the last one wins. This spelling comes last in bash too, and no other program reads it.
+		// Python's httpx fails on a SOCKS URL unless an optional package is installed. Python
+		// ignores the case of these names and uses the last match, so this odd spelling gives it an
+		// HTTP URL. The spelling also comes last when bash passes the variables on, and no other
+		// program reads it.
 		env = append(env, "aLl_proxy=http://"+address)
 	}
 	return append(env, "NODE_USE_ENV_PROXY=1")

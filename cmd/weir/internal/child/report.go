@@ -15,8 +15,8 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-// say writes a message, whatever the log's level is.
-func (c Command) say(level slog.Level, message string, attrs ...slog.Attr) {
+// print writes a message to c.Report, regardless of the log level.
+func (c Command) print(level slog.Level, message string, attrs ...slog.Attr) {
 	if c.JSON {
 		slog.New(slog.NewJSONHandler(c.Report, nil)).LogAttrs(context.Background(), level, message, attrs...)
 	} else {
@@ -24,7 +24,8 @@ func (c Command) say(level slog.Level, message string, attrs ...slog.Attr) {
 	}
 }
 
-// summarize says what went through each proxy, and reports whether the run can be trusted.
+// summarize prints the traffic of each proxy. It reports false if the run should fail, because
+// the forward proxy refused a request or because no traffic was shaped.
 func (c Command) summarize(snapshot proxy.Snapshot) (ok bool) {
 	var (
 		used        bool
@@ -33,21 +34,25 @@ func (c Command) summarize(snapshot proxy.Snapshot) (ok bool) {
 	)
 	for _, p := range c.config.Proxies {
 		s := snapshot.Proxies[p.Name]
-		if s.Cut += s.Refusals[listener.InOutage]; s.Opened-s.Silent+s.Cut == 0 {
+		// A connection that an outage refused was shaped as configured, so count it as cut.
+		s.Cut += s.Refusals[listener.InOutage]
+		s.Refusals[listener.InOutage] = 0
+		if s.Opened-s.Silent+s.Cut == 0 {
 			continue
 		}
-		s.Refusals[listener.InOutage] = 0
 		for _, u := range s.Upstreams {
 			if u.Failures > 0 {
 				s.Unreachable = append(s.Unreachable, u.Address)
 			}
 		}
-		// A browser's calls home that all failed are not the test's traffic.
-		used = used || p.Upstream != config.Forward || len(s.Destinations) > 0 || s.Cut > 0 || s.Failed == 0
+		// A forward proxy does not count as used if it reached no host. The failed requests may
+		// be only a browser's background traffic, while the test itself bypassed the proxy.
+		onlyFailures := p.Upstream == config.Forward && s.Failed > 0 && len(s.Destinations) == 0 && s.Cut == 0
+		used = used || !onlyFailures
 		refused += s.Refusals[listener.BadRequest] + s.Refusals[listener.Forbidden]
 		unreachable = append(unreachable, s.Unreachable...)
 		if c.JSON {
-			c.say(slog.LevelInfo, "summary", summaryAttrs(&s)...)
+			c.print(slog.LevelInfo, "summary", summaryAttrs(&s)...)
 		} else {
 			c.writeSummary(&s)
 		}
@@ -55,22 +60,22 @@ func (c Command) summarize(snapshot proxy.Snapshot) (ok bool) {
 
 	switch {
 	case refused > 0:
-		c.say(slog.LevelError, fmt.Sprintf("the forward proxy refused %s, so the command did not get what it asked for.", english.Plural(int(refused), "request", "")))
+		c.print(slog.LevelError, fmt.Sprintf("the forward proxy refused %s, so the command did not get what it asked for.", english.Plural(int(refused), "request", "")))
 		return false
 	case used || c.AllowUnused:
 		return true
 	case unreachable != nil:
-		c.say(slog.LevelError, fmt.Sprintf("nothing was shaped, because every host that the command asked for was down: %q.\n%s", unreachable, acceptUnused))
+		c.print(slog.LevelError, fmt.Sprintf("nothing was shaped, because every host that the command asked for was down: %q.\n%s", unreachable, acceptUnused))
 		return false
 	default:
-		c.say(slog.LevelError, "nothing came through, so nothing was shaped.\n"+c.whyUnused(snapshot)+"\n"+acceptUnused)
+		c.print(slog.LevelError, "nothing came through, so nothing was shaped.\n"+c.whyUnused(snapshot)+"\n"+acceptUnused)
 		return false
 	}
 }
 
-const acceptUnused = "To accept that, pass --allow-unused."
+const acceptUnused = "If that is expected, pass --allow-unused."
 
-// drops returns those of both directions together.
+// drops returns the dropped datagrams of both directions, by reason.
 func drops(s *proxy.Status) listener.Drops {
 	sum := s.Up.Drops
 	for why, n := range s.Down.Drops {
@@ -114,42 +119,44 @@ func (c Command) writeSummary(s *proxy.Status) {
 		parts = append(parts, english.Plural(int(n), "lost segment", ""))
 	}
 	add(s.Cut, "cut")
-	add(s.Refusals.Total(), "turned away")
+	add(s.Refusals.Total(), "refused")
 	add(s.Failed, "failed to connect")
 
-	who := ""
+	prefix := ""
 	if len(c.config.Proxies) > 1 {
-		who = fmt.Sprintf("proxy %q: ", s.Config.Name)
+		prefix = fmt.Sprintf("proxy %q: ", s.Config.Name)
 	}
-	c.say(slog.LevelInfo, fmt.Sprintf("%s%s; seed %d", who, strings.Join(parts, ", "), s.Seed))
+	c.print(slog.LevelInfo, fmt.Sprintf("%s%s; seed %d", prefix, strings.Join(parts, ", "), s.Seed))
 	if len(s.Destinations) > 0 {
-		c.say(slog.LevelInfo, fmt.Sprintf("%sit reached %q", who, s.Destinations))
+		c.print(slog.LevelInfo, fmt.Sprintf("%sthe command reached %q", prefix, s.Destinations))
 	}
 	if len(s.Unreachable) > 0 {
-		c.say(slog.LevelWarn, fmt.Sprintf("%sit could not connect to %q", who, s.Unreachable))
+		c.print(slog.LevelWarn, fmt.Sprintf("%sweir could not connect to %q", prefix, s.Unreachable))
 	}
 }
 
+// whyUnused returns the most likely reason that no traffic came through.
 func (c Command) whyUnused(snapshot proxy.Snapshot) string {
 	for _, p := range c.config.Proxies {
 		if snapshot.Proxies[p.Name].Refusals[listener.Denied] > 0 {
-			return "The command was turned away by allow or deny."
+			return "The command's connections were refused by the allow or deny list."
 		}
-		if refuses(p) {
-			return `With state = "refuse" the port is closed, so weir cannot tell whether the command tried it.`
+		if mayRefuse(p) {
+			return `With state = "refuse" the port is closed, so weir cannot tell whether the command tried to connect.`
 		}
 	}
-	if c.forward() == nil {
-		return fmt.Sprintf("The command must connect to weir's address, %s, and not to the upstream. It is in WEIR_ADDRESS.",
+	if c.forwardProxy() == nil {
+		return fmt.Sprintf("The command must connect to weir's address, %s, and not to the upstream. WEIR_ADDRESS holds that address.",
 			snapshot.Proxies[c.config.Proxies[0].Name].Addr)
 	}
 	return `Some programs ignore the proxy variables, and many exempt localhost, as Go programs do.
-For those, put weir in front of the server:
-    weir exec --listen 8081 --upstream localhost:8080 [flags] -- COMMAND (with port 8081)`
+For such a program, put weir in front of the server, and make COMMAND connect to weir's port:
+    weir exec --listen 8081 --upstream localhost:8080 [flags] -- COMMAND`
 }
 
-// refuses reports whether a proxy's port is closed, always or at times.
-func refuses(p config.Proxy) bool {
+// mayRefuse reports whether a proxy or any of its rules has state = "refuse", which closes the
+// port.
+func mayRefuse(p config.Proxy) bool {
 	return max(p.Up.State, p.Down.State) == fault.Refuse || slices.ContainsFunc(p.Rules, func(r config.Rule) bool {
 		var up, down config.Shaping
 		r.Apply(config.Up, &up)

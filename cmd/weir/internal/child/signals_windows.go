@@ -5,5 +5,6 @@ import (
 	"syscall"
 )
 
-// The console gives these to the program too. Catching them keeps its proxy up.
-var passedOn = []os.Signal{os.Interrupt, syscall.SIGTERM}
+// forwardedSignals are the signals that weir catches. The Windows console sends them to the
+// program itself. Catching them keeps the proxies running until the program exits.
+var forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}

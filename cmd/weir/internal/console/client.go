@@ -1,6 +1,5 @@
-// Package console is the command-line client of the admin API. In client.go it calls a
-// running weir. In status.go it formats the responses for a terminal, with the helpers of
-// format.go.
+// Package console is the command-line client of the admin API. client.go calls a running weir,
+// and format.go formats the responses for a terminal.
 package console
 
 import (

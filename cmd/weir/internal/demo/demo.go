@@ -1,5 +1,8 @@
-// Package demo sends traffic through a real proxy to a built-in server, and
-// prints what was asked beside what was measured.
+// Package demo implements weir demo. It sends traffic through a real proxy to a built-in
+// server, and prints the expected rate beside the measured rate.
+//
+// The demo has one phase for each protocol. demo.go picks the phases and prints the results,
+// phase.go runs a phase, and tcp.go and udp.go generate the traffic.
 package demo
 
 import (
@@ -17,16 +20,16 @@ import (
 )
 
 const (
-	// length is how long the traffic runs, all protocols together.
-	length = 4600 * time.Millisecond
-	// warmUp is left out of each measurement, with the opening burst.
+	// totalDuration is how long the traffic runs, in all phases together.
+	totalDuration = 4600 * time.Millisecond
+	// warmUp is left out of each measurement, because it includes the bucket's initial burst.
 	warmUp = 200 * time.Millisecond
 )
 
-// A Demo is one run.
+// A Demo holds the settings of one run of the demo.
 type Demo struct {
-	// Config has one proxy, whose addresses are replaced. If it shapes nothing, it
-	// is given limits.
+	// Config must have one proxy, whose addresses the demo replaces. If the proxy has no
+	// shaping settings, the demo gives it default rates.
 	Config  config.Config
 	Options proxy.Options
 	Out     io.Writer
@@ -34,7 +37,7 @@ type Demo struct {
 	Redraw bool
 }
 
-// Run takes about five seconds, or until ctx is done.
+// Run runs the demo. It returns after about five seconds, or earlier if ctx is done.
 func (d Demo) Run(ctx context.Context) error {
 	p := d.Config.Proxies[0]
 	if reflect.ValueOf([...]config.Shaping{p.Up, p.Down}).IsZero() {
@@ -47,28 +50,29 @@ func (d Demo) Run(ctx context.Context) error {
 	if p.Protocol.HasUDP() {
 		phases = append(phases, &udpPhase{})
 	}
-	fmt.Fprintf(d.Out, "Sending through a weir proxy on loopback, both ways at once.\n  down: %s\n  up:   %s\n\n",
+	fmt.Fprintf(d.Out, "Sending through a weir proxy on loopback, in both directions at once.\n  down: %s\n  up:   %s\n\n",
 		config.FormatLimits(p.Down), config.FormatLimits(p.Up))
 
 	var results []result
 	for _, ph := range phases {
-		r, err := d.runPhase(ctx, ph, p, length/time.Duration(len(phases)))
+		r, err := d.runPhase(ctx, ph, p, totalDuration/time.Duration(len(phases)))
 		if err != nil {
 			return err
 		}
 		results = append(results, r...)
 	}
 	if len(p.Rules) > 0 || p.Up.Trace != nil || p.Down.Trace != nil {
-		fmt.Fprintln(d.Out, "What is asked leaves out rules, and is a trace's mean. Both start anew for each protocol.")
+		fmt.Fprintln(d.Out, "The expected rate ignores rules, and uses the mean rate of a trace. Rules and traces restart for each protocol.")
 	}
 	return d.print(results)
 }
 
-// narrowest returns the rate that one flow gets, or zero if it has no limit.
-// Datagram buckets count only if there is a datagram size.
-func narrowest(s config.Shaping, datagram int) (least shaper.Rate) {
-	size := shaper.Rate(datagram)
-	for _, r := range []shaper.Rate{s.Limits(shaper.Fair).Levels().Total.Rate, s.ClientRate, s.ConnectionRate, shaper.Rate(s.PacketRate) * size, shaper.Rate(s.ClientPacketRate) * size} {
+// bottleneck returns the lowest of the limits on a single connection or flow, or zero if there
+// is none. Packet rates count as that many datagrams of datagramSize, and not at all if it is 0.
+func bottleneck(s config.Shaping, datagramSize int) (least shaper.Rate) {
+	size := shaper.Rate(datagramSize)
+	total := s.Limits(shaper.Fair).Levels().Total.Rate
+	for _, r := range []shaper.Rate{total, s.ClientRate, s.ConnectionRate, shaper.Rate(s.PacketRate) * size, shaper.Rate(s.ClientPacketRate) * size} {
 		if r > 0 && (least == 0 || r < least) {
 			least = r
 		}
@@ -78,26 +82,26 @@ func narrowest(s config.Shaping, datagram int) (least shaper.Rate) {
 
 // A result is one row of the table.
 type result struct {
-	name            string
-	asked, measured shaper.Rate
-	note            string
+	name               string
+	expected, measured shaper.Rate
+	note               string
 }
 
 func (d Demo) print(results []result) error {
 	table := tabwriter.NewWriter(d.Out, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "\tasked\tmeasured\terror\t")
+	fmt.Fprintln(table, "\texpected\tmeasured\tdifference\t")
 	for _, r := range results {
-		asked, measured, off := "unlimited", "too little to tell", "-"
-		if r.asked > 0 {
-			asked = config.FormatBits(r.asked)
+		expected, measured, difference := "unlimited", "too little traffic", "-"
+		if r.expected > 0 {
+			expected = config.FormatBits(r.expected)
 		}
 		if r.measured > 0 {
 			measured = config.FormatBits(r.measured)
 		}
-		if r.asked > 0 && r.measured > 0 {
-			off = strings.Replace(fmt.Sprintf("%+.2f%%", (r.measured/r.asked-1)*100), "-0.00", "+0.00", 1)
+		if r.expected > 0 && r.measured > 0 {
+			difference = strings.Replace(fmt.Sprintf("%+.2f%%", (r.measured/r.expected-1)*100), "-0.00", "+0.00", 1)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", r.name, asked, measured, off, r.note)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", r.name, expected, measured, difference, r.note)
 	}
 	return table.Flush()
 }

@@ -16,24 +16,28 @@ import (
 // A phase is the traffic of one protocol.
 type phase interface {
 	name() string
-	// prepare returns the server's side. All traffic ends with ctx, and runs in
-	// the group.
+	// prepare returns the handlers of the built-in server. All traffic must run in goroutines
+	// of the group, and end when ctx is done.
 	prepare(ctx context.Context, group *sync.WaitGroup, p config.Proxy) probe.Handlers
-	// start begins the client's side.
+	// start connects the client to the proxy's address, and starts to send.
 	start(ctx context.Context, group *sync.WaitGroup, address string) error
-	// lead is how long the first bytes take to arrive.
-	lead() time.Duration
+	// startupDelay returns how long the first bytes take to arrive.
+	startupDelay() time.Duration
+	// meter returns the meter at the receiving end of a direction.
 	meter(config.Direction) *probe.Meter
-	// judge returns what was asked of a direction, and what else there is to say.
-	judge(config.Direction, listener.Stats) (asked shaper.Rate, note string)
+	// expect returns the rate that a direction should reach, and a note for the table.
+	expect(config.Direction, listener.Stats) (expected shaper.Rate, note string)
 }
 
-// runPhase gives a phase a proxy of its own, so that it starts with full buckets
-// and empty queues.
-func (d Demo) runPhase(ctx context.Context, ph phase, p config.Proxy, length time.Duration) ([]result, error) {
+// pick returns the value for direction d.
+func pick[T any](d config.Direction, up, down T) T { return proxy.Pair[T]{Up: up, Down: down}.Of(d) }
+
+// runPhase runs a phase through a new proxy, so that the phase starts with full buckets and
+// empty queues.
+func (d Demo) runPhase(ctx context.Context, ph phase, p config.Proxy, duration time.Duration) ([]result, error) {
 	var group sync.WaitGroup
 	defer group.Wait()
-	traffic, stop := context.WithTimeout(ctx, length)
+	traffic, stop := context.WithTimeout(ctx, duration)
 	defer stop()
 
 	upstream, err := probe.Serve("127.0.0.1:0", ph.prepare(traffic, &group, p))
@@ -59,10 +63,11 @@ func (d Demo) runPhase(ctx context.Context, ph phase, p config.Proxy, length tim
 	}
 
 	var results []result
-	end, stats := time.Now(), server.Snapshot().Proxies[p.Name].Stats
+	from, end := start.Add(warmUp+ph.startupDelay()), time.Now()
+	stats := server.Snapshot().Proxies[p.Name].Stats
 	for _, direction := range []config.Direction{config.Down, config.Up} {
-		r := result{name: ph.name() + " " + string(direction), measured: shaper.Rate(ph.meter(direction).Rate(start.Add(warmUp+ph.lead()), end))}
-		r.asked, r.note = ph.judge(direction, stats)
+		r := result{name: ph.name() + " " + string(direction), measured: shaper.Rate(ph.meter(direction).Rate(from, end))}
+		r.expected, r.note = ph.expect(direction, stats)
 		results = append(results, r)
 	}
 	return results, nil
@@ -71,23 +76,24 @@ func (d Demo) runPhase(ctx context.Context, ph phase, p config.Proxy, length tim
 // showProgress prints the rates of the last half second, until ctx is done.
 func (d Demo) showProgress(ctx context.Context, ph phase, start time.Time) {
 	const window = 500 * time.Millisecond
-	pause, before, after, end := window, "", "\n", "\n"
+	interval, linePrefix, lineSuffix, ending := window, "", "\n", "\n"
 	if d.Redraw {
-		pause, before, after, end = 100*time.Millisecond, "\r\x1b[K", "", "\r\x1b[K"
+		const eraseLine = "\r\x1b[K"
+		interval, linePrefix, lineSuffix, ending = 100*time.Millisecond, eraseLine, "", eraseLine
 	}
-	ticker := time.NewTicker(pause)
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
-			fmt.Fprint(d.Out, end)
+			fmt.Fprint(d.Out, ending)
 			return
 		case now := <-ticker.C:
 			from := now.Add(-min(window, now.Sub(start)*3/4))
 			rate := func(direction config.Direction) string {
 				return config.FormatBits(shaper.Rate(ph.meter(direction).Rate(from, now)))
 			}
-			fmt.Fprintf(d.Out, "%s%s %3.1f s   down %-16s up %s%s", before, ph.name(), now.Sub(start).Seconds(), rate(config.Down), rate(config.Up), after)
+			fmt.Fprintf(d.Out, "%s%s %3.1f s   down %-16s up %s%s", linePrefix, ph.name(), now.Sub(start).Seconds(), rate(config.Down), rate(config.Up), lineSuffix)
 		}
 	}
 }

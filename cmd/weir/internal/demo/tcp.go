@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// tcpPhase floods one connection from both ends.
+// tcpPhase sends as fast as possible from both ends of one connection.
 type tcpPhase struct {
 	proxy    config.Proxy
 	up, down probe.Meter
@@ -24,7 +24,7 @@ func (t *tcpPhase) prepare(_ context.Context, group *sync.WaitGroup, p config.Pr
 	t.proxy = p
 	return probe.Handlers{TCP: func(c *net.TCPConn) {
 		group.Go(func() { probe.Flood(c) })
-		_ = t.up.Drain(c) // it ends in the proxy's reset
+		_ = t.up.Drain(c) // The read always ends with a reset from the proxy.
 	}}
 }
 
@@ -39,30 +39,27 @@ func (t *tcpPhase) start(ctx context.Context, group *sync.WaitGroup, address str
 	return nil
 }
 
-func (t *tcpPhase) lead() time.Duration {
+func (t *tcpPhase) startupDelay() time.Duration {
 	up, down := t.proxy.Up, t.proxy.Down
 	return max(up.Faults(&down).ConnectDelay, down.Faults(&up).ConnectDelay) + max(up.Delay, down.Delay)
 }
 
-func (t *tcpPhase) meter(d config.Direction) *probe.Meter {
-	if d == config.Up {
-		return &t.up
-	}
-	return &t.down
-}
+func (t *tcpPhase) meter(d config.Direction) *probe.Meter { return pick(d, &t.up, &t.down) }
 
-func (t *tcpPhase) judge(d config.Direction, stats listener.Stats) (shaper.Rate, string) {
-	asked, faults := narrowest(*t.proxy.Shaping(d), 0), t.proxy.Shaping(d).Faults(t.proxy.Shaping(d.Opposite()))
-	switch most := faults.StreamRate(); {
+func (t *tcpPhase) expect(d config.Direction, stats listener.Stats) (shaper.Rate, string) {
+	shaping := t.proxy.Shaping(d)
+	expected := bottleneck(*shaping, 0)
+	faults := shaping.Faults(t.proxy.Shaping(d.Opposite()))
+	switch lossLimit := faults.StreamRate(); {
 	case stats.Cut > 0:
-		return asked, "the connection was cut"
-	case most > 0 && (asked == 0 || most < asked):
-		return most, "what TCP achieves under that loss and round trip"
+		return expected, "the connection was cut"
+	case lossLimit > 0 && (expected == 0 || lossLimit < expected):
+		return lossLimit, "TCP's throughput at this loss and round-trip time"
 	case stats.Overrun > 0:
-		return asked, "reset: a bulk transfer overruns any queue"
-	case asked == 0:
-		return 0, "as fast as this machine goes"
+		return expected, "reset, because a bulk transfer overflows any queue"
+	case expected == 0:
+		return 0, "limited only by this machine"
 	default:
-		return asked, "the sender was slowed"
+		return expected, "the sender was slowed, and nothing was dropped"
 	}
 }

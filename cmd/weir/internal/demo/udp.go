@@ -14,12 +14,13 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// mostOffered is what one goroutine can surely send in single datagrams.
-const mostOffered = 500 * shaper.Mbit
+// maxOffered is the highest rate that one goroutine can reliably send without batching.
+const maxOffered = 500 * shaper.Mbit
 
 // udpPhase offers twice the limit from both ends of one flow.
 type udpPhase struct{ up, down udpDirection }
 
+// A udpDirection is the sender and the receiver of one direction.
 type udpDirection struct {
 	shaping        config.Shaping
 	sender         probe.Sender
@@ -27,16 +28,17 @@ type udpDirection struct {
 	tally          probe.Tally
 }
 
+// plan chooses the datagram size and the sending rate for the limits in s.
 func (d *udpDirection) plan(s config.Shaping) {
 	d.shaping = s
-	// Slow links get small datagrams, so that there are enough to measure.
+	// At a low rate, use small datagrams, so that enough of them arrive to measure it.
 	size := 1200
-	if bytes := narrowest(s, 0); bytes > 0 {
-		size = int(max(probe.HeaderSize, min(bytes/200, 1200)))
+	if rate := bottleneck(s, 0); rate > 0 {
+		size = int(max(probe.HeaderSize, min(rate/200, 1200)))
 	}
-	d.limit, d.offered = narrowest(s, size), 10*shaper.Mbit
+	d.limit, d.offered = bottleneck(s, size), 10*shaper.Mbit
 	if d.limit > 0 {
-		d.offered = min(2*d.limit, mostOffered)
+		d.offered = min(2*d.limit, maxOffered)
 	}
 	d.sender = probe.Sender{Size: size, PerSecond: float64(d.offered) / float64(size)}
 	levels := s.Limits(shaper.Fair).Levels()
@@ -45,8 +47,8 @@ func (d *udpDirection) plan(s config.Shaping) {
 	}
 }
 
-func (d *udpDirection) take(datagram []byte) {
-	if len(datagram) == d.sender.Size { // any program may write to the port
+func (d *udpDirection) receive(datagram []byte) {
+	if len(datagram) == d.sender.Size { // Ignore stray datagrams from other programs.
 		d.tally.Take(datagram, d.sender.Size)
 	}
 }
@@ -58,7 +60,7 @@ func (u *udpPhase) prepare(ctx context.Context, group *sync.WaitGroup, p config.
 	u.down.plan(p.Down)
 	var first sync.Once
 	return probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, datagram []byte) {
-		u.up.take(datagram)
+		u.up.receive(datagram)
 		first.Do(func() { group.Go(func() { u.down.sender.Send(ctx, probe.WriterTo(socket, from)) }) })
 	}}
 }
@@ -70,34 +72,27 @@ func (u *udpPhase) start(ctx context.Context, group *sync.WaitGroup, address str
 	}
 	context.AfterFunc(ctx, func() { _ = c.Close() })
 	group.Go(func() { u.up.sender.Send(ctx, c) })
-	group.Go(func() { probe.ReadDatagrams(c, func(_ netip.AddrPort, datagram []byte) { u.down.take(datagram) }) })
+	group.Go(func() { probe.ReadDatagrams(c, func(_ netip.AddrPort, datagram []byte) { u.down.receive(datagram) }) })
 	return nil
 }
 
-func (u *udpPhase) direction(d config.Direction) *udpDirection {
-	if d == config.Up {
-		return &u.up
-	}
-	return &u.down
+func (u *udpPhase) startupDelay() time.Duration { return u.up.shaping.Delay + u.down.shaping.Delay }
+
+func (u *udpPhase) meter(d config.Direction) *probe.Meter {
+	return &pick(d, &u.up, &u.down).tally.Meter
 }
 
-func (u *udpPhase) lead() time.Duration { return u.up.shaping.Delay + u.down.shaping.Delay }
-
-func (u *udpPhase) meter(d config.Direction) *probe.Meter { return &u.direction(d).tally.Meter }
-
-func (u *udpPhase) judge(d config.Direction, stats listener.Stats) (shaper.Rate, string) {
-	dir, traffic := u.direction(d), stats.Down
-	if d == config.Up {
-		traffic = stats.Up
-	}
+func (u *udpPhase) expect(d config.Direction, stats listener.Stats) (shaper.Rate, string) {
+	dir, traffic := pick(d, &u.up, &u.down), pick(d, stats.Up, stats.Down)
 	lost := traffic.Drops[listener.Lost]
 	note := fmt.Sprintf("offered %s: %d of %d dropped", config.FormatBits(dir.offered), traffic.Drops.Total()-lost, traffic.Offered)
 	if dir.shaping.Loss > 0 {
-		note += fmt.Sprintf(", %.1f%% lost", 100*float64(lost)/float64(max(1, lost+traffic.Delivered+traffic.Delayed-traffic.Duplicated)))
+		passedShaper := lost + traffic.Delivered + traffic.Delayed - traffic.Duplicated
+		note += fmt.Sprintf(", %.1f%% lost", 100*float64(lost)/float64(max(1, passedShaper)))
 	}
-	note += fmt.Sprint(", median transit ", dir.tally.Wait(0.5).Round(100*time.Microsecond))
+	note += fmt.Sprint(", median delay ", dir.tally.Wait(0.5).Round(100*time.Microsecond))
 	if dir.offered < dir.limit {
-		note += "; the demo cannot offer more"
+		note += "; the demo cannot send faster"
 	}
 	return min(dir.offered, dir.limit) * shaper.Rate((1-dir.shaping.Loss)*(1+dir.shaping.Duplicate)), note
 }

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,15 +15,15 @@ import (
 	"github.com/weir/weir/config"
 )
 
-// Handler returns the API, for a server of package web.
+// Handler returns the handler of the API. It must be served by a [web.Server].
 func (s *Server) Handler() http.Handler {
 	const proxy, toxic = "/proxies/{proxy}", "/proxies/{proxy}/toxics/{toxic}"
 	updateProxy, updateToxic := route(s, http.StatusOK, s.updateProxy), route(s, http.StatusOK, s.updateToxic)
 	routes := map[string]web.Methods{
 		"/proxies":        {"GET": route(s, http.StatusOK, s.listProxies), "POST": route(s, http.StatusCreated, s.createProxy)},
-		proxy:             {"GET": route(s, http.StatusOK, s.proxy), "POST": updateProxy, "PATCH": updateProxy, "DELETE": route(s, http.StatusNoContent, s.deleteProxy)},
+		proxy:             {"GET": route(s, http.StatusOK, s.getProxy), "POST": updateProxy, "PATCH": updateProxy, "DELETE": route(s, http.StatusNoContent, s.deleteProxy)},
 		proxy + "/toxics": {"GET": route(s, http.StatusOK, s.listToxics), "POST": route(s, http.StatusOK, s.createToxic)},
-		toxic:             {"GET": route(s, http.StatusOK, s.showToxic), "POST": updateToxic, "PATCH": updateToxic, "DELETE": route(s, http.StatusNoContent, s.deleteToxic)},
+		toxic:             {"GET": route(s, http.StatusOK, s.getToxic), "POST": updateToxic, "PATCH": updateToxic, "DELETE": route(s, http.StatusNoContent, s.deleteToxic)},
 		"/populate":       {"POST": s.postPopulate},
 		"/reset":          {"POST": route(s, http.StatusNoContent, s.reset)},
 		"/version": {"GET": func(w http.ResponseWriter, _ *http.Request) {
@@ -38,217 +38,122 @@ func (s *Server) Handler() http.Handler {
 	for path, methods := range routes {
 		mux.Handle(path, methods.Handler(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusMethodNotAllowed) }))
 	}
-	return s.guard(mux)
+	return s.checkAccess(mux)
 }
 
-// guard keeps browsers out, for this API can open ports.
-func (s *Server) guard(next http.Handler) http.Handler {
+// checkAccess requires the token if there is one. It also rejects all requests from browsers,
+// because a web page must not be able to open ports through this API.
+func (s *Server) checkAccess(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Toxiproxy-Request-Id", strings.ToLower(rand.Text()[:20]))
-		// Sec-Fetch-Mode says nothing, since Node's fetch sends it too.
+		// Sec-Fetch-Mode is no sign of a browser, because Node's fetch sends it too.
 		fromPage := slices.ContainsFunc([]string{"Origin", "Sec-Fetch-Site", "Sec-Fetch-Dest"}, func(name string) bool { return r.Header[name] != nil })
-		switch foreign := web.CheckHost(r); {
+		switch hostErr := web.CheckHost(r); {
 		case strings.HasPrefix(r.UserAgent(), "Mozilla/"):
 			http.Error(w, "User agent not allowed", http.StatusForbidden)
 		case fromPage:
-			writeError(w, &Error{"a web page may not use this API", http.StatusForbidden})
-		case foreign != nil:
-			writeError(w, &Error{foreign.Error(), http.StatusForbidden})
+			writeError(w, &apiError{"a web page may not use this API", http.StatusForbidden})
+		case hostErr != nil:
+			writeError(w, &apiError{hostErr.Error(), http.StatusForbidden})
 		case s.options.Token != "" && !web.HasBearerToken(r, string(s.options.Token)):
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeError(w, &Error{"missing or invalid auth token", http.StatusUnauthorized})
+			writeError(w, &apiError{"missing or invalid auth token", http.StatusUnauthorized})
 		default:
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// A request has had its body read.
+// A request holds a request's whole body, and the objects that its path names.
 type request struct {
-	proxy, toxic string
-	body         []byte
+	body       []byte
+	proxy      apiProxy
+	toxicIndex int // This is an index of proxy.Toxics.
 }
 
-type (
-	nothing   struct{}
-	populated struct {
-		*Error
-		Proxies []Proxy `json:"proxies"`
-	}
-	answer interface {
-		Proxy | map[string]Proxy | Toxic | []Toxic | populated | nothing
-	}
-)
+// noContent is the body of a 204 response.
+type noContent struct{}
 
-// locked has f answer a request. The lock is held while no socket is waited for.
-func locked[T answer](s *Server, w http.ResponseWriter, r *http.Request, f func(request) (T, error)) (none T, _ error) {
+// callLocked reads a request's body, looks up the proxy and the toxic if the path names them, and
+// calls handle with s.mu held. Reading before locking keeps a slow client from holding the lock.
+func callLocked[T any](s *Server, w http.ResponseWriter, r *http.Request, handle func(request) (T, error)) (none T, _ error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, config.MaxFileSize))
 	if err != nil {
 		return none, badBody(err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return f(request{r.PathValue("proxy"), r.PathValue("toxic"), body})
+	p, exists := s.proxies[r.PathValue("proxy")]
+	if !exists && r.PathValue("proxy") != "" {
+		return none, &apiError{"proxy not found", http.StatusNotFound}
+	}
+	i := p.toxicIndex(r.PathValue("toxic"))
+	if i < 0 && r.PathValue("toxic") != "" {
+		return none, &apiError{"toxic not found", http.StatusNotFound}
+	}
+	return handle(request{body, p, i})
 }
 
-func route[T answer](s *Server, status int, f func(request) (T, error)) http.HandlerFunc {
+// route turns handle into an HTTP handler, which responds with the given status on success.
+func route[T any](s *Server, status int, handle func(request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if body, err := locked(s, w, r, f); err != nil {
-			writeError(w, asError(err))
+		if body, err := callLocked(s, w, r, handle); err != nil {
+			writeError(w, asAPIError(err))
 		} else {
-			write(w, status, body)
+			writeJSON(w, status, body)
 		}
 	}
 }
 
-func write[T answer](w http.ResponseWriter, status int, body T) {
+func writeJSON(w http.ResponseWriter, status int, body any) {
 	if status == http.StatusNoContent {
 		w.WriteHeader(status)
 		return
 	}
-	text, _ := json.Marshal(body) // it was all read from JSON
+	text, _ := json.Marshal(body) // Every value was decoded from JSON, so it encodes.
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(text) // the client may be gone
+	_, _ = w.Write(text) // An error means that the client has gone.
 }
 
-// writeError sends JSON as plain text, as Toxiproxy does.
-func writeError(w http.ResponseWriter, e *Error) {
-	text, _ := json.Marshal(e) // text and a number always encode
+// writeError sends JSON with the content type text/plain, as Toxiproxy does.
+func writeError(w http.ResponseWriter, e *apiError) {
+	text, _ := json.Marshal(e) // A string and a number always encode.
 	http.Error(w, string(text), e.Status)
 }
 
-// decode reads the first value of a body, and ignores what follows.
+// decode reads the first JSON value of a body. Like Toxiproxy, it ignores what follows.
 func decode[T any](body []byte, into *T) error {
 	return badBody(json.NewDecoder(bytes.NewReader(body)).Decode(into))
 }
 
-func (s *Server) postPopulate(w http.ResponseWriter, r *http.Request) {
-	body, err := locked(s, w, r, func(r request) (body populated, err error) {
-		var entries []proxyChange
-		if err = decode(r.body, &entries); err == nil {
-			body.Proxies, err = s.populate(entries)
-		}
-		return body, err
-	})
-	body.Error = asError(err)
-	if err != nil {
-		write(w, body.Status, body)
-	} else {
-		write(w, http.StatusCreated, body)
-	}
+// An apiError is an error response in Toxiproxy's format.
+type apiError struct {
+	Message string `json:"error"`
+	Status  int    `json:"status"`
 }
 
-func (s *Server) reset(request) (nothing, error) {
-	var all []Proxy
-	for _, p := range s.proxies {
-		p.Enabled = true
-		all = append(all, p.withToxics([]Toxic{}))
-	}
-	return nothing{}, s.commit(all)
+func (e *apiError) Error() string { return e.Message }
+
+func missingField(field string) error {
+	return &apiError{"missing required field: " + field, http.StatusBadRequest}
 }
 
-func (s *Server) listProxies(request) (map[string]Proxy, error) { return maps.Clone(s.proxies), nil }
+const badBodyPrefix = "bad request body: "
 
-func (s *Server) proxy(r request) (Proxy, error) {
-	p, exists := s.proxies[r.proxy]
-	if !exists {
-		return p, &Error{"proxy not found", http.StatusNotFound}
-	}
-	return p, nil
-}
-
-// store commits a proxy unless err is set, and returns it as it now is.
-func (s *Server) store(p Proxy, err error) (Proxy, error) {
+// badBody turns an error into a 400 response. It returns nil if err is nil.
+func badBody(err error) error {
 	if err == nil {
-		err = s.commit([]Proxy{p})
+		return nil
 	}
-	return s.proxies[p.Name], err
+	return &apiError{badBodyPrefix + err.Error(), http.StatusBadRequest}
 }
 
-func (s *Server) createProxy(r request) (Proxy, error) {
-	var change proxyChange
-	if err := decode(r.body, &change); err != nil {
-		return Proxy{}, err
+// asAPIError returns the response for an error, which is 500 unless the error has a status.
+// It returns nil if err is nil.
+func asAPIError(err error) *apiError {
+	if e, ok := errors.AsType[*apiError](err); ok || err == nil {
+		return e
 	}
-	p, err := newProxy(change, "")
-	if _, exists := s.proxies[p.Name]; exists && err == nil {
-		err = &Error{"proxy already exists", http.StatusConflict}
-	}
-	return s.store(p, err)
-}
-
-func (s *Server) updateProxy(r request) (Proxy, error) {
-	var change proxyChange
-	p, err := s.proxy(r)
-	if err == nil {
-		err = decode(r.body, &change)
-	}
-	if err != nil {
-		return p, err
-	}
-	updated, err := p.with(change, "")
-	if err == nil {
-		_, err = p.differs(updated) // as in Toxiproxy, even a disabled proxy's address must resolve
-	}
-	return s.store(updated, err)
-}
-
-func (s *Server) deleteProxy(r request) (nothing, error) {
-	if _, err := s.proxy(r); err != nil {
-		return nothing{}, err
-	}
-	return nothing{}, s.commit(nil, r.proxy)
-}
-
-func (s *Server) listToxics(r request) ([]Toxic, error) {
-	p, err := s.proxy(r)
-	return p.Toxics, err
-}
-
-func (s *Server) createToxic(r request) (Toxic, error) {
-	p, err := s.proxy(r)
-	if err != nil {
-		return Toxic{}, err
-	}
-	t, err := newToxic(r.body, p)
-	if err != nil {
-		return t, err
-	}
-	return t, s.commit([]Proxy{p.withToxics(append(slices.Clone(p.Toxics), t))})
-}
-
-// toxic returns a proxy, a copy of its toxics, and the index of the request's.
-func (s *Server) toxic(r request) (p Proxy, toxics []Toxic, i int, err error) {
-	if p, err = s.proxy(r); err == nil && p.toxic(r.toxic) < 0 {
-		err = &Error{"toxic not found", http.StatusNotFound}
-	}
-	return p, slices.Clone(p.Toxics), p.toxic(r.toxic), err
-}
-
-func (s *Server) showToxic(r request) (Toxic, error) {
-	_, toxics, i, err := s.toxic(r)
-	if err != nil {
-		return Toxic{}, err
-	}
-	return toxics[i], nil
-}
-
-func (s *Server) updateToxic(r request) (Toxic, error) {
-	p, toxics, i, err := s.toxic(r)
-	if err == nil {
-		toxics[i], err = toxics[i].updated(r.body, p)
-	}
-	if err != nil {
-		return Toxic{}, err
-	}
-	return toxics[i], s.commit([]Proxy{p.withToxics(toxics)})
-}
-
-func (s *Server) deleteToxic(r request) (nothing, error) {
-	p, toxics, i, err := s.toxic(r)
-	if err != nil {
-		return nothing{}, err
-	}
-	return nothing{}, s.commit([]Proxy{p.withToxics(slices.Delete(toxics, i, i+1))})
+	return &apiError{err.Error(), http.StatusInternalServerError}
 }

@@ -47,7 +47,7 @@ func (s *Server) Load(name string) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err = s.commit(proxies); err != nil && asError(err).Status == http.StatusBadRequest {
+	if err = s.commit(proxies); err != nil && asAPIError(err).Status == http.StatusBadRequest {
 		return config.Errors{{File: name, Problem: describe(err)}}
 	}
 	return err
@@ -66,14 +66,14 @@ func readFile(name string) ([]byte, error) {
 	return text, err
 }
 
-// describe returns the text of an API error without the words that only fit a request.
+// describe returns the text of an API error without the prefix that refers to a request body.
 func describe(err error) string { return strings.TrimPrefix(err.Error(), badBodyPrefix) }
 
-// A fileParser reads the proxies of one file, and collects what is wrong with it.
+// A fileParser reads the proxies of one file, and collects its problems and warnings.
 type fileParser struct {
 	name     string
 	text     []byte
-	newlines []int // their offsets
+	newlines []int // This holds the offset of each newline in text.
 
 	problems, warnings config.Errors
 }
@@ -101,7 +101,8 @@ func (f *fileParser) warn(n node, reason string) {
 	f.warnings = append(f.warnings, f.errorAt(n, reason))
 }
 
-// failUnlessComment is for a key of a toxic, which without it would not do what was meant.
+// failUnlessComment reports an ignored key of a toxic. That is an error, because the toxic would
+// not do what its author meant. A key that looks like a comment gets only a warning.
 func (f *fileParser) failUnlessComment(n node, problem string) {
 	if commentKey.MatchString(n.key) {
 		f.warn(n, problem)
@@ -119,13 +120,14 @@ func (f *fileParser) checkKeys(object node, known []string, report func(node, st
 		if !slices.Contains(known, key) {
 			report(member, "unknown key; the keys here are: "+cmp.Or(strings.Join(known, ", "), "none"))
 		} else if earlier, repeated := seen[key]; repeated {
-			report(earlier, "the same key follows later")
+			report(earlier, "the same key appears again later, and that value is used")
 		}
 		seen[key] = member
 	}
 }
 
-// decodeObject reads an object into a struct, and reports whether it fits.
+// decodeObject decodes an object into a struct. It records a problem and reports false if a
+// value has the wrong type.
 func decodeObject[T proxyChange | toxicRequest](f *fileParser, n node, into *T, example string) bool {
 	if !n.isObject() {
 		f.fail(n, "must be an object like "+example)
@@ -138,6 +140,7 @@ func decodeObject[T proxyChange | toxicRequest](f *fileParser, n node, into *T, 
 	return !failed
 }
 
+// failType records a value of the wrong type, at the line of the member concerned.
 func (f *fileParser) failType(object node, bad *json.UnmarshalTypeError, example string) {
 	if member, found := object.member(bad.Field[strings.LastIndex(bad.Field, ".")+1:]); found {
 		object = member
@@ -152,7 +155,7 @@ func (f *fileParser) failType(object node, bad *json.UnmarshalTypeError, example
 	f.fail(object, "a JSON "+bad.Value+" does not belong here: write "+wanted)
 }
 
-func (f *fileParser) parse() []Proxy {
+func (f *fileParser) parse() []apiProxy {
 	var root node
 	if bad, failed := errors.AsType[*json.SyntaxError](json.Unmarshal(f.text, &root.text)); failed {
 		f.fail(node{offset: int(bad.Offset) - 1}, "not valid JSON ("+bad.Error()+"): write a list like ["+proxyExample+"]")
@@ -160,21 +163,22 @@ func (f *fileParser) parse() []Proxy {
 	}
 	root.offset = bytes.Index(f.text, root.text)
 
-	var proxies []Proxy
+	var proxies []apiProxy
 	seen := make(map[string]node)
 	for _, entry := range f.proxyEntries(root) {
 		if p, ok := f.proxy(entry); ok {
 			if earlier, repeated := seen[p.Name]; repeated {
 				f.warn(earlier, fmt.Sprintf("a later proxy is also named %q, and replaces this one", p.Name))
 			}
-			proxies, seen[p.Name] = append(proxies, p), entry
+			seen[p.Name] = entry
+			proxies = append(proxies, p)
 		}
 	}
-	return lastOfEach(proxies)
+	return lastOfEachName(proxies)
 }
 
-// proxyEntries finds the proxies in a file. They may be a list, an object by name as
-// GET /proxies returns it, either of those under "proxies", or a single proxy.
+// proxyEntries finds the proxies in a file. They may be a list, an object keyed by name as
+// GET /proxies returns it, either form under the key "proxies", or a single proxy.
 func (f *fileParser) proxyEntries(root node) []node {
 	if wrapped, found := root.member("proxies"); found {
 		f.checkKeys(root, []string{"proxies"}, f.warn)
@@ -190,10 +194,10 @@ func (f *fileParser) proxyEntries(root node) []node {
 	return root.children()
 }
 
-func (f *fileParser) proxy(entry node) (Proxy, bool) {
+func (f *fileParser) proxy(entry node) (apiProxy, bool) {
 	change := proxyChange{Name: entry.key}
 	if !decodeObject(f, entry, &change, proxyExample) {
-		return Proxy{}, false
+		return apiProxy{}, false
 	}
 	// Toxiproxy ignores other keys, so files that have them must still load.
 	f.checkKeys(entry, append(jsonKeys(reflect.TypeFor[proxyChange]()), "toxics"), f.warn)
@@ -203,7 +207,7 @@ func (f *fileParser) proxy(entry node) (Proxy, bool) {
 		return p, false
 	}
 	if listen, found := entry.member("listen"); found && p.Enabled {
-		_, err := p.address()
+		_, err := p.listenAddress()
 		if bad, malformed := errors.AsType[*net.AddrError](err); malformed {
 			f.fail(listen, bad.Error()+`: write an address like "127.0.0.1:5433"`)
 		}
@@ -220,25 +224,25 @@ func (f *fileParser) proxy(entry node) (Proxy, bool) {
 	return p, true
 }
 
-func (f *fileParser) toxic(entry node, p Proxy) (Toxic, bool) {
+func (f *fileParser) toxic(entry node, p apiProxy) (apiToxic, bool) {
 	var request toxicRequest
 	if !decodeObject(f, entry, &request, toxicExample) {
-		return Toxic{}, false
+		return apiToxic{}, false
 	}
 	f.checkKeys(entry, jsonKeys(reflect.TypeFor[toxicRequest]()), f.failUnlessComment)
-	defaults, known := effects[request.Type]
+	defaults, known := toxicTypes[request.Type]
 	if !known {
-		f.fail(entry, fmt.Sprintf("%q is no type of toxic; the types are: %s", request.Type, strings.Join(slices.Sorted(maps.Keys(effects)), ", ")))
-		return Toxic{}, false
+		f.fail(entry, fmt.Sprintf("%q is not a type of toxic; the types are: %s", request.Type, strings.Join(slices.Sorted(maps.Keys(toxicTypes)), ", ")))
+		return apiToxic{}, false
 	}
 	if shared, found := entry.member("shared"); found && request.Type != "bandwidth" {
 		f.fail(shared, "only a bandwidth toxic can be shared")
 	}
 	if attributes, found := entry.member("attributes"); found {
-		_, err := defaults.merge(attributes.text)
+		_, err := mergeAttributes(defaults, attributes.text)
 		if bad, failed := errors.AsType[*json.UnmarshalTypeError](err); failed {
 			f.failType(attributes, bad, toxicExample)
-			return Toxic{}, false
+			return apiToxic{}, false
 		}
 		f.checkKeys(attributes, jsonKeys(reflect.TypeOf(defaults)), f.failUnlessComment)
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func parseText(text string) (*fileParser, []Proxy) {
+func parseText(text string) (*fileParser, []apiProxy) {
 	parser := newFileParser("f.json", []byte(text))
 	return parser, parser.parse()
 }
@@ -31,7 +31,7 @@ func TestEachLayoutOfAFileGivesTheSameProxy(t *testing.T) {
 	}
 }
 
-func TestWhatHasNoEffectIsNamedWithItsLine(t *testing.T) {
+func TestIgnoredPartsOfAFileAreReportedWithTheirLines(t *testing.T) {
 	parser, proxies := parseText(`{"port": 8474, "proxies": [
 		{"name": "a", "upstream": "db:1"},
 		{"name": "a", "upstream": "db:2",
@@ -64,7 +64,7 @@ func TestAProblemInAFileHasItsLine(t *testing.T) {
 		`[{"name": "a", "upstream": "db:1",` + "\n" + `"listen": "80"}]`: "2: listen: address 80: missing port",
 
 		withToxics(`{"type": "noop"}`):                                        "2: toxics: must be a list",
-		withToxics(`[{"type": "lag"}]`):                                       `2: "lag" is no type of toxic`,
+		withToxics(`[{"type": "lag"}]`):                                       `2: "lag" is not a type of toxic`,
 		withToxics(`[{"type": "noop"}, {"type": "noop"}]`):                    `2: toxic "noop_downstream": toxic already exists`,
 		withToxics(`[{"type": "noop", "toxicity": "1"}]`):                     "2: toxicity: a JSON string does not belong here: write a number",
 		withToxics(`[{"type": "noop", "enabled": false}]`):                    "2: enabled: unknown key",

@@ -9,25 +9,26 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// maxPast bounds the series of proxies that have stopped. Beyond it they are forgotten.
-const maxPast = 100_000
+// maxSeries bounds the memory for the counters of stopped proxies. When there are more series
+// than this, all of them are forgotten.
+const maxSeries = 100_000
 
 var (
 	labels   = []string{"direction", "listener", "proxy", "upstream"}
-	received = prometheus.NewDesc("toxiproxy_proxy_received_bytes_total", "Bytes taken from the sender.", labels, nil)
+	received = prometheus.NewDesc("toxiproxy_proxy_received_bytes_total", "Bytes received from the sender.", labels, nil)
 	sent     = prometheus.NewDesc("toxiproxy_proxy_sent_bytes_total", "Bytes delivered to the receiver.", labels, nil)
 )
 
 type (
 	series struct {
-		of     *prometheus.Desc
+		desc   *prometheus.Desc
 		labels [4]string
 	}
-	counts map[series]int64
+	counters map[series]int64
 )
 
-func (c counts) add(more counts) {
-	if len(c) > maxPast {
+func (c counters) add(more counters) {
+	if len(c) > maxSeries {
 		clear(c)
 	}
 	for s, n := range more {
@@ -48,25 +49,26 @@ func (s *Server) metricsHandler() http.Handler {
 
 func (s *Server) collect(out chan<- prometheus.Metric) {
 	s.mu.Lock()
-	all := maps.Clone(s.past)
-	all.add(s.countStopping(nil))
+	all := maps.Clone(s.stopped)
+	all.add(s.countersExcept(nil))
 	s.mu.Unlock()
 	for series, n := range all {
-		out <- prometheus.MustNewConstMetric(series.of, prometheus.CounterValue, float64(n), series.labels[:]...)
+		out <- prometheus.MustNewConstMetric(series.desc, prometheus.CounterValue, float64(n), series.labels[:]...)
 	}
 }
 
-// countStopping returns the counts of the running proxies that are not staying.
-func (s *Server) countStopping(staying map[string]Proxy) counts {
-	c := make(counts)
+// countersExcept returns the byte counters of all running proxies but the excluded ones. The
+// caller holds s.mu.
+func (s *Server) countersExcept(excluded map[string]apiProxy) counters {
+	c := make(counters)
 	if !s.options.ProxyMetrics {
 		return c
 	}
-	for name, now := range s.weir.Snapshot().Proxies {
-		if p := s.proxies[name]; !staying[name].Enabled {
+	for name, status := range s.weir.Snapshot().Proxies {
+		if p := s.proxies[name]; !excluded[name].Enabled {
 			up, down := [...]string{"upstream", p.Listen, name, p.Upstream}, [...]string{"downstream", p.Listen, name, p.Upstream}
-			c[series{received, up}], c[series{sent, up}] = now.Usage.Up.Bytes, now.Up.Bytes
-			c[series{received, down}], c[series{sent, down}] = now.Usage.Down.Bytes, now.Down.Bytes
+			c[series{received, up}], c[series{sent, up}] = status.Usage.Up.Bytes, status.Up.Bytes
+			c[series{received, down}], c[series{sent, down}] = status.Usage.Down.Bytes, status.Down.Bytes
 		}
 	}
 	return c

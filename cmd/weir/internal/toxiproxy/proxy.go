@@ -14,19 +14,22 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-// A Proxy is one, as the API shows it. Its toxics are never changed in place.
-type Proxy struct {
-	Name     string  `json:"name"`
-	Listen   string  `json:"listen"`
-	Upstream string  `json:"upstream"`
-	Enabled  bool    `json:"enabled"`
-	Protocol string  `json:"protocol,omitempty"`
-	Toxics   []Toxic `json:"toxics"` // upstream ones first
+// An apiProxy is a proxy as the API shows it. Copies share the Toxics slice, so that slice is
+// never changed in place.
+type apiProxy struct {
+	Name     string     `json:"name"`
+	Listen   string     `json:"listen"`
+	Upstream string     `json:"upstream"`
+	Enabled  bool       `json:"enabled"`
+	Protocol string     `json:"protocol,omitempty"`
+	Toxics   []apiToxic `json:"toxics"` // Upstream toxics come first.
 
-	rules []config.Rule // of those; kept, so that weir can tell when they stay the same
+	// rules is the translation of Toxics. It is cached so that weir sees the same rules, and
+	// knows that they are unchanged, when another proxy changes.
+	rules []config.Rule
 }
 
-// proxyChange is a proxy in a request. What it leaves out is nil.
+// A proxyChange is a proxy in a request or a file. A field that was left out is nil.
 type proxyChange struct {
 	Name     string  `json:"name"`
 	Listen   *string `json:"listen"`
@@ -35,39 +38,43 @@ type proxyChange struct {
 	Protocol *string `json:"protocol"`
 }
 
-// newProxy returns the proxy of a request. where ends the text of an error.
-func newProxy(c proxyChange, where string) (Proxy, error) {
+// newProxy returns the proxy that c describes. An error message ends with where, such as
+// " at proxy 2".
+func newProxy(c proxyChange, where string) (apiProxy, error) {
 	if c.Name == "" {
-		return Proxy{}, missing("name" + where)
+		return apiProxy{}, missingField("name" + where)
 	}
-	return Proxy{Name: c.Name, Enabled: true, Toxics: []Toxic{}}.with(c, where)
+	return apiProxy{Name: c.Name, Enabled: true, Toxics: []apiToxic{}}.with(c, where)
 }
 
-func (p Proxy) with(c proxyChange, where string) (Proxy, error) {
-	p.Listen, p.Upstream = *cmp.Or(c.Listen, &p.Listen), *cmp.Or(c.Upstream, &p.Upstream)
-	p.Enabled, p.Protocol = *cmp.Or(c.Enabled, &p.Enabled), *cmp.Or(c.Protocol, &p.Protocol)
+// with returns a copy of p with a change applied, and checks that the result is valid.
+func (p apiProxy) with(c proxyChange, where string) (apiProxy, error) {
+	p.Listen = *cmp.Or(c.Listen, &p.Listen)
+	p.Upstream = *cmp.Or(c.Upstream, &p.Upstream)
+	p.Enabled = *cmp.Or(c.Enabled, &p.Enabled)
+	p.Protocol = *cmp.Or(c.Protocol, &p.Protocol)
 	switch {
 	case p.Upstream == "":
-		return p, missing("upstream" + where)
-	case p.network() != "tcp" && !p.udp():
+		return p, missingField("upstream" + where)
+	case p.network() != "tcp" && !p.isUDP():
 		return p, badBody(errors.New(`protocol must be "tcp" or "udp"` + where))
-	case p.udp() && slices.ContainsFunc(p.Toxics, func(t Toxic) bool { return streamsOnly[t.Type] }):
-		return p, badBody(errors.New("the proxy has a toxic that is for TCP"))
+	case p.isUDP() && slices.ContainsFunc(p.Toxics, func(t apiToxic) bool { return tcpOnly[t.Type] }):
+		return p, badBody(errors.New("the proxy has a toxic that works only with TCP"))
 	}
 	return p, nil
 }
 
-func (p Proxy) network() string { return cmp.Or(p.Protocol, "tcp") }
-func (p Proxy) udp() bool       { return p.Protocol == "udp" }
+func (p apiProxy) network() string { return cmp.Or(p.Protocol, "tcp") }
+func (p apiProxy) isUDP() bool     { return p.Protocol == "udp" }
 
-// toxic returns the index of the one with a name, or -1.
-func (p Proxy) toxic(name string) int {
-	return slices.IndexFunc(p.Toxics, func(t Toxic) bool { return t.Name == name })
+// toxicIndex returns the index of the named toxic, or -1.
+func (p apiProxy) toxicIndex(name string) int {
+	return slices.IndexFunc(p.Toxics, func(t apiToxic) bool { return t.Name == name })
 }
 
-// withToxics takes over a list.
-func (p Proxy) withToxics(toxics []Toxic) Proxy {
-	slices.SortStableFunc(toxics, func(a, b Toxic) int { return cmp.Compare(b.direction(), a.direction()) })
+// withToxics returns a copy of p with the given toxics. It sorts and keeps the slice.
+func (p apiProxy) withToxics(toxics []apiToxic) apiProxy {
+	slices.SortStableFunc(toxics, func(a, b apiToxic) int { return cmp.Compare(b.direction(), a.direction()) })
 	p.Toxics, p.rules = toxics, nil
 	for _, t := range toxics {
 		p.rules = append(p.rules, t.rules()...)
@@ -75,23 +82,23 @@ func (p Proxy) withToxics(toxics []Toxic) Proxy {
 	return p
 }
 
-// address returns where p listens, as weir takes it.
-func (p Proxy) address() (string, error) {
+// listenAddress returns p's listen address in the form that weir's configuration needs.
+func (p apiProxy) listenAddress() (string, error) {
 	at, err := net.ResolveTCPAddr("tcp", p.Listen)
 	if err != nil {
 		return "", &net.OpError{Op: "listen", Net: p.network(), Err: err}
 	}
 	if at.IP.IsUnspecified() {
-		at.IP = nil // both IP versions, as package net has it
+		at.IP = nil // As in package net, 0.0.0.0 and :: both listen on IPv4 and IPv6.
 	}
 	return at.String(), nil
 }
 
-// differs reports whether asking for q restarts p, by the rule of Toxiproxy 2.12: q's
+// differs reports whether a request for q restarts p, by the rule of Toxiproxy 2.12: q's
 // listen address is resolved, and then compared as text with the one that p shows. A proxy
 // on all addresses shows "[::]:P", so asking again for "0.0.0.0:P" or ":P" restarts it.
 // Test suites rely on that to clear its toxics.
-func (p Proxy) differs(q Proxy) (bool, error) {
+func (p apiProxy) differs(q apiProxy) (bool, error) {
 	at, err := net.ResolveTCPAddr("tcp", q.Listen)
 	if err != nil {
 		return false, err
@@ -100,7 +107,7 @@ func (p Proxy) differs(q Proxy) (bool, error) {
 }
 
 // keepsRunningAs reports whether p's listener and connections outlast a change to q.
-func (p Proxy) keepsRunningAs(q Proxy) bool {
+func (p apiProxy) keepsRunningAs(q apiProxy) bool {
 	if !p.Enabled || !q.Enabled {
 		return false
 	}
@@ -110,7 +117,7 @@ func (p Proxy) keepsRunningAs(q Proxy) bool {
 
 // port returns the number of the port that p asks for, which may be written as a name. It
 // is 0 for any port, and -1 if the listen address is malformed.
-func (p Proxy) port() int {
+func (p apiProxy) port() int {
 	at, err := net.ResolveTCPAddr("tcp", p.Listen)
 	if err != nil {
 		return -1
@@ -118,16 +125,17 @@ func (p Proxy) port() int {
 	return at.Port
 }
 
-// clashes reports whether p and q cannot both listen.
-func (p Proxy) clashes(q Proxy) bool {
+// conflictsWith reports whether the listen addresses of p and q cannot both be bound.
+func (p apiProxy) conflictsWith(q apiProxy) bool {
 	a, errA := net.ResolveTCPAddr("tcp", p.Listen)
 	b, errB := net.ResolveTCPAddr("tcp", q.Listen)
-	wild := func(at *net.TCPAddr) bool { return at.IP == nil || at.IP.IsUnspecified() }
-	return errA == nil && errB == nil && a.Port == b.Port && p.udp() == q.udp() && (a.IP.Equal(b.IP) || wild(a) || wild(b))
+	isWildcard := func(at *net.TCPAddr) bool { return at.IP == nil || at.IP.IsUnspecified() }
+	samePort := errA == nil && errB == nil && a.Port == b.Port && p.isUDP() == q.isUDP()
+	return samePort && (a.IP.Equal(b.IP) || isWildcard(a) || isWildcard(b))
 }
 
-// target returns the upstream as weir takes it.
-func (p Proxy) target() (string, error) {
+// upstreamAddress returns p's upstream in the form that weir's configuration needs.
+func (p apiProxy) upstreamAddress() (string, error) {
 	host, service, err := net.SplitHostPort(p.Upstream)
 	if err != nil {
 		return "", err
@@ -143,20 +151,22 @@ func (p Proxy) target() (string, error) {
 	return target, nil
 }
 
-// translate returns p as weir runs it.
-func (p Proxy) translate(seed *uint64) (config.Proxy, error) {
-	address, err := p.address()
+// toConfig translates p into weir's configuration. Each proxy derives a seed of its own from
+// seed, unless seed is nil.
+func (p apiProxy) toConfig(seed *uint64) (config.Proxy, error) {
+	address, err := p.listenAddress()
 	c := config.Proxy{Name: p.Name, Listen: address, Rules: p.rules}
 	c.Up.AlwaysClose, c.Down.AlwaysClose = true, true
-	if p.udp() {
+	if p.isUDP() {
 		c.Protocol = config.UDP
 	}
 	if seed != nil {
 		c.Seed = new(*seed ^ xxhash.Sum64String(p.Name))
 	}
 	var unusable error
-	if c.Upstream, unusable = p.target(); unusable != nil {
-		// Toxiproxy takes any text, and then fails each connection. This is never dialed.
+	if c.Upstream, unusable = p.upstreamAddress(); unusable != nil {
+		// Toxiproxy accepts any text as an upstream, and then fails each connection. The reset
+		// state does the same, so this placeholder address is never dialed.
 		c.Upstream, c.Up.State = "upstream.invalid:1", fault.Reset
 	}
 	return c, err

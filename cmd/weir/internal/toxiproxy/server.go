@@ -1,16 +1,20 @@
-// Package toxiproxy serves the HTTP API of Toxiproxy, and translates its proxies and
-// toxics into a configuration of weir's. It relays nothing.
+// Package toxiproxy serves the HTTP API of Toxiproxy, and translates its proxies and toxics
+// into a weir configuration. Package proxy does the relaying.
+//
+//   - api.go checks and routes requests, and writes responses. handlers.go has the handlers.
+//   - proxy.go and toxic.go define the API's objects. attributes.go maps each type of toxic
+//     to shaping settings.
+//   - server.go applies a change to the running proxies, either completely or not at all.
+//   - file.go loads the -config file, and json_node.go finds the line numbers for its messages.
+//   - metrics.go serves Toxiproxy's metrics.
 package toxiproxy
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"maps"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 
@@ -18,40 +22,45 @@ import (
 	"github.com/weir/weir/proxy"
 )
 
-// Version is that of the API. Clients choose their methods by it.
+// Version is the version of Toxiproxy whose API this package serves. Clients use it to choose
+// their HTTP methods.
 const Version = "2.12.0"
 
-// Options are what Toxiproxy takes from its flags and its environment.
+// Options are the settings that come from Toxiproxy's flags and environment variables.
 type Options struct {
-	Seed                         *uint64 // nil for a random one
+	Seed                         *uint64 // If Seed is nil, each proxy gets a random seed.
 	ProxyMetrics, RuntimeMetrics bool
 	Token                        config.Secret
 	Log                          *slog.Logger
 }
 
-// A Server has the proxies of one weir in its charge. It is safe for concurrent use.
+// A Server serves the API, and owns all proxies of a [proxy.Server]. It is safe for concurrent
+// use.
 type Server struct {
 	weir    *proxy.Server
 	options Options
 
-	mu      sync.Mutex // held for a whole request, which waits for no client or upstream
-	proxies map[string]Proxy
-	past    counts // of proxies that have stopped
+	// mu serializes requests, and guards the fields below. It is never held while waiting for a
+	// client or an upstream. Lock order: mu comes before the locks of the proxy.Server.
+	mu      sync.Mutex
+	proxies map[string]apiProxy
+	stopped counters // These are the final counters of proxies that have stopped.
 }
 
 // New returns a server without proxies.
 func New(weir *proxy.Server, options Options) *Server {
-	return &Server{weir: weir, options: options, proxies: make(map[string]Proxy), past: make(counts)}
+	return &Server{weir: weir, options: options, proxies: make(map[string]apiProxy), stopped: make(counters)}
 }
 
-// A startError is a proxy's failure to listen.
-type startError struct {
+// A listenError is the failure of the named proxy to bind its address.
+type listenError struct {
 	error
 	name string
 }
 
-// commit puts the changed proxies in force and removes others, or does neither.
-func (s *Server) commit(changed []Proxy, removed ...string) error {
+// commit adds or replaces the changed proxies, and deletes the removed ones. If it fails, the
+// previous proxies stay in effect. The caller holds s.mu.
+func (s *Server) commit(changed []apiProxy, removed ...string) error {
 	next := maps.Clone(s.proxies)
 	for _, p := range changed {
 		next[p.Name] = p
@@ -59,29 +68,33 @@ func (s *Server) commit(changed []Proxy, removed ...string) error {
 	for _, name := range removed {
 		delete(next, name)
 	}
+	// The staying proxies keep their listeners and connections. The starting proxies need new
+	// listeners.
 	staying := maps.Clone(s.proxies)
-	maps.DeleteFunc(staying, func(name string, p Proxy) bool { return !p.keepsRunningAs(next[name]) })
-	starting := slices.DeleteFunc(slices.Clone(changed), func(p Proxy) bool { return !p.Enabled || staying[p.Name].Enabled })
-	if err := s.tryPorts(starting, staying); err != nil {
+	maps.DeleteFunc(staying, func(name string, p apiProxy) bool { return !p.keepsRunningAs(next[name]) })
+	starting := slices.DeleteFunc(slices.Clone(changed), func(p apiProxy) bool { return !p.Enabled || staying[p.Name].Enabled })
+	if err := s.checkPorts(starting, staying); err != nil {
 		return err
 	}
-	for _, p := range changed { // one that is disabled must be fit for a reset to enable it
-		if c, err := p.translate(nil); err == nil && !p.Enabled {
+	// Validate disabled proxies too, because POST /reset enables them.
+	for _, p := range changed {
+		if c, err := p.toConfig(nil); err == nil && !p.Enabled {
 			if err := (&config.Config{Proxies: []config.Proxy{c}}).Validate(); err != nil {
 				return badBody(err)
 			}
 		}
 	}
-	cfg, err := s.translate(next)
+	cfg, err := s.toConfig(next)
 	if err != nil {
 		return err
 	} else if err := cfg.Validate(); err != nil {
 		return badBody(err)
 	}
 
-	// A changed address ends the connections, which in weir it would not.
-	stopping := s.countStopping(staying)
-	if slices.ContainsFunc(starting, func(p Proxy) bool { return s.proxies[p.Name].Enabled }) {
+	stopping := s.countersExcept(staying)
+	// In Toxiproxy, changing a proxy's address closes its connections, but weir would keep them
+	// open. So remove the proxies that restart in a step of their own.
+	if slices.ContainsFunc(starting, func(p apiProxy) bool { return s.proxies[p.Name].Enabled }) {
 		err = s.apply(staying)
 	}
 	if err == nil {
@@ -90,7 +103,7 @@ func (s *Server) commit(changed []Proxy, removed ...string) error {
 	if err != nil {
 		return errors.Join(err, s.apply(s.proxies))
 	}
-	s.past.add(stopping)
+	s.stopped.add(stopping)
 	for _, p := range changed {
 		if next[p.Name].Enabled {
 			p.Listen = s.weir.Addr(p.Name)
@@ -98,49 +111,51 @@ func (s *Server) commit(changed []Proxy, removed ...string) error {
 		}
 	}
 	for _, p := range starting {
-		if _, err := p.target(); err != nil {
-			s.options.Log.Warn("the upstream is no address, so each connection is reset", "proxy", p.Name, "upstream", p.Upstream, "error", err)
+		if _, err := p.upstreamAddress(); err != nil {
+			s.options.Log.Warn("the upstream is not a valid address, so each connection is reset", "proxy", p.Name, "upstream", p.Upstream, "error", err)
 		}
 	}
 	s.proxies = next
 	return nil
 }
 
-// tryPorts finds a port that is taken before any connection is ended for its sake,
-// and with the error that Toxiproxy gives. It skips those that come free.
-func (s *Server) tryPorts(starting []Proxy, staying map[string]Proxy) error {
-	freed := make(map[int][]Proxy) // by port
+// checkPorts binds and releases the port of each starting proxy. That finds a port in use before
+// commit closes any connection, and gives the same error as Toxiproxy. It skips the ports that
+// the change itself will free.
+func (s *Server) checkPorts(starting []apiProxy, staying map[string]apiProxy) error {
+	freed := make(map[int][]apiProxy) // This holds the proxies that will stop, by port.
 	for name, p := range s.proxies {
 		if p.Enabled && !staying[name].Enabled {
 			freed[p.port()] = append(freed[p.port()], p)
 		}
 	}
 	for _, p := range starting {
-		if port := p.port(); port == 0 || slices.ContainsFunc(freed[port], p.clashes) {
+		if port := p.port(); port == 0 || slices.ContainsFunc(freed[port], p.conflictsWith) {
 			continue
 		}
 		var socket io.Closer
 		var err error
-		if p.udp() {
+		if p.isUDP() {
 			socket, err = net.ListenPacket("udp", p.Listen)
 		} else {
 			socket, err = net.Listen("tcp", p.Listen)
 		}
 		if err != nil {
-			return startError{err, p.Name}
+			return listenError{err, p.Name}
 		}
-		defer socket.Close() // after all are tried, since two may want one port
+		defer socket.Close() // Hold each port until the end, because two proxies may ask for the same one.
 	}
 	return nil
 }
 
-func (s *Server) translate(proxies map[string]Proxy) (config.Config, error) {
+// toConfig returns the configuration that runs the enabled proxies.
+func (s *Server) toConfig(proxies map[string]apiProxy) (config.Config, error) {
 	cfg := config.Config{Drain: config.NoDrain}
 	for _, name := range slices.Sorted(maps.Keys(proxies)) {
 		if p := proxies[name]; p.Enabled {
-			c, err := p.translate(s.options.Seed)
+			c, err := p.toConfig(s.options.Seed)
 			if err != nil {
-				return cfg, startError{err, name}
+				return cfg, listenError{err, name}
 			}
 			cfg.Proxies = append(cfg.Proxies, c)
 		}
@@ -148,93 +163,10 @@ func (s *Server) translate(proxies map[string]Proxy) (config.Config, error) {
 	return cfg, nil
 }
 
-func (s *Server) apply(proxies map[string]Proxy) error {
-	cfg, err := s.translate(proxies)
+func (s *Server) apply(proxies map[string]apiProxy) error {
+	cfg, err := s.toConfig(proxies)
 	if err != nil {
 		return err
 	}
 	return s.weir.Apply(cfg)
-}
-
-// populate adds or replaces proxies, and returns them. If one cannot listen, those
-// before it stay.
-func (s *Server) populate(entries []proxyChange) (done []Proxy, err error) {
-	var all []Proxy
-	for i, entry := range entries {
-		p, err := newProxy(entry, fmt.Sprint(" at proxy ", i+1))
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, p)
-	}
-	all, unresolved := s.keepUnchanged(all)
-	err = s.commit(lastOfEach(all))
-	if failure, ok := errors.AsType[startError](err); ok {
-		all = all[:slices.IndexFunc(all, func(p Proxy) bool { return p.Name == failure.name })]
-		if s.commit(lastOfEach(all)) != nil {
-			all = nil
-		}
-	} else if err != nil {
-		all = nil
-	}
-	for _, p := range all {
-		done = append(done, s.proxies[p.Name])
-	}
-	return done, cmp.Or(err, unresolved)
-}
-
-// keepUnchanged puts each existing proxy, with its toxics, in the place of a requested one
-// that does not differ from it. If a listen address cannot be resolved for that comparison,
-// it returns the proxies before that one, and the error.
-func (s *Server) keepUnchanged(requested []Proxy) ([]Proxy, error) {
-	for i, p := range requested {
-		if old, exists := s.proxies[p.Name]; exists {
-			if differs, err := old.differs(p); err != nil {
-				return requested[:i], err
-			} else if !differs {
-				requested[i] = old
-			}
-		}
-	}
-	return requested, nil
-}
-
-func lastOfEach(all []Proxy) (last []Proxy) {
-	met := make(map[string]bool)
-	for _, p := range slices.Backward(all) {
-		if !met[p.Name] {
-			met[p.Name], last = true, append(last, p)
-		}
-	}
-	slices.Reverse(last)
-	return last
-}
-
-// An Error is a refusal, as the API gives it.
-type Error struct {
-	Message string `json:"error"`
-	Status  int    `json:"status"`
-}
-
-func (e *Error) Error() string { return e.Message }
-
-func missing(field string) error {
-	return &Error{"missing required field: " + field, http.StatusBadRequest}
-}
-
-const badBodyPrefix = "bad request body: "
-
-// badBody returns nil for nil.
-func badBody(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &Error{badBodyPrefix + err.Error(), http.StatusBadRequest}
-}
-
-func asError(err error) *Error {
-	if e, ok := errors.AsType[*Error](err); ok || err == nil {
-		return e
-	}
-	return &Error{err.Error(), http.StatusInternalServerError}
 }

@@ -1,18 +1,20 @@
 // Package web has what weir's HTTP servers share: the admin server, the metrics server and
 // the Toxiproxy API.
 //
-//   - server.go sets the timeouts and size limits of a server.
+//   - server.go sets the timeouts and size limits of a server, and dispatches by method.
 //   - limiter.go limits the connections of all servers together, and evicts slow clients, as
 //     a defense against Slowloris attacks. conn.go tracks the state of each connection for it.
 //   - access.go checks a request's origin, Host header and bearer token.
-//   - methods.go dispatches a request by its method.
 package web
 
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -90,4 +92,24 @@ func (s *Server) Shutdown(timeout time.Duration) {
 	defer cancel()
 	_ = s.http.Shutdown(ctx)
 	_ = s.http.Close() // Close ends the requests that outlasted the timeout.
+}
+
+// Methods holds the handlers of one path, by HTTP method. The GET handler serves HEAD too.
+type Methods map[string]http.HandlerFunc
+
+// Handler returns a handler that dispatches by method. For any other method, it sets the Allow
+// header and calls notAllowed.
+func (m Methods) Handler(notAllowed http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		handle := m[r.Method]
+		if r.Method == http.MethodHead {
+			handle = m[http.MethodGet]
+		}
+		if handle != nil {
+			handle(w, r)
+			return
+		}
+		w.Header().Set("Allow", strings.Join(slices.Sorted(maps.Keys(m)), ", "))
+		notAllowed(w, r)
+	}
 }

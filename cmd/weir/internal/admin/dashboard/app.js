@@ -1,7 +1,10 @@
-// The page. All that comes from the server is set as text, never as markup.
+// This script polls the admin API, and shows one card for each link and proxy. It is served
+// after chart.js, in the same module, and uses that file's formatters and Chart class.
+//
+// To prevent cross-site scripting, data from the server is only ever set as text, never as markup.
 
-const pollPause = 1000; // ms
-const mostCards = 24; // of proxies, and of links
+const pollInterval = 1000; // ms
+const maxCards = 24; // The page shows up to this many proxies, and up to this many links.
 const byId = id => document.getElementById(id);
 
 function element(tag, properties, ...children) {
@@ -10,15 +13,16 @@ function element(tag, properties, ...children) {
   return e;
 }
 
-// setText leaves equal text alone, so that it stays selected and is not announced again.
+// setText skips unchanged text, so that a selection survives and a screen reader does not repeat it.
 function setText(e, text) {
   if (e.textContent !== text) e.textContent = text;
 }
 
 const plural = (n, noun) => `${whole.format(n)} ${noun}${n === 1 ? "" : "s"}`;
 
-// ask returns the API's answer. Its error has a status if the server gave one.
-async function ask(method, path, body) {
+// callAPI returns the decoded response. If the server responded with an error, the thrown Error
+// has the HTTP status and the key at fault.
+async function callAPI(method, path, body) {
   const token = sessionStorage.getItem("token");
   const response = await fetch(`api/v1/${path}`, {
     method,
@@ -33,28 +37,31 @@ async function ask(method, path, body) {
 
 const pathOf = target => (target.startsWith("link.") ? "links/" : "proxies/") + encodeURIComponent(target.replace(/^(link|proxy)\./, ""));
 
-// How the controls show what is in force.
-const shown = {
+// formatSetting holds, for each control, a function that formats one direction's current setting.
+const formatSetting = {
   rate: s => (s.rate ? bits(s.rate) : "unlimited"),
   delay: s => time(s.delay),
   loss: s => `${figures.format(100 * s.loss)}%`,
   state: s => s.state,
 };
 
-// pair is short, to fit a control: it gives a unit that both have just once.
-function pair(down, up = down) {
+// formatPair joins the down and up values into text short enough for a control. Equal values
+// appear once, and so does a unit that both values have.
+function formatPair(down, up = down) {
   const [figure, unit] = down.split(" ");
   return down === up ? down : `↓${unit === up.split(" ")[1] ? figure : down} ↑${up}`.replace(/ ([kMG])bit\/s ↑/, " $1 ↑");
 }
 
-function limitOf(s, share) {
-  if (share) return `of ${bits(share)}, this weir’s share of ${bits(s.rate)}`;
+// formatLimit returns the limit to show after a rate. A share is this instance's part of a
+// cluster's rate.
+function formatLimit(s, share) {
+  if (share) return `of ${bits(share)}, this instance’s share of ${bits(s.rate)}`;
   if (s.rate) return `of ${bits(s.rate)}`;
-  if (s.client_rate) return `of ${bits(s.client_rate)} a client`;
-  return s.connection_rate ? `of ${bits(s.connection_rate)} each` : "";
+  if (s.client_rate) return `of ${bits(s.client_rate)} per client`;
+  return s.connection_rate ? `of ${bits(s.connection_rate)} per connection` : "";
 }
 
-// A Card is one proxy or link.
+// A Card shows one proxy or link, called its subject: charts, busiest clients and controls.
 class Card {
   samples = [];
 
@@ -64,9 +71,9 @@ class Card {
     this.root.dataset.target = this.root.ariaLabel = subject.target;
     this.find("h2").textContent = subject.name;
     this.charts = [
-      new Chart(this.find(".throughput"), { name: "Throughput", field: "rate", limit: "limit", format: bits, least: 1250, unit: 8 }),
-      new Chart(this.find(".wait"), { name: "Queue wait", field: "wait", format: time, least: 0.01 }),
-      new Chart(this.find(".drops"), { name: "Drops", field: "drops", format: perSecond, least: 10 }),
+      new Chart(this.find(".throughput"), { name: "Throughput", field: "rate", limit: "limit", format: bits, minTop: 1250, unit: 8 }),
+      new Chart(this.find(".wait"), { name: "Queue wait", field: "wait", format: time, minTop: 0.01 }),
+      new Chart(this.find(".drops"), { name: "Drops", field: "drops", format: perSecond, minTop: 10 }),
     ];
     if (subject.proxies) {
       this.root.querySelectorAll(".proxy-only").forEach(e => e.remove());
@@ -90,16 +97,17 @@ class Card {
 
   async submit() {
     const filled = this.fields().filter(e => e.value.trim());
-    if (filled.length === 0) return setText(this.find(".problem"), "Fill in what should change, like a rate of 1mbit.");
+    if (filled.length === 0) return setText(this.find(".problem"), "Fill in a setting to change, such as a rate of 1mbit.");
     const keyOf = e => (e.name === "profile" ? "" : this.form.direction.value) + e.name;
     if (await this.change(this.target, Object.fromEntries(filled.map(e => [keyOf(e), e.value])))) {
       for (const e of filled) e.value = "";
     }
   }
 
+  // change sends a patch of overrides, shows any error, and returns whether it succeeded.
   async change(target, patch) {
     let failure;
-    await ask("PATCH", pathOf(target), patch).catch(error => (failure = error));
+    await callAPI("PATCH", pathOf(target), patch).catch(error => (failure = error));
     setText(this.find(".problem"), failure ? (failure.status ? failure.message : "weir did not answer.") : "");
     for (const e of this.fields()) e.ariaInvalid = failure?.key?.split(".").at(-1) === e.name ? "true" : null;
     await poll();
@@ -113,9 +121,9 @@ class Card {
     for (const chart of this.charts) chart.draw(this.samples);
     for (const direction of ["down", "up"]) {
       const { rate, discarded, share } = subject[direction];
-      const beside = [limitOf(subject.settings[direction], share), discarded && `${bits(discarded)} discarded`];
+      const remarks = [formatLimit(subject.settings[direction], share), discarded && `${bits(discarded)} discarded`];
       setText(this.find(`figcaption .${direction} b`), bits(rate));
-      setText(this.find(`figcaption .${direction} .limit`), beside.filter(Boolean).join(", "));
+      setText(this.find(`figcaption .${direction} .limit`), remarks.filter(Boolean).join(", "));
     }
     setText(this.find(".wait b"), time(Math.max(now.down.wait, now.up.wait)));
     setText(this.find(".drops b"), perSecond(now.down.drops + now.up.drops));
@@ -125,9 +133,10 @@ class Card {
     this.showOverrides(Date.parse(status.time));
   }
 
+  // record adds a sample for the charts, and forgets samples that have left them.
   record(subject, at) {
-    // A rate over less than this would jump about.
-    const before = this.samples.findLast(s => at - s.at > pollPause / 2);
+    // Skip very recent samples, because a drop rate over a short interval is noisy.
+    const before = this.samples.findLast(s => at - s.at > pollInterval / 2);
     const sample = { at };
     for (const direction of ["down", "up"]) {
       const { rate, queue_wait: wait, dropped } = subject[direction];
@@ -140,42 +149,42 @@ class Card {
   showProxy(p) {
     const upstreams = p.upstreams.length > 3 ? plural(p.upstreams.length, "upstream") : p.upstreams.map(u => u.address).join(", ");
     const states = new Set([p.settings.down.state, p.settings.up.state]);
-    const troubles = [...states].filter(s => s !== "open")
-      .concat(p.port_error ? ["port taken"] : [], p.upstreams.some(u => u.failing) ? ["upstream failing"] : []);
+    const problems = [...states].filter(s => s !== "open")
+      .concat(p.port_error ? ["port in use"] : [], p.upstreams.some(u => u.failing) ? ["upstream failing"] : []);
     const dropped = p.down.dropped + p.up.dropped;
     setText(this.find(".kind"), p.protocol === "both" ? "TCP + UDP" : p.protocol.toUpperCase());
     setText(this.find(".route"), `${p.listen} → ${upstreams}${p.link ? ` · on ${p.link}` : ""}`);
-    setText(this.find(".state"), troubles.join(", "));
-    this.find(".state").hidden = troubles.length === 0;
+    setText(this.find(".state"), problems.join(", "));
+    this.find(".state").hidden = problems.length === 0;
     setText(this.find(".counts"), [
       `${whole.format(p.connections + p.flows)} open`,
       p.refused && `${whole.format(p.refused)} refused`,
       dropped && `${whole.format(dropped)} dropped`,
     ].filter(Boolean).join(" · "));
-    this.showRows(p.clients.map(c => [c.name, c.down_rate, c.up_rate]), p.opened ? "None just now" : "Nothing has come yet");
+    this.showRows(p.clients.map(c => [c.name, c.down_rate, c.up_rate]), p.opened ? "No active clients" : "No traffic yet");
   }
 
   showLink(link, status) {
     const members = status.proxies.filter(p => p.link === link.name).sort((a, b) => b.down.rate + b.up.rate - a.down.rate - a.up.rate);
     setText(this.find(".kind"), "Link");
     setText(this.find(".route"), `shared by ${link.proxies.length > 5 ? `${link.proxies.length} proxies` : link.proxies.join(", ")}`);
-    this.showRows(members.slice(0, 5).map(p => [p.name, p.down.rate, p.up.rate]), "None is shown");
+    this.showRows(members.slice(0, 5).map(p => [p.name, p.down.rate, p.up.rate]), "Its proxies are not shown");
   }
 
-  showRows(rows, otherwise) {
+  showRows(rows, emptyText) {
     this.find("tbody").replaceChildren(...(rows.length
       ? rows.map(([name, ...rates]) => element("tr", {}, ...[name, ...rates.map(bits)].map(text => element("td", {}, text))))
-      : [element("tr", {}, element("td", { colSpan: 3, className: "quiet" }, otherwise))]));
+      : [element("tr", {}, element("td", { colSpan: 3, className: "quiet" }, emptyText))]));
   }
 
-  // An empty control shows what is in force, and is marked if that is an override.
+  // showControls shows the current settings as placeholders, and highlights the overridden ones.
   showControls() {
     const { settings, overrides } = this.subject, chosen = this.form.direction.value;
     const directions = chosen ? [chosen.slice(0, -1)] : ["down", "up"];
     for (const e of this.fields()) {
-      const inForce = e.name === "profile" ? settings.profile ?? "none" : pair(...directions.map(d => shown[e.name](settings[d])));
-      if (e.options) setText(e.options[0], inForce);
-      else e.placeholder = e.title = inForce;
+      const current = e.name === "profile" ? settings.profile ?? "none" : formatPair(...directions.map(d => formatSetting[e.name](settings[d])));
+      if (e.options) setText(e.options[0], current);
+      else e.placeholder = e.title = current;
       e.parentElement.classList.toggle("overridden", overrides.some(o => o.key === e.name || directions.some(d => o.key === `${d}.${e.name}`)));
     }
   }
@@ -184,7 +193,7 @@ class Card {
     const list = this.find(".overrides");
     const all = [this.subject, ...this.subject.rules].flatMap(t => t.overrides.map(o => ({ ...o, of: t })));
     const label = o => `${o.of === this.subject ? "" : `${o.of.name}: `}${o.key} = ${o.value}`;
-    // The buttons are made anew only when they change, or the focus would be lost.
+    // Rebuild the buttons only when the overrides change, because rebuilding loses the keyboard focus.
     const identity = all.map(label).join();
     if (identity !== this.overridesShown) {
       this.overridesShown = identity;
@@ -207,7 +216,8 @@ class Card {
 
 const cards = new Map();
 
-function show(status) {
+// showStatus adds, removes, orders and updates the cards, and then the page header.
+function showStatus(status) {
   const subjects = [...status.links, ...status.proxies];
   for (const [target, card] of cards) {
     if (!subjects.some(s => s.target === target)) {
@@ -217,19 +227,19 @@ function show(status) {
   }
   subjects.forEach((subject, i) => {
     if (!cards.has(subject.target)) cards.set(subject.target, new Card(subject));
-    const card = cards.get(subject.target), there = byId("cards").children[i];
-    if (there !== card.root) byId("cards").insertBefore(card.root, there ?? null);
+    const card = cards.get(subject.target), occupant = byId("cards").children[i];
+    if (occupant !== card.root) byId("cards").insertBefore(card.root, occupant ?? null);
     card.update(subject, status);
   });
 
   const minutes = Math.floor((Date.parse(status.time) - Date.parse(status.started)) / 60_000);
   const uptime = minutes < 1 ? "under a minute" : minutes < 120 ? plural(minutes, "minute") : plural(Math.floor(minutes / 60), "hour");
-  setText(byId("about"), `Version ${status.version} · up ${uptime} · holding ${scaled(status.memory, "B")}`);
+  setText(byId("about"), `Version ${status.version} · up ${uptime} · buffering ${scaled(status.memory, "B")}`);
   setText(byId("omitted"), status.omitted ? `${whole.format(status.omitted)} more are not shown. Filter by name to see them.` : subjects.length ? "" : "There are no proxies.");
   byId("reload").hidden = !status.reload.possible;
   byId("match").hidden = subjects.length + status.omitted <= 6;
-  if (status.stopping) showContact("Stopping", "warn", "");
-  else showContact("Live", "good", troubles(status).join("\n"));
+  if (status.stopping) showConnection("Stopping", "warn", "");
+  else showConnection("Live", "good", warnings(status).join("\n"));
 
   const { cluster } = status;
   byId("cluster").hidden = !cluster;
@@ -239,15 +249,16 @@ function show(status) {
   }
 }
 
-function troubles({ reload, cluster }) {
+function warnings({ reload, cluster }) {
   return [
     !reload.ok && `The last reload failed, and changed nothing:\n${reload.error}`,
     cluster?.error && `Redis is unavailable, so each limit is divided by ${cluster.instances}: ${cluster.error}`,
-    cluster?.lower && `Another instance’s lower limit holds for ${cluster.lower.join(", ")}.`,
+    cluster?.lower && `Another instance has a lower limit, which applies to ${cluster.lower.join(", ")}.`,
   ].filter(Boolean);
 }
 
-function showContact(word, tone, trouble) {
+// showConnection sets the badge that says whether weir responds, and the warning banner.
+function showConnection(word, tone, trouble) {
   setText(byId("contact"), word);
   byId("contact").className = `badge ${tone}`;
   setText(byId("trouble"), trouble);
@@ -265,33 +276,36 @@ function showLogin(needed) {
   }
 }
 
-let timer, latest;
+let pollTimer, latestRequest;
 
+// poll fetches and shows the status, and schedules the next poll. If polls overlap, only the
+// newest one counts.
 async function poll() {
-  clearTimeout(timer);
-  const mine = (latest = ask("GET", `status?limit=${mostCards}&match=${encodeURIComponent(byId("match").value)}`));
+  clearTimeout(pollTimer);
+  const request = callAPI("GET", `status?limit=${maxCards}&match=${encodeURIComponent(byId("match").value)}`);
+  latestRequest = request;
   let failure;
-  const status = await mine.catch(error => (failure = error));
-  if (mine !== latest) return;
-  timer = setTimeout(poll, pollPause);
+  const status = await request.catch(error => (failure = error));
+  if (request !== latestRequest) return;
+  pollTimer = setTimeout(poll, pollInterval);
   if (!failure) {
     showLogin(false);
-    show(status);
+    showStatus(status);
   } else if (failure.status === 401) {
     showLogin(true);
-    showContact("Locked", "warn", "");
+    showConnection("Locked", "warn", "");
   } else {
-    showContact("No answer", "bad", failure.status ? failure.message : "Lost contact with weir, and trying again. What you see is out of date.");
+    showConnection("No answer", "bad", failure.status ? failure.message : "Lost contact with weir. Retrying. The data below is out of date.");
   }
 }
 
 byId("login").addEventListener("submit", event => {
   event.preventDefault();
-  // A header cannot carry other characters, and no token has them.
+  // A token is printable ASCII. Replace any other character, which would make fetch throw.
   sessionStorage.setItem("token", event.target.token.value.trim().replace(/[^!-~]/g, "?"));
   event.target.reset();
   poll();
 });
 byId("match").addEventListener("input", poll);
-byId("reload").addEventListener("click", () => ask("POST", "reload").then(poll, poll)); // the status says how it went
+byId("reload").addEventListener("click", () => callAPI("POST", "reload").then(poll, poll)); // The next status shows the outcome.
 poll();
