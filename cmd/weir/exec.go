@@ -54,7 +54,7 @@ func runExec(c *cli.Context) error {
 	if !c.Args().Present() {
 		return usageWithHelpf(c, "give the command to run after --")
 	}
-	service, err := loadService(c, func() (config.Config, error) {
+	service, err := startService(c, func() (config.Config, error) {
 		return readConfig(c, map[string]string{"listen": "0", "upstream": config.Forward})
 	})
 	if err != nil {

@@ -1,10 +1,11 @@
 // Command weir is a TCP and UDP proxy that limits bandwidth and imitates bad links.
 //
 // This package only parses the command line and handles signals. Each command has a file
-// of its own name, except that unset is in set.go. The commands share these files:
+// of its own name, except that set, unset and reload are in reconfigure.go. The commands
+// share these files:
 //
 //   - flags.go turns configuration keys into flags, and flags into a configuration.
-//   - usage.go and repeated_flags.go report mistakes on the command line.
+//   - usage.go reports mistakes on the command line.
 //   - service.go starts and stops the proxies of run, exec and toxiproxy.
 //   - admin_client.go connects status, set, unset and reload to a running weir.
 package main

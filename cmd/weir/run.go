@@ -30,7 +30,7 @@ Examples:
 
 func run(c *cli.Context) error {
 	signals := catchSignals()
-	service, err := loadService(c, func() (config.Config, error) { return loadConfig(c, nil) })
+	service, err := startService(c, func() (config.Config, error) { return loadConfig(c, nil) })
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/weir/weir/cmd/weir/internal/admin"
@@ -36,19 +35,17 @@ func tokenFromEnv(variable string) (config.Secret, error) {
 	return token, nil
 }
 
-// loadService starts the configuration that load returns. Each reload calls load again.
-func loadService(c *cli.Context, load func() (config.Config, error)) (*admin.Service, error) {
-	cfg, err := load()
-	if err != nil {
-		return nil, err
+// startService starts the configuration that load returns, and calls load again for each
+// reload. If load is nil, the service starts without proxies, cannot be reloaded, and does not
+// drain at a stop.
+func startService(c *cli.Context, load func() (config.Config, error)) (_ *admin.Service, err error) {
+	cfg := config.Config{Drain: config.NoDrain}
+	if load != nil {
+		if cfg, err = load(); err != nil {
+			return nil, err
+		}
 	}
-	return startService(c, cfg, load)
-}
-
-// startService starts the proxies of cfg and the admin servers. A nil reload function
-// means that the service cannot be reloaded.
-func startService(c *cli.Context, cfg config.Config, reload func() (config.Config, error)) (_ *admin.Service, err error) {
-	options := admin.Options{Version: c.App.Version, Load: reload}
+	options := admin.Options{Version: c.App.Version, Load: load}
 	if options.Options, err = proxyOptions(c); err != nil {
 		return nil, err
 	}

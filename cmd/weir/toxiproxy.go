@@ -73,7 +73,7 @@ func runToxiproxy(c *cli.Context) (err error) {
 	}
 
 	signals := catchSignals()
-	service, err := startService(c, config.Config{Drain: config.NoDrain}, nil)
+	service, err := startService(c, nil)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,7 @@
 // snapshots from package proxy.
 //
 //   - service.go starts, reloads and closes the proxies and both servers.
-//   - endpoint.go moves a server to a new address on a reload, and listen.go binds addresses.
+//   - endpoint.go binds a server's address, and moves the server to a new one on a reload.
 //   - access.go checks each request's token, origin and Host header.
 //   - api.go has the routes and their errors, and patch.go handles overrides.
 //   - status.go defines the JSON of the API, and metrics.go the Prometheus metrics.

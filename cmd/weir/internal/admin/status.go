@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -256,9 +257,7 @@ func newShaped(t config.Target, s proxy.Shaped) Shaped {
 	shaped.Settings.Profile = s.Profile
 	for _, r := range s.Rules {
 		t.Rule = r.Name
-		rule := Rule{newTarget(t, r.InForce, r.Overrides), r.Due, r.Bytes.Up, r.Bytes.Down}
-		rule.Name = r.Name
-		shaped.Rules = append(shaped.Rules, rule)
+		shaped.Rules = append(shaped.Rules, Rule{newTarget(t, r.InForce, r.Overrides), r.Due, r.Bytes.Up, r.Bytes.Down})
 	}
 	return shaped
 }
@@ -271,7 +270,7 @@ func newTraffic(u shaper.Usage) Traffic {
 }
 
 func newTarget(t config.Target, inForce proxy.Pair[config.Shaping], overrides config.Overrides) Target {
-	target := Target{Name: t.Name, Target: t.String(), Settings: Settings{Up: newShaping(inForce.Up), Down: newShaping(inForce.Down)}, Overrides: []Override{}}
+	target := Target{Name: cmp.Or(t.Rule, t.Name), Target: t.String(), Settings: Settings{Up: newShaping(inForce.Up), Down: newShaping(inForce.Down)}, Overrides: []Override{}}
 	for _, o := range overrides {
 		target.Overrides = append(target.Overrides, Override{o.Key(), o.Value(), o.Until})
 	}

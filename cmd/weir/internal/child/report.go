@@ -115,9 +115,8 @@ func (c Command) writeSummary(s *proxy.Status) {
 	for why, n := range drops(s).All() {
 		add(n, "dropped ("+why+")")
 	}
-	if n := s.Up.LostSegments + s.Down.LostSegments; n > 0 {
-		parts = append(parts, english.Plural(int(n), "lost segment", ""))
-	}
+	lost := s.Up.LostSegments + s.Down.LostSegments
+	add(lost, english.PluralWord(int(lost), "lost segment", ""))
 	add(s.Cut, "cut")
 	add(s.Refusals.Total(), "refused")
 	add(s.Failed, "failed to connect")

@@ -87,10 +87,10 @@ func formatLimit(shaping admin.Shaping, share shaper.Rate, both admin.Settings) 
 		limits = append(limits, formatRate(shaping.Rate))
 	}
 	if shaping.ClientRate > 0 {
-		limits = append(limits, formatRate(shaping.ClientRate)+" a client")
+		limits = append(limits, formatRate(shaping.ClientRate)+" per client")
 	}
 	if shaping.ConnectionRate > 0 {
-		limits = append(limits, formatRate(shaping.ConnectionRate)+" each")
+		limits = append(limits, formatRate(shaping.ConnectionRate)+" per connection")
 	}
 	return cmp.Or(strings.Join(limits, ", "), "none")
 }

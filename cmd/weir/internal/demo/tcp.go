@@ -60,6 +60,6 @@ func (t *tcpPhase) expect(d config.Direction, stats listener.Stats) (shaper.Rate
 	case expected == 0:
 		return 0, "limited only by this machine"
 	default:
-		return expected, "the sender was slowed, and nothing was dropped"
+		return expected, "the sender was slowed to the limit"
 	}
 }

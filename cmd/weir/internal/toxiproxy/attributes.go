@@ -135,9 +135,8 @@ func (a timeout) apply(name string, s *config.Shaping) {
 	addCut(s, cut)
 }
 
-type resetPeer struct {
-	Timeout int64 `json:"timeout"`
-}
+// resetPeer has the same attributes as timeout.
+type resetPeer timeout
 
 func (a resetPeer) apply(name string, s *config.Shaping) {
 	discardAndCut(s, fault.Cut{Name: name, After: shaper.Time(duration(a.Timeout, time.Millisecond))})

@@ -75,7 +75,12 @@ func (s *Server) createToxic(r request) (apiToxic, error) {
 }
 
 func (s *Server) updateToxic(r request) (apiToxic, error) {
-	t, err := r.proxy.Toxics[r.toxicIndex].updated(r.body, r.proxy)
+	t := r.proxy.Toxics[r.toxicIndex]
+	change := toxicChange{Toxicity: t.Toxicity}
+	if err := decode(r.body, &change); err != nil {
+		return t, err
+	}
+	t, err := t.with(change, r.proxy)
 	if err != nil {
 		return t, err
 	}
@@ -104,11 +109,11 @@ func (s *Server) postPopulate(w http.ResponseWriter, r *http.Request) {
 		return body, err
 	})
 	body.apiError = asAPIError(err)
+	status := http.StatusCreated
 	if err != nil {
-		writeJSON(w, body.Status, body)
-	} else {
-		writeJSON(w, http.StatusCreated, body)
+		status = body.Status
 	}
+	writeJSON(w, status, body)
 }
 
 // populate adds or replaces proxies, and returns them. As in Toxiproxy, if a proxy cannot

@@ -19,13 +19,13 @@ var (
 	sent     = prometheus.NewDesc("toxiproxy_proxy_sent_bytes_total", "Bytes delivered to the receiver.", labels, nil)
 )
 
-type (
-	series struct {
-		desc   *prometheus.Desc
-		labels [4]string
-	}
-	counters map[series]int64
-)
+// A series identifies one counter by its metric and its label values.
+type series struct {
+	desc   *prometheus.Desc
+	labels [4]string
+}
+
+type counters map[series]int64
 
 func (c counters) add(more counters) {
 	if len(c) > maxSeries {

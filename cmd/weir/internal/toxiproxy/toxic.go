@@ -61,15 +61,6 @@ func newToxic(body []byte, p apiProxy) (apiToxic, error) {
 	return t.with(request.toxicChange, p)
 }
 
-// updated returns a copy of t with the changes in a request's body.
-func (t apiToxic) updated(body []byte, p apiProxy) (apiToxic, error) {
-	change := toxicChange{Toxicity: t.Toxicity}
-	if err := decode(body, &change); err != nil {
-		return t, err
-	}
-	return t.with(change, p)
-}
-
 // with returns a copy of t with a change applied, and checks that the result is valid for p.
 func (t apiToxic) with(change toxicChange, p apiProxy) (_ apiToxic, err error) {
 	if change.Attributes != nil {
