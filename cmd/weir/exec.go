@@ -11,10 +11,10 @@ import (
 	"github.com/weir/weir/config"
 )
 
-// An exitStatus is an error that makes weir exit with that status and print nothing more.
-type exitStatus int
+// An exitStatusError makes weir exit with that status and print nothing more.
+type exitStatusError int
 
-func (exitStatus) Error() string { return "the command failed" }
+func (exitStatusError) Error() string { return "the command failed" }
 
 // shapingFlagsFirst replaces the list of flags in package cli's help template. That list
 // sorts the categories by name, which puts the shaping flags last.
@@ -70,7 +70,7 @@ func runExec(c *cli.Context) error {
 		Interactive: isTerminal(os.Stdin),
 	}
 	if status := command.Run(c.Context); status != 0 {
-		return exitStatus(status)
+		return exitStatusError(status)
 	}
 	return nil
 }

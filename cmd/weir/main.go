@@ -40,7 +40,7 @@ func main() {
 	if err == nil {
 		return
 	}
-	if status, ok := errors.AsType[exitStatus](err); ok {
+	if status, ok := errors.AsType[exitStatusError](err); ok {
 		os.Exit(int(status))
 	}
 	if problems, ok := errors.AsType[config.Errors](err); ok {

@@ -96,7 +96,8 @@ func (s *Server) deleteToxic(r request) (noContent, error) {
 
 // A populateResponse can hold both an error and the proxies that were created before it.
 type populateResponse struct {
-	*apiError
+	Message string     `json:"error,omitempty"`
+	Status  int        `json:"status,omitempty"`
 	Proxies []apiProxy `json:"proxies"`
 }
 
@@ -108,12 +109,10 @@ func (s *Server) postPopulate(w http.ResponseWriter, r *http.Request) {
 		}
 		return body, err
 	})
-	body.apiError = asAPIError(err)
-	status := http.StatusCreated
-	if err != nil {
-		status = body.Status
+	if e := asAPIError(err); e != nil {
+		body.Message, body.Status = e.Message, e.Status
 	}
-	writeJSON(w, status, body)
+	writeJSON(w, cmp.Or(body.Status, http.StatusCreated), body)
 }
 
 // populate adds or replaces proxies, and returns them. As in Toxiproxy, if a proxy cannot

@@ -10,9 +10,9 @@ import (
 // A node is a valid JSON value with its position in a file, so that a message can give
 // its line.
 type node struct {
-	key    string // empty unless the value is a member of an object
+	key    string // The key is empty unless the value is a member of an object
 	text   json.RawMessage
-	offset int // of the first byte of text
+	offset int // This is the position of text's first byte in the file.
 }
 
 func (n node) isList() bool   { return n.text[0] == '[' }
