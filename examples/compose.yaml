@@ -1,5 +1,6 @@
-# A web server behind a 3G line. In a clone of weir, run docker compose up here, and open http://localhost:8080.
-# Change the line with: docker compose exec weir /weir set default profile=dsl
+# Put a web server behind an emulated 3G connection.
+# In a clone of weir, run docker compose up in this directory, and open http://localhost:8080.
+# To switch to another profile, run: docker compose exec weir /weir set default profile=dsl
 
 services:
   app:
