@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"net/http"
@@ -18,38 +19,40 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// unreachable is a limit that no contender reaches, and that all can express.
-const unreachable = 32 * shaper.Gbit
+// unreachableRate is a limit that every contender can be configured with and that none can reach.
+const unreachableRate = 32 * shaper.Gbit
 
-// work is what a proxy is set up for. The rate holds in each direction.
-type work struct {
+// A workload describes how to configure a contender. The rate and the delay apply in each direction.
+type workload struct {
 	rate   shaper.Rate
-	shared bool // one limit for all connections, instead of one each
+	shared bool // All connections share one limit, instead of each having its own.
 	udp    bool
-	delay  time.Duration // each way
-	queue  time.Duration // for datagrams; without one they are not expected to be shaped
+	delay  time.Duration
+	queue  time.Duration // The length of the UDP queue. A contender without such a queue is skipped if this is set.
 
 	listen, upstream string
-	admin            string // weir's
+	admin            string // The address of weir's admin API, if the trial needs it.
 }
 
-// buffer returns the size that suits a peer: large ones cost memory and
-// smoothness, and small ones speed.
-func (w work) buffer() int {
+// bufferSize returns the buffer size that shows a peer at its best. Large buffers use more memory and
+// make traffic burstier, and small buffers limit throughput.
+func (w workload) bufferSize() int {
 	if w.rate >= shaper.Gbit {
 		return 256 << 10
 	}
 	return 16 << 10
 }
 
-// A contender is weir or a peer.
+// A contender is a program that is measured: weir or one of its peers.
 type contender struct {
 	name, program string
-	dir           string // for its files
-	// launch returns [errors.ErrUnsupported] for work that it has no feature for.
-	launch func(contender, work) (*process.Process, error)
+	dir           string // The directory for configuration files.
+	// launch starts the program. It returns [errors.ErrUnsupported] if the program lacks a feature
+	// that the workload needs.
+	launch func(contender, workload) (*process.Process, error)
 }
 
+// findPeers returns the peers that are installed and able to start.
 func findPeers(dir string) (found []contender) {
 	for _, c := range []contender{
 		{name: "HAProxy", program: "haproxy", launch: launchHAProxy},
@@ -57,12 +60,12 @@ func findPeers(dir string) (found []contender) {
 		{name: "Toxiproxy", program: "toxiproxy-server", launch: launchToxiproxy},
 	} {
 		c.dir = dir
-		// Starting one also finds a HAProxy before 2.7, or an nginx without stream.
+		// A trial start also detects HAProxy older than 2.7, and nginx without the stream module.
 		_, err := exec.LookPath(c.program)
 		if err == nil {
-			var r *rig
-			if r, err = c.setUp(work{rate: shaper.Mbit}, probe.Echo); err == nil {
-				r.close()
+			var tb *testbed
+			if tb, err = c.setUp(workload{rate: shaper.Mbit}, probe.Echo); err == nil {
+				tb.close()
 				found = append(found, c)
 				continue
 			}
@@ -72,8 +75,9 @@ func findPeers(dir string) (found []contender) {
 	return found
 }
 
-// runWith starts the program with args, and then the name of a file with text.
-func (c contender) runWith(text string, args ...string) (*process.Process, error) {
+// startWithConfig writes text to a temporary file, and starts the program with args followed by that
+// file's name.
+func (c contender) startWithConfig(text string, args ...string) (*process.Process, error) {
 	file, err := os.CreateTemp(c.dir, "*.conf")
 	if err != nil {
 		return nil, err
@@ -85,7 +89,7 @@ func (c contender) runWith(text string, args ...string) (*process.Process, error
 	return process.Start(c.program, append(args, file.Name())...)
 }
 
-func launchWeir(c contender, w work) (*process.Process, error) {
+func launchWeir(c contender, w workload) (*process.Process, error) {
 	key, protocol := "connection_rate", "tcp"
 	if w.shared {
 		key = "rate"
@@ -101,10 +105,10 @@ func launchWeir(c contender, w work) (*process.Process, error) {
 	if w.admin != "" {
 		text += fmt.Sprintf("[admin]\nlisten = %q\n", w.admin)
 	}
-	return c.runWith(text, "run", "--config")
+	return c.startWithConfig(text, "run", "--config")
 }
 
-func launchHAProxy(c contender, w work) (*process.Process, error) {
+func launchHAProxy(c contender, w workload) (*process.Process, error) {
 	if w.udp || w.delay > 0 {
 		return nil, errors.ErrUnsupported
 	}
@@ -112,7 +116,7 @@ func launchHAProxy(c contender, w work) (*process.Process, error) {
 	if w.shared {
 		limit = fmt.Sprintf("limit %.0f key int(1)", w.rate)
 	}
-	return c.runWith(fmt.Sprintf(`global
+	return c.startWithConfig(fmt.Sprintf(`global
 	nbthread 1
 	maxconn 8500
 	tune.bufsize %d
@@ -132,10 +136,10 @@ listen bench
 	tcp-request content set-bandwidth-limit up
 	tcp-request content set-bandwidth-limit down
 	server upstream %[5]s
-`, w.buffer(), w.listen, limit, min(int(w.rate/100), 2896), w.upstream), "-db", "-f")
+`, w.bufferSize(), w.listen, limit, min(int(w.rate/100), 2896), w.upstream), "-db", "-f")
 }
 
-func launchNginx(c contender, w work) (*process.Process, error) {
+func launchNginx(c contender, w workload) (*process.Process, error) {
 	if w.shared || w.queue > 0 || w.delay > 0 {
 		return nil, errors.ErrUnsupported
 	}
@@ -148,7 +152,7 @@ func launchNginx(c contender, w work) (*process.Process, error) {
 	if w.udp {
 		udp = fmt.Sprintf("listen %s udp rcvbuf=4m sndbuf=4m;", w.listen)
 	}
-	return c.runWith(fmt.Sprintf(`%s
+	return c.startWithConfig(fmt.Sprintf(`%s
 daemon off;
 master_process off;
 pid %s/nginx.pid;
@@ -161,10 +165,11 @@ stream { server {
 	proxy_download_rate %[7]d;
 	proxy_upload_rate %[7]d;
 } }
-`, module, c.dir, w.listen, udp, w.upstream, w.buffer(), int64(w.rate)), "-e", "stderr", "-c")
+`, module, c.dir, w.listen, udp, w.upstream, w.bufferSize(), int64(w.rate)), "-e", "stderr", "-c")
 }
 
-func launchToxiproxy(c contender, w work) (*process.Process, error) {
+// launchToxiproxy starts Toxiproxy, or weir in its Toxiproxy mode, and configures it through the API.
+func launchToxiproxy(c contender, w workload) (*process.Process, error) {
 	if w.shared || w.udp {
 		return nil, errors.ErrUnsupported
 	}
@@ -181,18 +186,7 @@ func launchToxiproxy(c contender, w work) (*process.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	post := func(path, body string) error {
-		request, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, "http://"+api+path, strings.NewReader(body)) // it is well formed
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode >= http.StatusBadRequest {
-			return fmt.Errorf("POST %s: %s", path, response.Status)
-		}
-		return nil
-	}
+	post := func(path, body string) error { return callAPI(http.MethodPost, api, path, body) }
 	err = errors.Join(
 		p.Await(func() bool { return accepts(api) }),
 		post("/proxies", fmt.Sprintf(`{"name": "bench", "listen": %q, "upstream": %q}`, w.listen, w.upstream)))
@@ -208,4 +202,24 @@ func launchToxiproxy(c contender, w work) (*process.Process, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// callAPI sends an HTTP request to a contender's API, and fails unless the status is 2xx. Each call
+// uses a new connection, as "weir set" does.
+func callAPI(method, address, path, body string) error {
+	request, err := http.NewRequestWithContext(context.Background(), method, "http://"+address+path, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s %s: %s", method, path, response.Status)
+	}
+	_, err = io.Copy(io.Discard, response.Body)
+	return err
 }

@@ -1,8 +1,7 @@
 package main
 
 import (
-	"encoding/binary"
-	"io"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -12,70 +11,78 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// cost gives the CPU seconds for a gigabyte downloaded, and the Gbit/s.
-func cost(w work, connections int) func(contender) ([]float64, error) {
+// cost measures downloads: the CPU seconds per gigabyte, and the throughput in Gbit/s.
+func cost(w workload, connections int) measureFunc {
 	return func(c contender) ([]float64, error) {
-		o := download
+		m := download
 		if connections > 1000 {
-			o = lean
+			m = smallBufferDownload
 		}
-		_, got, err := c.transfer(w, o, connections)
-		gigabytes := float64(got.bytes) / 1e9
-		return []float64{got.cpu.Seconds() / gigabytes, 8 * gigabytes / got.to.Sub(got.from).Seconds()}, err
+		_, got, err := c.transfer(w, m, connections)
+		return []float64{got.cpuPerGB(), 8 * float64(got.bytes) / 1e9 / got.seconds()}, err
 	}
 }
 
-// light is for trials that never come near their limit.
-var light = work{rate: 500 * shaper.Mbit}
+// lightWorkload is for trials whose traffic stays far below the limit.
+var lightWorkload = workload{rate: 500 * shaper.Mbit}
 
+// roundTrip measures the median round trip of a small message, in milliseconds.
 func roundTrip(c contender) ([]float64, error) {
-	r, _, err := c.setUpTCP(light)
-	if err != nil {
-		return nil, err
-	}
-	defer r.close()
-	times, err := r.timeExchanges(64, 0)
-	return []float64{probe.Quantile(times, 0.5)}, err
+	median, err := c.medianRoundTrip(lightWorkload)
+	return []float64{median}, err
 }
 
-// idleConnections gives what each adds to a proxy that has 1000 already, so
-// that its fixed costs do not count.
+// medianRoundTrip returns the median time to echo 64 bytes, in milliseconds.
+func (c contender) medianRoundTrip(w workload) (float64, error) {
+	tb, _, err := c.setUpTCP(w)
+	if err != nil {
+		return 0, err
+	}
+	defer tb.close()
+	times, err := tb.timeExchanges(64, 0)
+	return probe.Quantile(times, 0.5), err
+}
+
+// idleConnections measures the memory in kB and the descriptors that each idle connection needs. It
+// starts counting after the first 1000 connections, to exclude the proxy's fixed costs.
 func idleConnections(c contender) ([]float64, error) {
 	const first, more = 1000, 3000
-	r, _, err := c.setUpTCP(light)
+	tb, _, err := c.setUpTCP(lightWorkload)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer tb.close()
 	open := func(n int) (resident int64, descriptors int) {
 		for i := 0; i < n && err == nil; i++ {
-			conn, dialErr := r.connect(echo, "")
-			if err = dialErr; err == nil {
+			var conn *net.TCPConn
+			if conn, err = tb.connect(echo, ""); err == nil {
 				err = exchange(conn, make([]byte, 1000))
 			}
 		}
 		time.Sleep(time.Second)
-		return r.Resident(), r.Descriptors()
+		return tb.Resident(), tb.Descriptors()
 	}
 	resident, descriptors := open(first)
 	residentAfter, descriptorsAfter := open(more)
 	return []float64{float64(residentAfter-resident) / more / 1000, float64(descriptorsAfter-descriptors) / more}, err
 }
 
+// shortConnections measures how many connections per second can be opened, used for a small download
+// and closed.
 func shortConnections(c contender) ([]float64, error) {
 	const clients, length = 8, 2 * time.Second
-	r, _, err := c.setUpTCP(light)
+	tb, _, err := c.setUpTCP(lightWorkload)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer tb.close()
 	var count atomic.Int64
 	var group errgroup.Group
 	end := time.Now().Add(length)
 	for range clients {
 		group.Go(func() error {
 			for time.Now().Before(end) {
-				if err := r.fetch(1000); err != nil {
+				if err := tb.fetch(1000); err != nil {
 					return err
 				}
 				count.Add(1)
@@ -85,18 +92,4 @@ func shortConnections(c contender) ([]float64, error) {
 	}
 	err = group.Wait()
 	return []float64{float64(count.Load()) / length.Seconds()}, err
-}
-
-// fetch gets a file on a connection of its own, which the upstream closes.
-func (r *rig) fetch(size uint64) error {
-	conn, err := probe.DialTCP(r.address, "")
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if _, err := conn.Write(binary.BigEndian.AppendUint64([]byte{byte(file)}, size)); err != nil {
-		return err
-	}
-	_, err = io.Copy(io.Discard, conn)
-	return err
 }

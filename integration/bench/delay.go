@@ -3,38 +3,33 @@ package main
 import (
 	"time"
 
-	"github.com/weir/weir/internal/probe"
 	"github.com/weir/weir/shaper"
 )
 
-// excessDelay gives the milliseconds by which a round trip is longer than asked.
+// excessDelay measures by how many milliseconds the median round trip exceeds the configured delay.
 func excessDelay(c contender) ([]float64, error) {
-	r, _, err := c.setUpTCP(work{rate: light.rate, delay: 10 * time.Millisecond})
-	if err != nil {
-		return nil, err
-	}
-	defer r.close()
-	times, err := r.timeExchanges(64, 0)
-	return []float64{probe.Quantile(times, 0.5) - 20}, err
+	const delay = 10 * time.Millisecond
+	median, err := c.medianRoundTrip(workload{rate: lightWorkload.rate, delay: delay})
+	return []float64{median - milliseconds(2*delay)}, err
 }
 
-// longFatLink gives a download's Mbit/s, the CPU seconds for a gigabyte, and the
-// memory that the proxy grew by, over rate × delay.
+// longFatLink measures a download at a high rate and a long delay: the throughput in Mbit/s, the CPU
+// seconds per gigabyte, and the proxy's memory growth as a multiple of the bandwidth-delay product.
 func longFatLink(c contender) ([]float64, error) {
-	w := work{rate: shaper.Gbit, delay: 100 * time.Millisecond}
-	r, meter, err := c.setUpTCP(w)
+	w := workload{rate: shaper.Gbit, delay: 100 * time.Millisecond}
+	tb, meter, err := c.setUpTCP(w)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
-	before := r.Resident()
-	if err := r.load(download, 1, "", meter); err != nil {
+	defer tb.close()
+	before := tb.Resident()
+	if err := tb.load(download, 1, "", meter); err != nil {
 		return nil, err
 	}
-	got := r.read(meter)
+	got := tb.measure(meter)
 	return []float64{
 		meter.Rate(got.from, got.to) / float64(shaper.Mbit),
-		got.cpu.Seconds() / (float64(got.bytes) / 1e9),
-		float64(r.Resident()-before) / (float64(w.rate) * w.delay.Seconds()),
+		got.cpuPerGB(),
+		float64(tb.Resident()-before) / (float64(w.rate) * w.delay.Seconds()),
 	}, nil
 }

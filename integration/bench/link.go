@@ -13,19 +13,20 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// linkShares returns the worst error in percent of three proxies on a full link:
-// 20 connections at weight 1, one at weight 3, and UDP with a guarantee of a fifth.
+// linkShares measures the worst error, in percent, of the fair shares of three proxies on a saturated
+// link. The first has weight 1 and 20 connections, the second has weight 3 and one connection, and the
+// third carries UDP and is guaranteed a fifth of the link.
 func linkShares(c contender) ([]float64, error) {
-	return worstError(c, []shaper.Rate{10 * shaper.Mbit, 100 * shaper.Mbit, shaper.Gbit}, func(rate shaper.Rate, o order) (float64, error) {
+	return worstError(c, []shaper.Rate{10 * shaper.Mbit, 100 * shaper.Mbit, shaper.Gbit}, func(rate shaper.Rate, m mode) (float64, error) {
 		var meters [3]probe.Meter
-		rigs, err := c.setUpLink(rate, o, &meters)
-		for _, r := range rigs {
-			defer r.close()
+		testbeds, err := c.setUpLink(rate, m, &meters)
+		for _, tb := range testbeds {
+			defer tb.close()
 		}
 		if err != nil {
 			return 0, err
 		}
-		got, worst := rigs[0].read(&meters[0]), 0.0
+		got, worst := testbeds[0].measure(&meters[0]), 0.0
 		for i, share := range [...]float64{0.16, 0.48, 0.36} {
 			worst = max(worst, math.Abs(meters[i].Rate(got.from, got.to)/(share*float64(rate))-1))
 		}
@@ -33,45 +34,46 @@ func linkShares(c contender) ([]float64, error) {
 	})
 }
 
-// setUpLink returns a rig for each proxy, under load. They share one process.
-func (c contender) setUpLink(rate shaper.Rate, o order, meters *[3]probe.Meter) (rigs []*rig, err error) {
+// setUpLink starts one weir process with three proxies and puts them under load. It returns a testbed
+// for each proxy, which the caller must close even if there is an error.
+func (c contender) setUpLink(rate shaper.Rate, m mode, meters *[3]probe.Meter) (testbeds []*testbed, err error) {
 	var text strings.Builder
 	fmt.Fprintf(&text, "[link.wan]\nrate = \"%.0fB/s\"\n", rate)
 	sender := probe.Sender{Size: 1200, PerSecond: float64(rate) / 2 / 1200}
 	for i, keys := range [...]string{"", "weight = 3", fmt.Sprintf("protocol = \"udp\"\nguarantee = \"%.0fB/s\"", rate/5)} {
-		var r *rig
-		r, err = newRig(probe.Handlers{TCP: takeOrders(&meters[i]), UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
+		var tb *testbed
+		tb, err = newTestbed(probe.Handlers{TCP: serveModes(&meters[i]), UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
 			meters[i].Add(len(d))
-			if o == download {
-				r.traffic.Go(func() { sender.Send(r.done, probe.WriterTo(socket, from)) })
+			if m == download {
+				tb.traffic.Go(func() { sender.Send(tb.done, probe.WriterTo(socket, from)) })
 			}
 		}})
 		if err != nil {
-			return rigs, err
+			return testbeds, err
 		}
-		rigs = append(rigs, r)
-		fmt.Fprintf(&text, "[proxy.p%d]\nlink = \"wan\"\nlisten = %q\nupstream = %q\n%s\n", i, r.address, r.upstream.Addr, keys)
+		testbeds = append(testbeds, tb)
+		fmt.Fprintf(&text, "[proxy.p%d]\nlink = \"wan\"\nlisten = %q\nupstream = %q\n%s\n", i, tb.address, tb.upstream.Addr, keys)
 	}
 	var weir *process.Process
-	if weir, err = c.runWith(text.String(), "run", "--config"); err != nil {
-		return rigs, err
+	if weir, err = c.startWithConfig(text.String(), "run", "--config"); err != nil {
+		return testbeds, err
 	}
-	for _, r := range rigs {
-		r.Process = weir
+	for _, tb := range testbeds {
+		tb.Process = weir
 	}
-	if err := weir.Await(func() bool { return accepts(rigs[1].address) }); err != nil {
-		return rigs, err
+	if err := weir.Await(func() bool { return accepts(testbeds[1].address) }); err != nil {
+		return testbeds, err
 	}
-	flow, err := probe.DialUDP(rigs[2].address, "")
+	flow, err := probe.DialUDP(testbeds[2].address, "")
 	if err != nil {
-		return rigs, err
+		return testbeds, err
 	}
-	if r := rigs[2]; o == upload {
-		r.traffic.Go(func() { sender.Send(r.done, flow) })
+	if tb := testbeds[2]; m == upload {
+		tb.traffic.Go(func() { sender.Send(tb.done, flow) })
 	} else {
-		_, err = flow.Write([]byte{byte(o)})
-		r.traffic.Go(func() { _ = meters[2].Drain(flow) })
+		_, err = flow.Write([]byte{byte(m)})
+		tb.traffic.Go(func() { _ = meters[2].Drain(flow) })
 	}
-	rigs[2].closeLater(flow)
-	return rigs, errors.Join(err, rigs[0].load(o, 20, "", &meters[0]), rigs[1].load(o, 1, "", &meters[1]))
+	testbeds[2].closeOnStop(flow)
+	return testbeds, errors.Join(err, testbeds[0].load(m, 20, "", &meters[0]), testbeds[1].load(m, 1, "", &meters[1]))
 }

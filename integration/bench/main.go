@@ -1,9 +1,13 @@
-// Command bench measures the weir binary beside those of HAProxy, nginx and
-// Toxiproxy that are on PATH, over loopback, and prints a Markdown table.
+// Command bench measures weir over loopback, and prints the results as a Markdown table. It also
+// measures HAProxy, nginx and Toxiproxy (the peers) for comparison, if they are on PATH.
 //
 //	go run ./integration/bench [-runs 3] [-only REGEXP] [-plot FILE] [-v]
 //
-// It needs Linux, and a machine with nothing else to do.
+// It needs Linux and an otherwise idle machine.
+//
+// trials.go lists the table's rows and their targets. contenders.go starts each program, testbed.go
+// connects a program to an upstream, and tcp.go and udp.go generate the traffic. The other files
+// contain the measurements, grouped by subject.
 package main
 
 import (
@@ -14,6 +18,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/integration/process"
@@ -26,9 +31,9 @@ var (
 )
 
 func main() {
-	runs := flag.Int("runs", 1, "how often to measure each figure, for its median; the contenders take turns")
-	only := flag.String("only", "", "measure just the rows that match this `regexp`")
-	peers := flag.Bool("peers", true, "measure the peers too")
+	runs := flag.Int("runs", 1, "measure each row this many times, alternating between the programs, and report the median")
+	only := flag.String("only", "", "measure only the rows that match this `regexp`")
+	peers := flag.Bool("peers", true, "also measure HAProxy, nginx and Toxiproxy, if they are on PATH")
 	binary := flag.String("weir", "", "measure this `binary`, instead of building one")
 	flag.Parse()
 	log.SetFlags(0)
@@ -75,20 +80,24 @@ func run(binary, only string, runs int, peers bool) error {
 		if !t.matches(wanted) {
 			continue
 		}
-		results, err := t.runAll(contenders, max(1, runs))
+		medians, err := t.runAll(contenders, max(1, runs))
 		if err != nil {
 			return err
 		}
 		for i, r := range t.rows {
-			r.print(names, results[i])
+			r.print(names, medians[i])
 		}
 	}
 	return nil
 }
 
-// A trial is one piece of work, which gives a figure for each of its rows.
+// A measureFunc measures one contender, and returns a value for each row of its trial. It returns
+// [errors.ErrUnsupported] if the contender lacks the feature.
+type measureFunc func(contender) ([]float64, error)
+
+// A trial is one experiment, which fills one or more rows of the table.
 type trial struct {
-	measure func(contender) ([]float64, error)
+	measure measureFunc
 	rows    []row
 }
 
@@ -98,19 +107,17 @@ type row struct {
 	target       target
 }
 
-// figures are a row's medians by contender, without those that lack the feature.
-type figures map[string]float64
+// A rowResult maps each contender's name to its median for one row. Contenders that lack the feature
+// have no entry.
+type rowResult map[string]float64
 
 func (t trial) matches(wanted *regexp.Regexp) bool {
-	for _, r := range t.rows {
-		if wanted.MatchString(r.name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(t.rows, func(r row) bool { return wanted.MatchString(r.name) })
 }
 
-func (t trial) runAll(contenders []contender, runs int) ([]figures, error) {
+// runAll runs the trial the given number of times for each contender, and returns a result for each
+// row.
+func (t trial) runAll(contenders []contender, runs int) ([]rowResult, error) {
 	measured := make(map[string][][]float64)
 	for range runs {
 		for _, c := range contenders {
@@ -124,21 +131,21 @@ func (t trial) runAll(contenders []contender, runs int) ([]figures, error) {
 			measured[c.name] = append(measured[c.name], values)
 		}
 	}
-	results := make([]figures, len(t.rows))
+	medians := make([]rowResult, len(t.rows))
 	for i := range t.rows {
-		results[i] = make(figures)
+		medians[i] = make(rowResult)
 		for name, runs := range measured {
 			var values []float64
 			for _, run := range runs {
 				values = append(values, run[i])
 			}
-			results[i][name] = probe.Quantile(values, 0.5)
+			medians[i][name] = probe.Quantile(values, 0.5)
 		}
 	}
-	return results, nil
+	return medians, nil
 }
 
-func (r row) print(names []string, f figures) {
+func (r row) print(names []string, f rowResult) {
 	cells := []string{r.name}
 	for _, name := range names {
 		if value, ok := f[name]; ok {

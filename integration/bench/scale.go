@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,55 +15,48 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// takingTurns writes each datagram to the next of its sockets.
-type takingTurns struct {
-	sockets []*net.UDPConn
-	next    int
-}
-
-func (t *takingTurns) Write(p []byte) (int, error) {
-	t.next = (t.next + 1) % len(t.sockets)
-	return t.sockets[t.next].Write(p)
-}
-
-// udpFlows gives the CPU for each datagram that is echoed, and the percentage that is.
-func udpFlows(flows int) func(contender) ([]float64, error) {
+// udpFlows echoes datagrams over many flows. It measures the CPU microseconds per echoed datagram, and
+// the percentage of datagrams that return.
+func udpFlows(flows int) measureFunc {
 	return func(c contender) ([]float64, error) {
-		r, err := c.setUp(work{rate: shaper.Mbit * 10, udp: true}, probe.Echo)
+		tb, err := c.setUp(workload{rate: shaper.Mbit * 10, udp: true}, probe.Echo)
 		if err != nil {
 			return nil, err
 		}
-		defer r.close()
-		sender, echoes, clients := probe.Sender{Size: 200, PerSecond: 20_000}, new(probe.Meter), new(takingTurns)
+		defer tb.close()
+		sender, echoes, clients := probe.Sender{Size: 200, PerSecond: 20_000}, new(probe.Meter), new(roundRobin)
 		for range flows {
-			socket, err := probe.DialUDP(r.address, "")
+			socket, err := probe.DialUDP(tb.address, "")
 			if err != nil {
 				return nil, err
 			}
-			r.closeLater(socket)
+			tb.closeOnStop(socket)
 			clients.sockets = append(clients.sockets, socket)
-			r.traffic.Go(func() { _ = echoes.Drain(socket) })
+			tb.traffic.Go(func() { _ = echoes.Drain(socket) })
 		}
-		r.traffic.Go(func() { sender.Send(r.done, clients) })
-		got := r.read(echoes)
+		tb.traffic.Go(func() { sender.Send(tb.done, clients) })
+		got := tb.measure(echoes)
 		datagrams := float64(got.bytes) / float64(sender.Size)
-		return []float64{float64(got.cpu.Microseconds()) / datagrams, 100 * datagrams / sender.PerSecond / got.to.Sub(got.from).Seconds()}, nil
+		return []float64{float64(got.cpu.Microseconds()) / datagrams, 100 * datagrams / sender.PerSecond / got.seconds()}, nil
 	}
 }
 
+// delayedUDP overloads a UDP proxy that has a delay. It measures the throughput in Mbit/s and the CPU
+// seconds per gigabyte.
 func delayedUDP(c contender) ([]float64, error) {
-	s, err := c.startUDP(work{rate: shaper.Gbit, shared: true, delay: 50 * time.Millisecond}, upload, twice(shaper.Gbit))
+	s, err := c.startUDP(workload{rate: shaper.Gbit, shared: true, delay: 50 * time.Millisecond}, upload, senderAtTwice(shaper.Gbit))
 	if err != nil {
 		return nil, err
 	}
 	defer s.close()
-	got := s.read(&s.tally.Meter)
-	return []float64{s.tally.Rate(got.from, got.to) / float64(shaper.Mbit), got.cpu.Seconds() / (float64(got.bytes) / 1e9)}, nil
+	got := s.measure(&s.tally.Meter)
+	return []float64{s.tally.Rate(got.from, got.to) / float64(shaper.Mbit), got.cpuPerGB()}, nil
 }
 
-// manyProxies gives the milliseconds to start, to reload with all changed and for the
-// status, and the CPU at rest.
-func manyProxies(n int) func(contender) ([]float64, error) {
+// manyProxies runs weir with n proxies. It measures the milliseconds that weir takes to start, to
+// reload a file in which every proxy has changed, and to show the status. It then measures the idle
+// CPU use in percent.
+func manyProxies(n int) measureFunc {
 	return func(c contender) ([]float64, error) {
 		admin, file := "unix:"+filepath.Join(c.dir, "admin"), filepath.Join(c.dir, "many.toml")
 		write := func(rate string) error {
@@ -84,33 +76,33 @@ func manyProxies(n int) func(contender) ([]float64, error) {
 		}
 		defer weir.Kill()
 		err = weir.Await(func() bool { return strings.Contains(weir.Output(), "admin.listen") })
-		figures := []float64{time.Since(start).Seconds() * 1000}
+		results := []float64{milliseconds(time.Since(start))}
 		err = errors.Join(err, write("2mbit"))
 		for _, command := range []string{"reload", "status"} {
 			took, failure := c.timeCommand(command, "--admin", admin)
-			figures, err = append(figures, took), errors.Join(err, failure)
+			results, err = append(results, took), errors.Join(err, failure)
 		}
 		time.Sleep(warmUp)
-		cpu := weir.CPU()
-		time.Sleep(span)
-		return append(figures, 100*(weir.CPU()-cpu).Seconds()/span.Seconds()), err
+		return append(results, cpuPercent(weir)), err
 	}
 }
 
+// execOverhead measures how many milliseconds "weir exec" takes to run a command that exits at once.
 func execOverhead(c contender) ([]float64, error) {
 	took, err := c.timeCommand("exec", "--profile", "3g", "--allow-unused", "--", "true")
 	return []float64{took}, err
 }
 
-// timeCommand returns milliseconds.
+// timeCommand runs the contender's program with args, and returns the elapsed milliseconds.
 func (c contender) timeCommand(args ...string) (float64, error) {
 	start := time.Now()
 	err := exec.CommandContext(context.Background(), c.program, args...).Run()
-	return time.Since(start).Seconds() * 1000, err
+	return milliseconds(time.Since(start)), err
 }
 
-// asToxiproxy has weir set up through Toxiproxy's API, beside that alone.
-func asToxiproxy(measure func(contender) ([]float64, error)) func(contender) ([]float64, error) {
+// asToxiproxy wraps a measurement so that weir is configured through its Toxiproxy API, and is
+// compared only with Toxiproxy.
+func asToxiproxy(measure measureFunc) measureFunc {
 	return func(c contender) ([]float64, error) {
 		if c.name != "weir" && c.name != "Toxiproxy" {
 			return nil, errors.ErrUnsupported

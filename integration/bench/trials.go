@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
+// trials lists the experiments in the order of the table.
 var trials = []trial{
 	{rateError(1), []row{{"Worst rate error, one connection, 64 kbit/s to 5 Gbit/s, either direction", "%.3f%%", atMost(0.2, "%")}}},
 	{rateError(100), []row{{"Worst rate error, 100 connections on one limit, likewise", "%.3f%%", atMost(0.2, "%")}}},
@@ -29,11 +30,11 @@ var trials = []trial{
 		{"…and until an open connection follows it, worst", "%.1f ms", atMost(50, " ms")},
 	}},
 	{clustered(0, onProxy, onLink), clusterRows("a proxy's or a link's limit", atMost(105, "%"), atMost(1, " s"))},
-	{clustered(0, onClient), clusterRows("one client's limit", none, atMost(1, " s"))},
+	{clustered(0, onClient), clusterRows("one client's limit", noTarget, atMost(1, " s"))},
 	{clustered(25*time.Millisecond, onProxy), clusterRows("a proxy's limit, with Redis 50 ms away", atMost(105, "%"), atMost(1, " s"))},
 	{redisLoad, []row{
-		{"Redis's CPU for a cluster with 10,000 clients at their limit", "%.0f%%", none},
-		{"…and with as many that use little of it", "%.0f%%", none},
+		{"Redis's CPU for a cluster with 10,000 clients at their limit", "%.0f%%", noTarget},
+		{"…and with as many that use little of it", "%.0f%%", noTarget},
 	}},
 	{hiddenUpload, []row{{"Upload hidden in buffers at 1 Mbit/s", "%.2f MB", belowBest(0.33)}}},
 	{excessDelay, []row{{"Delay of 10 ms each way: excess round trip, median", "%.2f ms", belowBest(0.5)}}},
@@ -42,13 +43,13 @@ var trials = []trial{
 		{"…its CPU s/GB", "%.2f", belowBest(0.5)},
 		{"…and its memory, over rate × delay", "%.2f", atMost(2, "")},
 	}},
-	{cost(work{rate: shaper.Gbit}, 1), []row{{"CPU s/GB at 1 Gbit/s", "%.2f", belowBest(0.75)}}},
-	{cost(work{rate: unreachable}, 1), []row{
+	{cost(workload{rate: shaper.Gbit}, 1), []row{{"CPU s/GB at 1 Gbit/s", "%.2f", belowBest(0.75)}}},
+	{cost(workload{rate: unreachableRate}, 1), []row{
 		{"CPU s/GB, one connection flat out under a limit that it cannot reach", "%.2f", belowBest(0.5)},
 		{"…and its speed", "%.1f Gbit/s", aboveBest(1)},
 	}},
-	{cost(work{rate: shaper.Mbit}, 1000), []row{{"CPU s/GB, 1000 connections at 1 Mbit/s each", "%.2f", belowBest(1)}}},
-	{cost(work{rate: 100 * shaper.Mbit, shared: true}, 100), []row{{"CPU s/GB, 100 connections sharing 100 Mbit/s", "%.2f", belowBest(0.5)}}},
+	{cost(workload{rate: shaper.Mbit}, 1000), []row{{"CPU s/GB, 1000 connections at 1 Mbit/s each", "%.2f", belowBest(1)}}},
+	{cost(workload{rate: 100 * shaper.Mbit, shared: true}, 100), []row{{"CPU s/GB, 100 connections sharing 100 Mbit/s", "%.2f", belowBest(0.5)}}},
 	{roundTrip, []row{{"Round trip of 64 bytes, median", "%.3f ms", belowBest(1)}}},
 	{idleConnections, []row{
 		{"Memory for an idle connection", "%.1f kB", atMost(2, " kB")},
@@ -56,27 +57,27 @@ var trials = []trial{
 	}},
 	{shortConnections, []row{{"Short connections a second", "%.0f", aboveBest(1)}}},
 	{udpSingles(datagramSize), []row{{"UDP, 1200 B sent singly at 100,000/s: CPU for each", "%.2f µs", belowBest(0.5)}}},
-	{udpTrains, []row{{"UDP sent in trains, as QUIC does: delivered a second", "%.0f", aboveBest(8)}}},
+	{udpGSO, []row{{"UDP sent in GSO batches, as QUIC does: delivered a second", "%.0f", aboveBest(8)}}},
 
-	{cost(work{rate: 128 * shaper.Kbit}, 8000), []row{
+	{cost(workload{rate: 128 * shaper.Kbit}, 8000), []row{
 		{"At scale: CPU s/GB, 8000 connections at 128 kbit/s each", "%.2f", belowBest(1)},
-		{"…and their sum", "%.3f Gbit/s", none},
+		{"…and their sum", "%.3f Gbit/s", noTarget},
 	}},
 	{udpFlows(500), flowRows("500")},
 	{udpFlows(5000), flowRows("5000")},
 	{udpSingles(64), []row{{"At scale: UDP, 64 B sent singly at 100,000/s: CPU for each", "%.2f µs", belowBest(0.5)}}},
 	{delayedUDP, []row{
 		{"At scale: UDP offered twice 1 Gbit/s, with a delay of 50 ms", "%.0f Mbit/s", atLeast(998)},
-		{"…its CPU s/GB", "%.2f", none},
+		{"…its CPU s/GB", "%.2f", noTarget},
 	}},
 	{weirOnly(manyProxies(100)), proxyRows("100")},
 	{weirOnly(manyProxies(1000)), proxyRows("1000")},
-	{asToxiproxy(cost(work{rate: shaper.Mbit}, 1000)), []row{{"At scale: through Toxiproxy's API, CPU s/GB for 1000 connections", "%.2f", belowBest(0.5)}}},
-	{weirOnly(execOverhead), []row{{"At scale: weir exec around a command that does nothing", "%.0f ms", none}}},
+	{asToxiproxy(cost(workload{rate: shaper.Mbit}, 1000)), []row{{"At scale: through Toxiproxy's API, CPU s/GB for 1000 connections", "%.2f", belowBest(0.5)}}},
+	{weirOnly(execOverhead), []row{{"At scale: weir exec around a command that does nothing", "%.0f ms", noTarget}}},
 }
 
-// weirOnly is for a feature that no peer has.
-func weirOnly(measure func(contender) ([]float64, error)) func(contender) ([]float64, error) {
+// weirOnly wraps the measurement of a feature that no peer has, so that the peers are skipped.
+func weirOnly(measure measureFunc) measureFunc {
 	return func(c contender) ([]float64, error) {
 		if c.name != "weir" {
 			return nil, errors.ErrUnsupported
@@ -87,17 +88,17 @@ func weirOnly(measure func(contender) ([]float64, error)) func(contender) ([]flo
 
 func flowRows(flows string) []row {
 	return []row{
-		{"At scale: " + flows + " UDP flows echo 20,000 datagrams a second: CPU for each", "%.1f µs", none},
+		{"At scale: " + flows + " UDP flows echo 20,000 datagrams a second: CPU for each", "%.1f µs", noTarget},
 		{"…and the part that comes back", "%.1f%%", atLeast(99)},
 	}
 }
 
 func proxyRows(proxies string) []row {
 	return []row{
-		{"At scale: " + proxies + " proxies start", "%.0f ms", none},
-		{"…reload", "%.0f ms", none},
-		{"…show their status", "%.0f ms", none},
-		{"…and rest, on this much of a core", "%.3f%%", none},
+		{"At scale: " + proxies + " proxies start", "%.0f ms", noTarget},
+		{"…reload", "%.0f ms", noTarget},
+		{"…show their status", "%.0f ms", noTarget},
+		{"…and rest, on this much of a core", "%.3f%%", noTarget},
 	}
 }
 
@@ -110,13 +111,14 @@ func clusterRows(what string, highest, settling target) []row {
 	}
 }
 
-// none is the target of a figure that is just reported.
-var none = target{text: "–", met: func(float64, []float64) bool { return true }}
+// noTarget is for rows that are only reported.
+var noTarget = target{text: "–", met: func(float64, []float64) bool { return true }}
 
-// A target is what weir's figure should be.
+// A target is the condition that weir's value in a row should meet.
 type target struct {
 	text string
-	// met is given the peers' figures, of which a relative target has at least one.
+	// met reports whether the target is met. If relative is true, the target compares weir with its
+	// peers, and met is called only if at least one peer was measured.
 	met      func(weir float64, peers []float64) bool
 	relative bool
 }
@@ -137,7 +139,7 @@ func aboveBest(times float64) target {
 	return target{fmt.Sprintf("≥ %g × best", times), func(weir float64, peers []float64) bool { return weir >= times*slices.Max(peers) }, true}
 }
 
-func (t target) verdict(f figures) string {
+func (t target) verdict(f rowResult) string {
 	peers := maps.Clone(f)
 	delete(peers, "weir")
 	switch {

@@ -1,5 +1,5 @@
-// Package process builds weir, runs it or a peer, and reads what that costs.
-// The readings come from /proc, so they need Linux.
+// Package process builds weir, runs it and other programs as child processes, and measures their use
+// of resources. The measurements come from /proc, so they work only on Linux.
 package process
 
 import (
@@ -18,7 +18,7 @@ import (
 	"time"
 )
 
-// Build compiles weir into dir with the given flags, and returns its path.
+// Build compiles weir into dir with the given flags for go build, and returns the binary's path.
 func Build(dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "weir")
 	if runtime.GOOS == "windows" {
@@ -31,7 +31,7 @@ func Build(dir string, flags ...string) (string, error) {
 	return binary, nil
 }
 
-// A Process is a running program.
+// A Process is a running program whose standard output and standard error are captured.
 type Process struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -40,7 +40,7 @@ type Process struct {
 	output bytes.Buffer
 }
 
-// Start runs a program. The caller must kill it, or wait for it.
+// Start runs a program. The caller must call Kill or Wait.
 func Start(program string, args ...string) (*Process, error) {
 	p := &Process{cmd: exec.CommandContext(context.Background(), program, args...), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = p, p
@@ -48,14 +48,14 @@ func Start(program string, args ...string) (*Process, error) {
 		return nil, err
 	}
 	go func() {
-		_ = p.cmd.Wait() // its state says how it went
+		_ = p.cmd.Wait() // Process.Wait reads the result from ProcessState.
 		close(p.exited)
 	}()
 	return p, nil
 }
 
-// StartRedis runs a redis-server that saves nothing, and waits until it listens. The
-// first argument may be the name of a configuration file, which a Sentinel needs.
+// StartRedis runs a redis-server without persistence, and waits until it is ready. The first argument
+// may be the name of a configuration file, which Redis Sentinel requires.
 func StartRedis(address string, args ...string) (*Process, error) {
 	host, port, _ := net.SplitHostPort(address)
 	ready := "+monitor master"
@@ -73,21 +73,22 @@ func StartRedis(address string, args ...string) (*Process, error) {
 	return p, nil
 }
 
+// Write appends to the captured output.
 func (p *Process) Write(b []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.output.Write(b)
 }
 
-// Output returns all that the process has printed.
+// Output returns everything that the process has printed so far.
 func (p *Process) Output() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.output.String()
 }
 
-// Await polls until ready holds. It fails if the process ends first, or after
-// half a minute.
+// Await polls until ready returns true. It returns an error if the process exits first, or after 30
+// seconds.
 func (p *Process) Await(ready func() bool) error {
 	for deadline := time.Now().Add(30 * time.Second); !ready(); {
 		select {
@@ -105,47 +106,48 @@ func (p *Process) Await(ready func() bool) error {
 	return nil
 }
 
-// Signal sends a signal.
+// Signal sends a signal to the process.
 func (p *Process) Signal(s os.Signal) error { return p.cmd.Process.Signal(s) }
 
-// Wait returns the exit status, or -1 after a signal.
+// Wait waits for the process to exit, and returns its exit status, or -1 if a signal killed it.
 func (p *Process) Wait() int {
 	<-p.exited
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// Kill ends the process, and waits for that.
+// Kill kills the process and waits for it to exit.
 func (p *Process) Kill() {
-	_ = p.cmd.Process.Kill() // it may have ended
+	_ = p.cmd.Process.Kill() // The process may have exited already.
 	p.Wait()
 }
 
-// PID returns the process's number.
+// PID returns the process ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 func (p *Process) proc(name string) string {
 	return filepath.Join("/proc", strconv.Itoa(p.PID()), name)
 }
 
-// CPU returns the time that its threads have run, in the kernel or outside.
+// CPU returns the user and system CPU time that the process's threads have used.
 func (p *Process) CPU() (total time.Duration) {
-	threads, _ := filepath.Glob(p.proc("task/*/schedstat")) // the pattern is sound
+	threads, _ := filepath.Glob(p.proc("task/*/schedstat")) // Glob fails only for a malformed pattern.
 	for _, name := range threads {
 		total += time.Duration(numberIn(name, 0))
 	}
 	return total
 }
 
-// Resident returns its memory in bytes, without the kernel's for its sockets.
+// Resident returns the resident set size in bytes, which excludes the kernel's socket buffers.
 func (p *Process) Resident() int64 { return numberIn(p.proc("statm"), 1) * int64(os.Getpagesize()) }
 
-// Descriptors returns how many it has open.
+// Descriptors returns the number of file descriptors that the process has open.
 func (p *Process) Descriptors() int {
-	entries, _ := os.ReadDir(p.proc("fd")) // none, once it has ended
+	entries, _ := os.ReadDir(p.proc("fd")) // A process that has exited has no entries.
 	return len(entries)
 }
 
-// numberIn returns a field of a file, or zero if the file is gone.
+// numberIn returns the integer in a space-separated field of a file, counting fields from zero. It
+// returns zero if the file cannot be read.
 func numberIn(name string, field int) int64 {
 	text, _ := os.ReadFile(name)
 	if fields := strings.Fields(string(text)); field < len(fields) {

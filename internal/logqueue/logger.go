@@ -1,5 +1,8 @@
-// Package logqueue puts a bounded queue in front of a logger, so that code which logs
-// never waits for the log's destination.
+// Package logqueue puts a bounded queue in front of a logger, so that logging never blocks on the
+// log's destination.
+//
+// logger.go has the [slog.Handler] that adds records to the queue. queue.go has the queue and the
+// goroutine that writes the records out.
 package logqueue
 
 import (
@@ -8,19 +11,19 @@ import (
 	"sync"
 )
 
-// A Logger queues its lines, and writes them in order on a goroutine that exists only
-// while there are some. Each line keeps the time at which it was logged. When the
-// queue is full, lines are dropped, and a line in their place says how many.
+// A Logger queues log lines and writes them in order, on a goroutine that runs only while the queue is
+// not empty. Each line keeps the time at which it was logged. When the queue is full, new lines are
+// dropped, and a warning that takes their place in the log gives their number.
 //
-// A line is formatted after the call has returned, so the caller must not change what
-// its attributes point to. A Logger is safe for concurrent use.
+// A line is formatted after the logging call has returned, so the caller must not modify anything that
+// the line's attributes point to. A Logger is safe for concurrent use.
 type Logger struct {
 	*slog.Logger
 	queue *queue
 }
 
-// Wrap returns a logger that writes to log, or that discards its lines if log is nil.
-// If log already has a queue, the result uses that one.
+// Wrap returns a Logger that writes to log. If log is nil, the Logger discards all lines. If log
+// already writes through a queue, the Logger uses that same queue.
 func Wrap(log *slog.Logger) Logger {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
@@ -36,16 +39,17 @@ func Wrap(log *slog.Logger) Logger {
 // Dropped returns how many lines have been dropped because the queue was full.
 func (l Logger) Dropped() int64 { return l.queue.droppedTotal.Load() }
 
-// Flush waits until the queue is empty. It gives up when the destination has taken no
-// line for [StallTimeout], or after five seconds. Repeated calls share those limits
-// until the queue has been empty, so several steps of a shutdown may each call it.
+// Flush waits until the queue is empty. It gives up if no line is written for [StallTimeout], or after
+// five seconds in total. Both timeouts run from the first Flush since the queue was last empty, so
+// calling Flush at several steps of a shutdown does not multiply the wait.
 func (l Logger) Flush() { l.queue.flush() }
 
 // A handler adds records to a queue.
 type handler struct {
 	queue *queue
-	// destination is called only by the queue's goroutine, because a handler may hold
-	// the same lock in WithAttrs and WithGroup that it holds while it writes.
+	// destination returns the wrapped handler, with this handler's attributes and groups applied. Only
+	// the queue's goroutine calls it, because the wrapped handler's WithAttrs and WithGroup may need a
+	// lock that is held during a blocked write.
 	destination func() slog.Handler
 }
 
@@ -66,7 +70,8 @@ func (h *handler) WithGroup(name string) slog.Handler {
 	return &handler{h.queue, sync.OnceValue(func() slog.Handler { return h.destination().WithGroup(name) })}
 }
 
-// These are about the sizes of a queued line and of a slog.Attr, without their strings.
+// These are the approximate sizes in bytes of a queued line and of a slog.Attr, excluding their
+// strings.
 const (
 	lineOverhead = 320
 	attrOverhead = 40

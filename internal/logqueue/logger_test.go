@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// These tests run on simulated time, and fail if a goroutine is left at their end.
+// These tests run on simulated time, and fail if a goroutine is still running when they end.
 
 type entry struct {
 	Time  time.Time
@@ -21,7 +21,8 @@ type entry struct {
 	Group struct{ Number int }
 }
 
-// A sink takes a line of JSON after a delay, once it has been opened.
+// A sink is a log destination that decodes JSON lines. Each write blocks until opened is closed, and
+// then takes the time given by delay.
 type sink struct {
 	opened  chan struct{}
 	delay   time.Duration
@@ -107,7 +108,7 @@ func TestFlushesWaitForABoundedTimeInAll(t *testing.T) {
 			log.Flush()
 			log.Flush()
 			if waited := time.Since(start); waited != c.want {
-				t.Errorf("it waited %v for %s, want %v", waited, name, c.want)
+				t.Errorf("Flush waited %v for %s, want %v", waited, name, c.want)
 			}
 			time.Sleep(101 * c.perLine)
 		})

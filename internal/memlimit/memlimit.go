@@ -1,9 +1,12 @@
-// Package memlimit tells how much memory this process may use.
+// Package memlimit reports how much memory this process may use. On Linux that is the lowest of the
+// cgroup's memory limit and the room left under RLIMIT_AS and RLIMIT_DATA. On other systems no limit
+// is known.
 package memlimit
 
 import "sync"
 
-// Bytes returns the lowest limit that applied at its first call, or [math.MaxInt64] if there is none.
-func Bytes() int64 { return once() }
+// Bytes returns the memory limit, or [math.MaxInt64] if there is none. The limit is read only once, at
+// the first call.
+func Bytes() int64 { return cachedLimit() }
 
-var once = sync.OnceValue(lowest)
+var cachedLimit = sync.OnceValue(lowestLimit)

@@ -4,4 +4,4 @@ package memlimit
 
 import "math"
 
-func lowest() int64 { return math.MaxInt64 }
+func lowestLimit() int64 { return math.MaxInt64 }

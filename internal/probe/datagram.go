@@ -12,59 +12,63 @@ import (
 	"time"
 )
 
-// HeaderSize is the least size of a numbered datagram: its number and its time.
+// HeaderSize is the minimum size of a [Sender]'s datagram. The header holds a sequence number and the
+// time of sending, in eight bytes each.
 const HeaderSize = 16
 
-// epoch is what those times count from, so both ends must be in one process.
+// epoch is the origin of the times in datagram headers. The sender and the receiver must therefore be
+// in the same process.
 var epoch = time.Now()
 
-// A Sender sends numbered datagrams at a steady pace.
+// A Sender sends numbered datagrams at a constant rate.
 type Sender struct {
 	Size      int
 	PerSecond float64
-	// Ahead is how many go at once at the start, to spend a burst.
+	// Ahead is the number of extra datagrams sent at the start, to use up a token bucket's burst.
 	Ahead int
-	// Train is how many go in one write, for a socket that cuts them apart.
-	Train int
-	// Spin spaces the datagrams evenly, at the cost of a core. Otherwise those of
-	// each millisecond go together.
+	// Batch is the number of datagrams in each write. More than one needs a socket with UDP_SEGMENT
+	// (GSO).
+	Batch int
+	// Spin spaces the datagrams evenly by busy-waiting, which occupies a CPU core. Otherwise the
+	// sender sleeps, and sends about a millisecond's worth of datagrams at a time.
 	Spin bool
 }
 
-// Send writes to w until ctx is done, and returns how many datagrams it took.
+// Send writes datagrams to w until ctx is done, and returns the number written successfully.
 func (s Sender) Send(ctx context.Context, w io.Writer) (sent int64) {
-	train := max(1, s.Train)
-	buf := make([]byte, s.Size*train)
+	batch := max(1, s.Batch)
+	buf := make([]byte, s.Size*batch)
 	start := time.Now()
-	for tried := -s.Ahead; ctx.Err() == nil; {
-		if early := time.Duration(float64(tried)/s.PerSecond*float64(time.Second)) - time.Since(start); early > 0 {
+	for attempted := -s.Ahead; ctx.Err() == nil; {
+		due := time.Duration(float64(attempted) / s.PerSecond * float64(time.Second))
+		if early := due - time.Since(start); early > 0 {
 			if !s.Spin {
 				time.Sleep(min(early, 10*time.Millisecond))
 			}
 			continue
 		}
 		now := time.Since(epoch)
-		for i := range train {
+		for i := range batch {
 			binary.BigEndian.PutUint64(buf[i*s.Size:], uint64(sent)+uint64(i))
 			binary.BigEndian.PutUint64(buf[i*s.Size+8:], uint64(now))
 		}
 		if _, err := w.Write(buf); err == nil {
-			sent += int64(train)
+			sent += int64(batch)
 		}
-		tried += train
+		attempted += batch
 	}
 	return sent
 }
 
-// WriterTo returns a writer of datagrams from socket to one address.
-func WriterTo(socket *net.UDPConn, to netip.AddrPort) io.Writer { return addressed{socket, to} }
+// WriterTo returns a writer that sends each write as one datagram from socket to the address.
+func WriterTo(socket *net.UDPConn, to netip.AddrPort) io.Writer { return udpWriter{socket, to} }
 
-type addressed struct {
+type udpWriter struct {
 	socket *net.UDPConn
 	to     netip.AddrPort
 }
 
-func (a addressed) Write(p []byte) (int, error) { return a.socket.WriteToUDPAddrPort(p, a.to) }
+func (a udpWriter) Write(p []byte) (int, error) { return a.socket.WriteToUDPAddrPort(p, a.to) }
 
 // ReadDatagrams calls f with each datagram until the socket is closed.
 func ReadDatagrams(socket *net.UDPConn, f func(from netip.AddrPort, datagram []byte)) {
@@ -79,51 +83,52 @@ func ReadDatagrams(socket *net.UDPConn, f func(from netip.AddrPort, datagram []b
 	}
 }
 
-// A Tally checks the datagrams of one [Sender]. The zero value is ready, and is
-// safe for concurrent use.
+// A Tally records the number, order and transit times of the datagrams from one [Sender]. The zero
+// value is ready to use. A Tally is safe for concurrent use.
 type Tally struct {
 	Meter
 
-	counting  sync.Mutex
+	mu        sync.Mutex
 	count     int64
 	next      uint64
-	misplaced int64
-	waits     []time.Duration
+	reordered int64
+	transits  []time.Duration
 }
 
-// Take records a datagram of a sender whose Size is size, or a train of them.
+// Take records one read, which is a single datagram or a GSO batch. size is the sender's Size.
 func (t *Tally) Take(data []byte, size int) {
 	t.Add(len(data))
-	t.counting.Lock()
-	defer t.counting.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for d := range slices.Chunk(data, size) {
 		number := binary.BigEndian.Uint64(d)
 		t.count++
 		if number < t.next {
-			t.misplaced++
+			t.reordered++
 		}
 		t.next = number + 1
 	}
-	t.waits = append(t.waits, time.Since(epoch)-time.Duration(binary.BigEndian.Uint64(data[8:])))
+	sentAt := time.Duration(binary.BigEndian.Uint64(data[8:]))
+	t.transits = append(t.transits, time.Since(epoch)-sentAt)
 }
 
-// Counts returns how many datagrams came, and how many of them came twice or
-// after a later one.
-func (t *Tally) Counts() (received, misplaced int64) {
-	t.counting.Lock()
-	defer t.counting.Unlock()
-	return t.count, t.misplaced
+// Counts returns the number of datagrams received, and how many of them were duplicates or out of
+// order.
+func (t *Tally) Counts() (received, reordered int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.count, t.reordered
 }
 
-// Wait returns the time in transit that the share q of the reads stayed within.
+// Wait returns the q-quantile of the transit times, with one sample for each call to Take.
 func (t *Tally) Wait(q float64) time.Duration {
-	t.counting.Lock()
-	defer t.counting.Unlock()
-	return Quantile(t.waits, q)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return Quantile(t.transits, q)
 }
 
-// Quantile returns the value that the share q of values stays within, or zero
-// if there are none. It sorts them.
+// Quantile returns the q-quantile of values, for q from 0 to 1, or zero if values is empty. It sorts
+// values in place.
 func Quantile[T ~int64 | ~float64](values []T, q float64) T {
 	if len(values) == 0 {
 		return 0

@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// A Meter records when bytes arrive. The zero value is ready, and is safe for
-// concurrent use.
+// A Meter records when bytes arrive. The zero value is ready to use. A Meter is safe for concurrent
+// use.
 type Meter struct {
 	mu      sync.Mutex
 	total   int64
-	samples []sample // the last arrival of each millisecond that had one
+	samples []sample // At most one for each millisecond, taken at its last arrival.
 }
 
 type sample struct {
@@ -21,7 +21,7 @@ type sample struct {
 	total int64
 }
 
-// Add records n bytes.
+// Add records the arrival of n bytes.
 func (m *Meter) Add(n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -33,13 +33,14 @@ func (m *Meter) Add(n int) {
 	m.samples = append(m.samples, sample{now, m.total})
 }
 
-// Write records p, and never fails.
+// Write records the arrival of len(p) bytes. It never fails.
 func (m *Meter) Write(p []byte) (int, error) {
 	m.Add(len(p))
 	return len(p), nil
 }
 
-// Drain records what r gives until it ends, and returns why it did.
+// Drain reads r and records the arrivals until a read fails. It returns that error, even if it is
+// io.EOF.
 func (m *Meter) Drain(r io.Reader) error {
 	buf := make([]byte, 16<<10)
 	for {
@@ -50,22 +51,22 @@ func (m *Meter) Drain(r io.Reader) error {
 		if err != nil {
 			return err
 		}
-		if n == len(buf) && n < len(zeros) { // only a fast stream needs a large one
+		if n == len(buf) && n < len(zeros) { // Grow the buffer only for a stream that fills it.
 			buf = make([]byte, 2*n)
 		}
 	}
 }
 
-// Total returns the bytes so far.
+// Total returns the number of bytes recorded so far.
 func (m *Meter) Total() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.total
 }
 
-// Rate returns the bytes a second between two times: the slope of the line that
-// best fits the running total. A plain quotient would depend on where the ends
-// fall between two writes. It is zero for fewer than two arrivals.
+// Rate returns the rate in bytes per second between two times, as the least-squares slope of the
+// running total. Dividing bytes by time would be less exact, because the result would depend on where
+// the two times fall between arrivals. Rate returns zero if there are fewer than two samples.
 func (m *Meter) Rate(from, to time.Time) float64 {
 	samples := m.between(from, to)
 	if len(samples) < 2 {
@@ -80,8 +81,8 @@ func (m *Meter) Rate(from, to time.Time) float64 {
 	return (n*sumXY - sumX*sumY) / (n*sumXX - sumX*sumX)
 }
 
-// Ripple returns the standard deviation of the bytes in each window between two
-// times, over their mean.
+// Ripple measures how uneven the traffic was between two times. It divides that period into windows,
+// and returns the coefficient of variation (standard deviation over mean) of the bytes per window.
 func (m *Meter) Ripple(from, to time.Time, window time.Duration) float64 {
 	var n, sum, squares float64
 	for start := from; !start.Add(window).After(to); start = start.Add(window) {
@@ -92,7 +93,7 @@ func (m *Meter) Ripple(from, to time.Time, window time.Duration) float64 {
 	return math.Sqrt(max(0, squares/n-mean*mean)) / mean
 }
 
-// Bytes returns those that came between two times.
+// Bytes returns the number of bytes that arrived between two times.
 func (m *Meter) Bytes(from, to time.Time) int64 { return m.totalAt(to) - m.totalAt(from) }
 
 func (m *Meter) totalAt(t time.Time) int64 {

@@ -1,6 +1,8 @@
-// Package probe makes and measures traffic, for the demo, the tests and the
-// benchmark. It uses package net alone, so that it is a check on weir's own
-// sockets and not a copy of them.
+// Package probe generates and measures traffic for the demo, the tests and the benchmark. It uses only
+// package net, so that it checks weir's own socket code independently.
+//
+// server.go has an upstream server and the functions that dial. stream.go generates and verifies TCP
+// data, and datagram.go does the same for UDP. meter.go measures rates.
 package probe
 
 import (
@@ -12,18 +14,19 @@ import (
 	"sync"
 )
 
-// socketBuffer keeps a probe that is descheduled from dropping datagrams.
+// socketBuffer is the size of a UDP socket's buffers. It is large so that no datagrams are dropped
+// while the reading goroutine waits for a CPU.
 const socketBuffer = 4 << 20
 
-// Handlers say what a [Server] does. Either may be nil.
+// Handlers define what a [Server] does with its traffic. Either function may be nil.
 type Handlers struct {
-	// TCP serves a connection, which is closed when it returns.
+	// TCP serves one connection. The server closes the connection when TCP returns.
 	TCP func(*net.TCPConn)
-	// UDP is given each datagram, one at a time, and must not keep it.
+	// UDP is called for each datagram, one call at a time. It must not retain the datagram.
 	UDP func(socket *net.UDPConn, from netip.AddrPort, datagram []byte)
 }
 
-// A Server is an upstream that takes TCP and UDP on one port.
+// A Server is an upstream that listens for both TCP and UDP on one port.
 type Server struct {
 	Addr string
 	UDP  *net.UDPConn
@@ -35,7 +38,8 @@ type Server struct {
 // Serve starts a server on address. The caller must close it.
 func Serve(address string, h Handlers) (*Server, error) {
 	tcp, udp, err := listen(address)
-	for tries := 0; err != nil && tries < 16; tries++ { // the free TCP port may be taken for UDP
+	// The port that the system picks for TCP may already be in use for UDP, so try again.
+	for tries := 0; err != nil && tries < 16; tries++ {
 		tcp, udp, err = listen(address)
 	}
 	if err != nil {
@@ -67,7 +71,7 @@ func listen(address string) (net.Listener, *net.UDPConn, error) {
 	if err != nil {
 		return nil, nil, errors.Join(err, tcp.Close())
 	}
-	_, _ = udp.SetReadBuffer(socketBuffer), udp.SetWriteBuffer(socketBuffer) // smaller ones work too
+	_, _ = udp.SetReadBuffer(socketBuffer), udp.SetWriteBuffer(socketBuffer) // Smaller buffers work too.
 	return tcp, udp, nil
 }
 
@@ -86,22 +90,23 @@ func (s *Server) accept(ctx context.Context, l net.Listener, handle func(*net.TC
 	}
 }
 
-// Close closes the port and its connections, and waits for the handlers.
+// Close closes the listening sockets and all connections, and waits for the handlers to return.
 func (s *Server) Close() {
 	s.stop()
 	s.workers.Wait()
 }
 
-// Echo sends back all that comes, on either protocol.
+// Echo sends everything that it receives back to the sender, over both TCP and UDP.
 var Echo = Handlers{
 	TCP: func(c *net.TCPConn) {
-		// Hiding the methods of c keeps io from splicing, with two descriptors more.
+		// The wrappers hide ReadFrom and WriteTo, which would use splice and open a pipe for each
+		// connection.
 		_, _ = io.CopyBuffer(struct{ io.Writer }{c}, struct{ io.Reader }{c}, make([]byte, 16<<10))
 	},
 	UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) { _, _ = socket.WriteToUDPAddrPort(d, from) },
 }
 
-// DialTCP connects to address from a local IP address, or from any if that is empty.
+// DialTCP connects to address from the local IP address from. If from is empty, the system chooses.
 func DialTCP(address, from string) (*net.TCPConn, error) {
 	var dialer net.Dialer
 	if from != "" {
@@ -112,7 +117,7 @@ func DialTCP(address, from string) (*net.TCPConn, error) {
 	return tcp, err
 }
 
-// DialUDP is like DialTCP.
+// DialUDP is like [DialTCP], but returns a connected UDP socket.
 func DialUDP(address, from string) (*net.UDPConn, error) {
 	to, err := net.ResolveUDPAddr("udp", address)
 	if err != nil {
@@ -120,7 +125,7 @@ func DialUDP(address, from string) (*net.UDPConn, error) {
 	}
 	conn, err := net.DialUDP("udp", &net.UDPAddr{IP: net.ParseIP(from)}, to)
 	if err == nil {
-		_, _ = conn.SetReadBuffer(socketBuffer), conn.SetWriteBuffer(socketBuffer) // smaller ones work too
+		_, _ = conn.SetReadBuffer(socketBuffer), conn.SetWriteBuffer(socketBuffer) // Smaller buffers work too.
 	}
 	return conn, err
 }

@@ -9,7 +9,7 @@ import (
 
 var zeros [256 << 10]byte
 
-// Flood writes to w as fast as it takes it, until that fails.
+// Flood writes zeros to w as fast as possible, until a write fails.
 func Flood(w io.Writer) {
 	for {
 		if _, err := w.Write(zeros[:]); err != nil {
@@ -18,16 +18,17 @@ func Flood(w io.Writer) {
 	}
 }
 
-// Pattern returns an endless stream of random bytes, the same for the same seed.
+// Pattern returns an endless stream of pseudo-random bytes that depends only on the seed.
 func Pattern(seed byte) io.Reader { return rand.NewChaCha8([32]byte{seed}) }
 
-// Verify reads r to its end, and returns how much of it matched the Pattern of
-// seed. The error is nil for a clean end with no wrong byte.
+// Verify reads r to its end, and returns the number of bytes that matched Pattern(seed). The error is
+// nil only if every byte matched and r ended with io.EOF.
 func Verify(r io.Reader, seed byte) (int64, error) {
 	v := &verifier{pattern: Pattern(seed)}
 	return io.Copy(v, struct{ io.Reader }{r})
 }
 
+// A verifier is a writer that fails when the data differs from the pattern.
 type verifier struct {
 	pattern io.Reader
 	want    []byte
@@ -36,9 +37,9 @@ type verifier struct {
 
 func (v *verifier) Write(got []byte) (int, error) {
 	v.want = append(v.want[:0], got...)
-	_, _ = v.pattern.Read(v.want) // it always fills
+	_, _ = v.pattern.Read(v.want) // ChaCha8 always fills the slice.
 	if !bytes.Equal(got, v.want) {
-		return 0, fmt.Errorf("wrong bytes among the %d after offset %d", len(got), v.offset)
+		return 0, fmt.Errorf("the %d bytes at offset %d differ from the pattern", len(got), v.offset)
 	}
 	v.offset += len(got)
 	return len(got), nil

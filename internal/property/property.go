@@ -1,5 +1,5 @@
-// Package property runs the tests' property checks from a fixed seed, so that a
-// commit that passes once passes always. RAPID_SEED or -rapid.seed picks other cases.
+// Package property runs property-based tests with a fixed seed, so that their results are
+// reproducible. Set RAPID_SEED or pass -rapid.seed to try other cases.
 package property
 
 import (
@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 )
 
+// fixSeed sets rapid's seed to 1, unless the user has chosen a seed.
 var fixSeed = sync.OnceValue(func() error {
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
 		return seed.Set("1")
@@ -17,11 +18,11 @@ var fixSeed = sync.OnceValue(func() error {
 	return nil
 })
 
-// Check fails t if it finds a case in which holds fails.
-func Check(t *testing.T, holds func(*rapid.T)) {
+// Check runs the property on generated cases, and fails t if any case fails.
+func Check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
 	if err := fixSeed(); err != nil {
 		t.Fatal(err)
 	}
-	rapid.Check(t, holds)
+	rapid.Check(t, property)
 }

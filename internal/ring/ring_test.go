@@ -60,7 +60,7 @@ func TestTheNextMemberIsTheOwnerWithoutTheFirst(t *testing.T) {
 	}
 }
 
-// Instances of different versions must agree.
+// Instances that run different versions of weir must assign keys alike.
 func TestTheHashIsFixed(t *testing.T) {
 	r, got := New([]string{"c", "a", "b"}), ""
 	for key := range 24 {

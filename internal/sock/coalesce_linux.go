@@ -42,31 +42,31 @@ type trafficStats struct {
 }
 
 // update records one read, and reports whether the socket's reads should be coalesced.
-func (p *trafficStats) update(now time.Time, got batchSize) bool {
-	p.wakeups++
-	p.messages += got.messages
-	p.bytes += got.bytes
-	elapsed := now.Sub(p.since)
+func (s *trafficStats) update(now time.Time, got batchSize) bool {
+	s.wakeups++
+	s.messages += got.messages
+	s.bytes += got.bytes
+	elapsed := now.Sub(s.since)
 	if elapsed < sampleWindow {
-		return p.coalescing
+		return s.coalescing
 	}
 
 	scale := func(n int) int { return int(int64(n) * int64(sampleWindow) / int64(elapsed)) }
-	messages, heavy := scale(p.messages), scale(p.bytes) > heavyBytes
+	messages, heavy := scale(s.messages), scale(s.bytes) > heavyBytes
 	switch {
-	case !p.coalescing:
+	case !s.coalescing:
 		// ICMP errors also cause wake-ups, so the number of messages must be high too.
-		p.coalescing = min(scale(p.wakeups), messages) >= busyWakeups && !heavy && now.After(p.notBefore)
-		p.baseline = messages
-	case messages < p.baseline*3/4 || heavy:
-		p.coalescing = false
-		p.notBefore = now.Add(p.holdOff)
-		p.holdOff = min(max(sampleWindow, 2*p.holdOff), maxHoldOff)
+		s.coalescing = min(scale(s.wakeups), messages) >= busyWakeups && !heavy && now.After(s.notBefore)
+		s.baseline = messages
+	case messages < s.baseline*3/4 || heavy:
+		s.coalescing = false
+		s.notBefore = now.Add(s.holdOff)
+		s.holdOff = min(max(sampleWindow, 2*s.holdOff), maxHoldOff)
 	default:
-		p.holdOff = 0
+		s.holdOff = 0
 	}
-	p.since, p.wakeups, p.batchSize = now, 0, batchSize{}
-	return p.coalescing
+	s.since, s.wakeups, s.batchSize = now, 0, batchSize{}
+	return s.coalescing
 }
 
 // A coalescer reads the busy sockets of one poller on a timer. Only the poller's goroutine uses it.

@@ -47,7 +47,8 @@ func listenTCP(at netip.AddrPort, prepare func(fd uintptr)) (*net.TCPListener, n
 type backoff time.Duration
 
 func (b *backoff) next() time.Duration {
-	*b = min(max(2**b, backoff(5*time.Millisecond)), backoff(250*time.Millisecond))
+	const shortest, longest = backoff(5 * time.Millisecond), backoff(250 * time.Millisecond)
+	*b = min(max(*b*2, shortest), longest)
 	return time.Duration(*b)
 }
 
@@ -56,14 +57,13 @@ func (n *portableNetwork) ListenTCP(at netip.AddrPort) (Listener, netip.AddrPort
 	if err != nil {
 		return nil, at, err
 	}
-	return &portableListener{network: n, listener: l, loopback: at.Addr().IsLoopback()}, at, nil
+	return &portableListener{network: n, listener: l}, at, nil
 }
 
 // A portableListener implements [Listener] with a goroutine that blocks in accept.
 type portableListener struct {
 	network  *portableNetwork
 	listener *net.TCPListener
-	loopback bool
 	current  atomic.Int32 // The Throttle that was last applied.
 }
 
@@ -88,7 +88,8 @@ func (l *portableListener) Start(h AcceptHandler) error {
 
 func (l *portableListener) Throttle(t Throttle) {
 	if l.current.Swap(int32(t)) != int32(t) {
-		_ = control(l.listener, func(fd uintptr) { throttle(fd, t, l.loopback) }) // A closed listener needs no options.
+		loopback := AddrPort(l.listener.Addr()).Addr().IsLoopback()
+		_ = control(l.listener, func(fd uintptr) { throttle(fd, t, loopback) }) // A closed listener needs no options.
 	}
 }
 

@@ -98,14 +98,8 @@ func (p *poller) modify(fd int, events uint32) {
 	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_MOD, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}) // The call cannot fail for a registered fd.
 }
 
-// removeAndClose unregisters fd and closes it. Closing alone would leave the socket registered while a
-// child process holds a copy of the descriptor between fork and exec.
-func (p *poller) removeAndClose(fd int) {
-	p.remove(fd)
-	closeFD(fd)
-}
-
-// remove unregisters fd.
+// remove unregisters fd, and must be called before fd is closed. Closing alone would leave the socket
+// registered while a child process holds a copy of the descriptor between fork and exec.
 func (p *poller) remove(fd int) {
 	p.mu.Lock()
 	delete(p.handlers, int32(fd))

@@ -25,7 +25,8 @@ func TestAlarmDoesNotWaitBehindBusySockets(t *testing.T) {
 		all.Add(1)
 		must(t, p.add(fd, callback(func() {
 			defer all.Done()
-			p.removeAndClose(fd)
+			p.remove(fd)
+			closeFD(fd)
 			f()
 		}), unix.EPOLLIN))
 	}

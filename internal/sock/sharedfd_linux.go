@@ -41,7 +41,8 @@ func (s *sharedFD) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.fd >= 0 {
-		s.poller.removeAndClose(s.fd)
+		s.poller.remove(s.fd)
+		closeFD(s.fd)
 		s.fd = -1
 	}
 }

@@ -238,9 +238,7 @@ func (s *stream) Close(clean bool) {
 		s.network.pipes.put(s.pipe)
 		s.pipe = nil
 	}
-	if clean {
-		setOption(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, unix.Linger{})
-	}
-	s.poller.removeAndClose(s.fd)
+	s.poller.remove(s.fd)
+	rawConn{fd: s.fd}.Close(clean)
 	s.network.pipes.leave()
 }
