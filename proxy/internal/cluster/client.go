@@ -12,11 +12,11 @@ import (
 func (u redisURL) newClient(t topology) redis.UniversalClient {
 	switch t.mode {
 	case clusterMode:
-		return newClusterClient(t.entry, u.entry)
+		return newClusterClient(t.seed, u.seed)
 	case sentinelMode:
 		return clientAt(t.masters[0], u.master)
 	default:
-		return clientAt(t.entry, u.entry)
+		return clientAt(t.seed, u.seed)
 	}
 }
 
@@ -25,12 +25,12 @@ func clientAt(address string, options redis.Options) *redis.Client {
 	return redis.NewClient(&options)
 }
 
-// newClusterClient returns a client that learns the nodes from the one at entry, and
+// newClusterClient returns a client that learns the nodes from the one at seed, and
 // connects to each of them with the given options.
-func newClusterClient(entry string, node redis.Options) *redis.ClusterClient {
+func newClusterClient(seed string, node redis.Options) *redis.ClusterClient {
 	node.DB = 0 // a Redis Cluster has no other
 	return redis.NewClusterClient(&redis.ClusterOptions{
-		Addrs:     []string{entry},
+		Addrs:     []string{seed},
 		NewClient: func(o *redis.Options) *redis.Client { return clientAt(o.Addr, node) },
 		// Every call names its one key, so the client need not fetch the command table.
 		DisableRoutingPolicies: true,

@@ -40,7 +40,7 @@ func (l *locator) locate(ctx context.Context) (topology, error) {
 	url, last := l.url, l.known()
 	url.masterName = cmp.Or(url.masterName, last.masterName) // the Sentinels may since watch more
 	addresses := slices.Clone(url.addresses)
-	for _, peer := range append([]string{last.entry}, last.peers...) {
+	for _, peer := range append([]string{last.seed}, last.peers...) {
 		if peer != "" && !slices.Contains(addresses, peer) {
 			addresses = append(addresses, peer)
 		}

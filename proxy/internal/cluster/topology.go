@@ -24,7 +24,7 @@ const (
 // A topology is what one server has told of its deployment.
 type topology struct {
 	mode  mode
-	entry string // the address of that server
+	seed string // the address of that server
 	// masters are the servers that hold the keys, sorted. A Sentinel names exactly one.
 	masters []string
 	// peers are the nodes of a Redis Cluster or the other Sentinels, which can be asked too.
@@ -34,7 +34,7 @@ type topology struct {
 
 // askTopology asks the server at an address what it is, and where the keys are.
 func (u redisURL) askTopology(ctx context.Context, address string) (topology, error) {
-	options := u.entry
+	options := u.seed
 	options.DB = 0 // only a standalone server has others
 	t, err := u.askTopologyWith(ctx, address, options)
 	if redis.IsAuthError(err) {
@@ -66,7 +66,7 @@ func (u redisURL) askTopologyWith(ctx context.Context, address string, options r
 	case sentinelMode:
 		return askSentinel(ctx, client, u.masterName)
 	default:
-		return topology{mode: standaloneMode, entry: address, masters: []string{address}}, nil
+		return topology{mode: standaloneMode, seed: address, masters: []string{address}}, nil
 	}
 }
 
@@ -83,14 +83,14 @@ func (u redisURL) impliedMode() mode {
 }
 
 func askClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
-	t := topology{mode: clusterMode, entry: node.Options().Addr}
+	t := topology{mode: clusterMode, seed: node.Options().Addr}
 	slots, err := node.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6 has no CLUSTER SHARDS, and in Redis 7 that lists dead masters
 	if err != nil {
 		return t, err
 	}
 	for _, slot := range slots {
 		for i, n := range slot.Nodes {
-			address := nodeAddress(n.Addr, t.entry)
+			address := nodeAddress(n.Addr, t.seed)
 			t.peers = append(t.peers, address)
 			if i == 0 { // the master comes before its replicas
 				t.masters = append(t.masters, address)
@@ -98,23 +98,23 @@ func askClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
 		}
 	}
 	if t.masters == nil {
-		return t, fmt.Errorf("the Redis Cluster node at %s knows of no slots", t.entry)
+		return t, fmt.Errorf("the Redis Cluster node at %s knows of no slots", t.seed)
 	}
 	t.masters, t.peers = sortedSet(t.masters), sortedSet(t.peers)
 	return t, nil
 }
 
-// nodeAddress returns where to reach a node that the server at entry has announced. The
-// entry's host stands in for a missing one, and for another machine's loopback address.
+// nodeAddress returns where to reach a node that the server at seed has announced. The
+// seed's host stands in for a missing one, and for another machine's loopback address.
 // Its port stands in for port 0, which some servers announce if they only speak TLS.
-func nodeAddress(announced, entry string) string {
+func nodeAddress(announced, seed string) string {
 	host, port, _ := net.SplitHostPort(announced)
-	entryHost, entryPort, _ := net.SplitHostPort(entry)
-	if host == "" || isLoopback(host) && !isLoopback(entryHost) {
-		host = entryHost
+	seedHost, seedPort, _ := net.SplitHostPort(seed)
+	if host == "" || isLoopback(host) && !isLoopback(seedHost) {
+		host = seedHost
 	}
 	if port == "0" {
-		port = entryPort
+		port = seedPort
 	}
 	return net.JoinHostPort(host, port)
 }
@@ -128,7 +128,7 @@ func sortedSet(list []string) []string {
 
 // askSentinel asks for the master of a name, or for the only one if the name is empty.
 func askSentinel(ctx context.Context, sentinel *redis.Client, name string) (t topology, err error) {
-	t = topology{mode: sentinelMode, entry: sentinel.Options().Addr, masterName: name}
+	t = topology{mode: sentinelMode, seed: sentinel.Options().Addr, masterName: name}
 	if name == "" {
 		if t.masterName, err = askOnlyMaster(ctx, sentinel); err != nil {
 			return t, err
@@ -138,7 +138,7 @@ func askSentinel(ctx context.Context, sentinel *redis.Client, name string) (t to
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return t, err
 	} else if len(master) != 2 {
-		return t, fmt.Errorf("the Sentinel at %s watches no master named %q", t.entry, t.masterName)
+		return t, fmt.Errorf("the Sentinel at %s watches no master named %q", t.seed, t.masterName)
 	}
 	t.masters = []string{net.JoinHostPort(master[0], master[1])}
 	others := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "sentinels", t.masterName)

@@ -227,15 +227,15 @@ func TestASilentServerIsPassedOver(t *testing.T) {
 	useAllScripts(t, openStore(t, "redis://"+silent.Addr+"?addr="+startSentinel(t, startRedis(t)).address))
 }
 
-func TestAnAnnouncedAddressIsCompletedFromTheEntry(t *testing.T) {
-	for _, c := range []struct{ announced, entry, want string }{
+func TestAnAnnouncedAddressIsCompletedFromTheSeed(t *testing.T) {
+	for _, c := range []struct{ announced, seed, want string }{
 		{"10.0.0.2:7001", "redis:7000", "10.0.0.2:7001"},
 		{":7001", "redis:7000", "redis:7001"},
 		{"127.0.0.1:7001", "redis:7000", "redis:7001"},
 		{"127.0.0.2:7001", "localhost:7000", "127.0.0.2:7001"},
 		{"[fd00::2]:0", "redis:7000", "[fd00::2]:7000"},
 	} {
-		if got := nodeAddress(c.announced, c.entry); got != c.want {
+		if got := nodeAddress(c.announced, c.seed); got != c.want {
 			t.Errorf("%+v gave %s", c, got)
 		}
 	}
