@@ -11,50 +11,56 @@ import (
 	"github.com/weir/weir/listener"
 )
 
-// ErrStopping refuses a change to a server that is shutting down, or closed.
+// ErrStopping is returned for a change to a server that is shutting down or closed.
 var ErrStopping = errors.New("weir is stopping")
 
-// Apply makes cfg the server's configuration and drops all overrides, or changes
-// nothing. Proxies and links go by name. Open connections keep flowing under the
-// new settings, and a proxy that is gone drains. It waits for no peer.
+// Apply replaces the server's configuration with cfg, and drops all overrides. If it returns
+// an error, nothing has changed. If cfg is not valid, the error is of type [config.Errors].
 //
-// If cfg is not valid, the error is of type [config.Errors].
+// Proxies and links are matched by name. Open connections continue under the new settings,
+// and a proxy that cfg no longer has drains in the background. Apply does not wait for any peer.
 func (s *Server) Apply(cfg config.Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	dropped, before := s.overrides, s.config.Links
+	oldOverrides, oldLinks := s.overrides, s.config.Links
 	if err := s.apply(cfg.Clone(), nil); err != nil {
 		return err
 	}
-	s.logOverrides("override dropped", dropped)
-	s.logChangedLinks(before)
+	s.logOverrides("override dropped", oldOverrides)
+	s.logChangedLinks(oldLinks)
 	return nil
 }
 
-// apply is the one way to change anything: it binds what is new, swaps, and
-// retires what is gone. Only the first of these can fail.
+// apply makes every change: a start, a reload, and the start or end of an override. It first
+// takes the steps that can fail, which are joining the cluster and binding the ports. It then
+// updates the links and proxies, and removes those that base no longer has. The caller must hold mu.
 func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 	if s.Stopping() {
 		return ErrStopping
 	}
 	cfg := base.With(overrides)
-	member, err := s.join(cfg.Cluster)
+	member, err := s.memberFor(cfg.Cluster)
 	if err != nil {
 		return err
 	}
 	proxies, err := s.bind(&cfg)
 	if err != nil {
-		s.leave(member, s.member)
+		s.closeUnusedMember(member, s.member)
 		return err
 	}
 
 	s.memory.SetLimit(cfg.MemoryLimit())
-	zone, links := cmp.Or(cfg.Zone, time.Local), make(map[string]*link, len(cfg.Links))
-	// A limit may move between a link and its proxies, so links lift theirs last.
-	var lifting []*config.Link
+	zone := cmp.Or(cfg.Zone, time.Local)
+	links := make(map[string]*link, len(cfg.Links))
+	updateLink := func(c *config.Link) {
+		links[c.Name].update(c, newClusterScope(member, c.Cluster, "link", c.Name), zone)
+	}
+	// A change may move a limit from a link to its proxies. A link that loses a limit is
+	// therefore updated after the proxies, so that traffic is never unlimited in between.
+	var lateLinks []*config.Link
 	for i := range cfg.Links {
 		c := &cfg.Links[i]
 		l := s.links[c.Name]
@@ -62,42 +68,46 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 			l = s.newLink(c.Name)
 		}
 		links[c.Name] = l
-		if l.lifts(c) {
-			lifting = append(lifting, c)
+		if l.losesLimit(c) {
+			lateLinks = append(lateLinks, c)
 		} else {
-			l.update(c, newSeat(member, c.Cluster, "link", c.Name), zone)
+			updateLink(c)
 		}
 	}
 	for i := range cfg.Proxies {
 		c := &cfg.Proxies[i]
-		proxies[c.Name].update(c, place{links[c.Link], newSeat(member, c.Cluster, "proxy", c.Name)}, zone, &base.Proxies[i])
+		shared := sharedLimits{links[c.Link], newClusterScope(member, c.Cluster, "proxy", c.Name)}
+		proxies[c.Name].update(c, &base.Proxies[i], shared, zone)
 	}
-	for _, c := range lifting {
-		links[c.Name].update(c, newSeat(member, c.Cluster, "link", c.Name), zone)
+	for _, c := range lateLinks {
+		updateLink(c)
 	}
 
 	for name, p := range s.proxies {
 		if proxies[name] == nil {
-			s.retire(p, cfg.DrainTime())
+			s.removeProxy(p, cfg.DrainTime())
 		}
 	}
 	for i := range s.config.Links {
-		if c, l := &s.config.Links[i], s.links[s.config.Links[i].Name]; links[c.Name] == nil {
-			l.update(c, l.seat, zone) // without its overrides
+		if c := &s.config.Links[i]; links[c.Name] == nil {
+			l := s.links[c.Name]
+			l.update(c, l.cluster, zone) // This drops the link's overrides.
 			l.stop()
-			time.AfterFunc(cfg.DrainTime()+time.Second, l.lift) // its limits stay for those that drain
+			time.AfterFunc(cfg.DrainTime()+time.Second, l.removeLimits) // Draining proxies keep the limits.
 		}
 	}
-	s.leave(s.member, member)
+	s.closeUnusedMember(s.member, member)
 	s.config, s.overrides, s.proxies, s.links, s.member = base, overrides, proxies, links, member
-	s.expireLater()
+	s.setOverrideTimer()
 	return nil
 }
 
-// bind returns the proxies of cfg, each with its port.
+// bind returns a proxy with a bound port for each proxy in cfg, reusing the running proxies
+// of the same names. If any port cannot be bound, all proxies keep their present ports.
 func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
-	proxies, names := make(map[string]*proxy, len(cfg.Proxies)), make(map[*listener.Listener]string)
-	var moves []listener.BindRequest
+	proxies := make(map[string]*proxy, len(cfg.Proxies))
+	names := make(map[*listener.Listener]string)
+	var requests []listener.BindRequest
 	for i := range cfg.Proxies {
 		c := &cfg.Proxies[i]
 		p := s.proxies[c.Name]
@@ -106,42 +116,45 @@ func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
 		}
 		proxies[c.Name] = p
 		if p.config == nil || p.config.Listen != c.Listen || p.config.Protocol != c.Protocol {
-			moves = append(moves, listener.BindRequest{Listener: p.listener, Address: c.ListenAddress(), TCP: c.Protocol.HasTCP(), UDP: c.Protocol.HasUDP()})
+			requests = append(requests, listener.BindRequest{Listener: p.listener, Address: c.ListenAddress(), TCP: c.Protocol.HasTCP(), UDP: c.Protocol.HasUDP()})
 			names[p.listener] = c.Name
 		}
 	}
+	// A request without an address makes a removed proxy's port available to the others.
 	for name, p := range s.proxies {
 		if proxies[name] == nil {
-			moves = append(moves, listener.BindRequest{Listener: p.listener})
+			requests = append(requests, listener.BindRequest{Listener: p.listener})
 		}
 	}
 	for p := range s.draining {
-		moves = append(moves, listener.BindRequest{Listener: p.listener})
+		requests = append(requests, listener.BindRequest{Listener: p.listener})
 	}
 
-	failure, failed := errors.AsType[*listener.BindError](s.host.Bind(moves...))
+	bindErr, failed := errors.AsType[*listener.BindError](s.host.Bind(requests...))
 	if !failed {
 		return proxies, nil
 	}
 	for _, p := range proxies {
-		if p.config == nil {
+		if p.config == nil { // This call created the proxy.
 			p.listener.Close()
 		}
 	}
-	return nil, fmt.Errorf("proxy %q: %w", names[failure.Request.Listener], failure.Err)
+	return nil, fmt.Errorf("proxy %q: %w", names[bindErr.Request.Listener], bindErr.Err)
 }
 
-// retire closes a proxy's port, and the rest of it once it has drained.
-func (s *Server) retire(p *proxy, drain time.Duration) {
+// removeProxy stops a proxy from accepting. It closes the proxy in the background, when the
+// open connections have ended or the drain time has passed.
+func (s *Server) removeProxy(p *proxy, drain time.Duration) {
 	if drain == 0 {
 		p.close()
 		return
 	}
 	p.listener.Stop()
-	p.update(p.base, p.policy.place, p.policy.schedule.zone, p.base) // nobody could remove an override now
+	// The overrides are dropped, because a removed proxy is no longer a target for Set.
+	p.update(p.base, p.base, p.policy.shared, p.policy.schedule.zone)
 	p.log.Info("removed, and draining", "drain", drain.String())
 	s.draining[p] = struct{}{}
-	s.drains.Go(func() {
+	s.background.Go(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), drain)
 		defer cancel()
 		if p.listener.Shutdown(ctx) != nil {

@@ -37,22 +37,22 @@ func echoes(t *testing.T, conns ...net.Conn) {
 	}
 }
 
-func TestPortsChangeHandsAllOrNothing(t *testing.T) {
+func TestPortsMoveBetweenProxiesAllOrNothing(t *testing.T) {
 	upstream, taken := serve(t, "127.0.0.1:0", probe.Echo), serve(t, "127.0.0.1:0", probe.Handlers{})
-	of := func(proxies ...config.Proxy) config.Config {
+	configOf := func(proxies ...config.Proxy) config.Config {
 		for i := range proxies {
 			proxies[i].Upstream = upstream
 		}
 		return config.Config{Proxies: proxies}
 	}
-	server, err := proxy.Start(of(config.Proxy{Name: "a", Listen: "0", Protocol: config.Both}, config.Proxy{Name: "b", Listen: "0", Protocol: config.Both}), proxy.Options{})
+	server, err := proxy.Start(configOf(config.Proxy{Name: "a", Listen: "0", Protocol: config.Both}, config.Proxy{Name: "b", Listen: "0", Protocol: config.Both}), proxy.Options{})
 	must(t, err)
 	defer server.Close()
 	first, second := server.Addr("a"), server.Addr("b")
 	conn, flow := dial(t, "tcp", first), dial(t, "udp", first)
 	echoes(t, conn, flow)
 
-	if server.Apply(of(config.Proxy{Name: "c", Listen: first, Protocol: config.Both}, config.Proxy{Name: "d", Listen: taken})) == nil {
+	if server.Apply(configOf(config.Proxy{Name: "c", Listen: first, Protocol: config.Both}, config.Proxy{Name: "d", Listen: taken})) == nil {
 		t.Fatal("a port that is taken was no error")
 	}
 	echoes(t, conn, flow, dial(t, "tcp", first), dial(t, "tcp", second))
@@ -60,13 +60,13 @@ func TestPortsChangeHandsAllOrNothing(t *testing.T) {
 		t.Errorf("after the failure: %+v", s)
 	}
 
-	must(t, server.Apply(of(config.Proxy{Name: "a", Listen: second}, config.Proxy{Name: "b", Listen: first, Protocol: config.UDP})))
+	must(t, server.Apply(configOf(config.Proxy{Name: "a", Listen: second}, config.Proxy{Name: "b", Listen: first, Protocol: config.UDP})))
 	echoes(t, conn, flow, dial(t, "tcp", second))
 	if s := server.Snapshot().Proxies; s["a"].Opened != 4 || s["a"].Flows != 0 || s["b"].Flows != 1 {
 		t.Errorf("after the swap: %+v", s)
 	}
 
-	must(t, server.Apply(of(config.Proxy{Name: "renamed", Listen: second}, config.Proxy{Name: "b", Listen: first, Protocol: config.Both})))
+	must(t, server.Apply(configOf(config.Proxy{Name: "renamed", Listen: second}, config.Proxy{Name: "b", Listen: first, Protocol: config.Both})))
 	echoes(t, conn, flow, dial(t, "tcp", first), dial(t, "tcp", second))
 	if s := server.Snapshot(); s.Draining != 3 || s.Proxies["renamed"].Opened != 1 || s.Proxies["b"].Opened != 3 {
 		t.Errorf("after the renaming: %+v", s)
@@ -81,16 +81,16 @@ func TestARemovedProxyDrainsAndIsThenReset(t *testing.T) {
 	must(t, server.Set("test", config.Patch{"state": "stall"}, 0))
 	must(t, server.Apply(config.Config{Drain: 2 * time.Second}))
 	if late, err := net.Dial("tcp", address); err == nil {
-		t.Error("its port is still open")
+		t.Error("the port is still open")
 		_ = late.Close()
 	}
 	echoes(t, conn)
 	if _, err := conn.Read(make([]byte, 1)); err == nil || errors.Is(err, io.EOF) {
-		t.Errorf("it ended with %v", err)
+		t.Errorf("the connection ended with %v", err)
 	}
 }
 
-func TestWhatIsHeldFollowsAChange(t *testing.T) {
+func TestAChangeReleasesHeldData(t *testing.T) {
 	for name, held := range map[string]config.Shaping{
 		"a delay": {Delay: time.Hour}, "a rate": {Rate: 0.001, Burst: shaper.Bytes(1)}, "a stall": {State: fault.Stall},
 	} {
@@ -101,7 +101,7 @@ func TestWhatIsHeldFollowsAChange(t *testing.T) {
 				_, err := conn.Write(make([]byte, 5000))
 				must(t, err)
 			}
-			eventually(t, "both are in", func() bool { s := server.Snapshot().Proxies["test"]; return s.Opened == 2 && s.Up.Offered == 1 })
+			eventually(t, "the connection and the datagram have arrived", func() bool { s := server.Snapshot().Proxies["test"]; return s.Opened == 2 && s.Up.Offered == 1 })
 			must(t, server.Set("test", config.Patch{"delay": "0", "rate": "unlimited", "state": "open"}, 0))
 			for _, conn := range conns {
 				_, err := io.ReadFull(conn, make([]byte, 5000))
@@ -111,7 +111,7 @@ func TestWhatIsHeldFollowsAChange(t *testing.T) {
 	}
 }
 
-func TestAPassingOverrideEndsByItselfAndAReloadDropsTheRest(t *testing.T) {
+func TestATimedOverrideExpiresAndAReloadDropsTheRest(t *testing.T) {
 	server := start(t, config.Proxy{Upstream: serve(t, "127.0.0.1:0", probe.Echo)}, proxy.Options{})
 	inForce := func() config.Shaping { return server.Snapshot().Proxies["test"].InForce.Up }
 	must(t, server.Set("test", config.Patch{"rate": "1mbit"}, 0))
@@ -127,7 +127,7 @@ func TestAPassingOverrideEndsByItselfAndAReloadDropsTheRest(t *testing.T) {
 	}
 	server.Close()
 	if !errors.Is(server.Set("test", config.Patch{"rate": "1mbit"}, 0), proxy.ErrStopping) {
-		t.Error("a closed server took a change")
+		t.Error("a closed server accepted a change")
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/proxy"
 )
 
-func TestALoggerThatBlocksHoldsNothingUp(t *testing.T) {
+func TestABlockedLoggerDoesNotBlockTheServer(t *testing.T) {
 	unread, pipe := io.Pipe()
 	defer unread.Close()
 	server := start(t, config.Proxy{Upstream: "127.0.0.1:1"}, proxy.Options{Log: slog.New(slog.NewTextHandler(pipe, nil))})
@@ -25,8 +25,8 @@ func TestALoggerThatBlocksHoldsNothingUp(t *testing.T) {
 	server.Close()
 }
 
-func TestAStartOfTheMostProxiesLosesNoLine(t *testing.T) {
-	// The reader takes nothing until the start is over, as if it had got no CPU.
+func TestStartingMaxProxiesDropsNoLogLine(t *testing.T) {
+	// Nothing reads the log until Start has returned, as if the reader were starved of CPU time.
 	reader, pipe := io.Pipe()
 	var cfg config.Config
 	for i := range config.MaxProxies {

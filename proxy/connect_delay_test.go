@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/config"
 )
 
-// startFile runs one proxy named p, with more lines of TOML below it.
+// startFile runs one proxy named p. The TOML in more is appended to the table of that proxy.
 func startFile(t *testing.T, more string) (*Server, config.Config) {
 	t.Helper()
 	cfg, err := config.Parse("weir.toml", []byte("[proxy.p]\nlisten = 0\nupstream = \"127.0.0.1:1\"\n"+more))

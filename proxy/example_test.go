@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// A test puts a slow link in front of its server.
+// This example puts a slow network in front of an HTTP server, as a test would.
 func Example() {
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = w.Write(make([]byte, 25_000))

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -9,70 +8,64 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// A link is a running [config.Link]. Its buckets and its clock outlive each change.
+// A link is a running [config.Link]. It keeps its buckets and the clock of its rules when
+// its configuration changes.
 type link struct {
-	up, down *shaper.Link
-	log      *slog.Logger
-	began    atomic.Pointer[time.Time]
+	scheduleOwner
+	shapers Pair[*shaper.Link]
+	// schedule is atomic because each new connection reads it without Server.mu.
 	schedule atomic.Pointer[schedule]
 
-	// Guarded by the server's lock.
-	config *config.Link // nil before the first update
-	seat   seat
+	// Server.mu guards the remaining fields.
+	config  *config.Link // This includes the overrides. It is nil before the first update.
+	cluster clusterScope
 }
 
-// newLink returns a link that the caller must update, and stop.
+// newLink returns a link without limits. The caller must update it, and later stop it.
 func (s *Server) newLink(name string) *link {
-	return &link{up: s.scheduler.NewLink(shaper.LinkSettings{}), down: s.scheduler.NewLink(shaper.LinkSettings{}), log: s.log.With("link", name)}
+	l := &link{shapers: Pair[*shaper.Link]{s.scheduler.NewLink(shaper.LinkSettings{}), s.scheduler.NewLink(shaper.LinkSettings{})}}
+	l.log = s.log.With("link", name)
+	return l
 }
 
-// update puts c in force, which it keeps.
-func (l *link) update(c *config.Link, in seat, zone *time.Location) {
+// update gives the link a new schedule for c, unless nothing has changed. The link keeps
+// the pointer, so the caller must not modify c.
+func (l *link) update(c *config.Link, cluster clusterScope, zone *time.Location) {
 	old := l.schedule.Load()
 	if old != nil {
-		if l.seat == in && old.zone.String() == zone.String() && l.config.Equal(c) {
+		if l.cluster == cluster && old.inZone(zone) && l.config.Equal(c) {
 			return
 		}
 		old.stop()
 	}
-	s := &schedule{timing: timing{zone, l.log, &l.began}, rules: c.Rules}
-	s.changed = func(due []bool) {
-		up, down := s.resolve(c.Up, c.Down, s.forAll(due))
-		for d, limits := range map[config.Direction]shaper.LinkSettings{config.Up: up.LinkLimits(), config.Down: down.LinkLimits()} {
-			limits.Pooled = in.pooled(d)
-			l.direction(d).Set(limits)
-		}
+	l.config, l.cluster = c, cluster
+	s := l.newSchedule(c.Up, c.Down, c.Rules, zone)
+	s.onChange = func(active []bool) {
+		shaping := s.resolve(s.generalRules(active))
+		up, down := shaping.Up.LinkLimits(), shaping.Down.LinkLimits()
+		up.Pooled, down.Pooled = cluster.pooled(config.Up), cluster.pooled(config.Down)
+		l.shapers.Up.Set(up)
+		l.shapers.Down.Set(down)
 	}
-	l.config, l.seat = c, in
 	l.schedule.Store(s)
-	s.start(old != nil)
+	s.evaluate()
 	if old == nil {
-		l.logSettings("sharing", c)
+		s.logHours()
+		l.logSettings("sharing")
 	}
 }
 
-// lifts reports whether c leaves a direction without the limit that it had.
-func (l *link) lifts(c *config.Link) bool {
-	lifted := func(before, after config.Shaping) bool {
-		return before.LinkLimits().Limit().Rate > 0 && after.LinkLimits().Limit().Rate == 0
-	}
-	return l.config != nil && (lifted(l.config.Up, c.Up) || lifted(l.config.Down, c.Down))
+// losesLimit reports whether c makes a direction unlimited that has a limit now.
+func (l *link) losesLimit(c *config.Link) bool {
+	limited := func(s config.Shaping) bool { return s.LinkLimits().Limit().Rate > 0 }
+	return l.config != nil && (limited(l.config.Up) && !limited(c.Up) || limited(l.config.Down) && !limited(c.Down))
 }
 
+// stop stops the link's schedule. The present limits stay in force.
 func (l *link) stop() { l.schedule.Load().stop() }
 
-// lift takes the limits of a link that is gone away, and so out of its cluster.
-func (l *link) lift() {
-	l.up.Set(shaper.LinkSettings{})
-	l.down.Set(shaper.LinkSettings{})
+// removeLimits makes the link unlimited, which also releases its leases in a cluster.
+func (l *link) removeLimits() {
+	l.shapers.Up.Set(shaper.LinkSettings{})
+	l.shapers.Down.Set(shaper.LinkSettings{})
 }
-
-func (l *link) direction(d config.Direction) *shaper.Link {
-	if d == config.Up {
-		return l.up
-	}
-	return l.down
-}
-
-// begin is told of traffic on any of its proxies.
-func (l *link) begin() { l.schedule.Load().begin() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/listener"
@@ -11,7 +12,7 @@ import (
 
 func (p *proxy) logSettings(message string) {
 	address := p.listener.Addr().String()
-	up, down := p.policy.schedule.inForce(p.config.Up, p.config.Down)
+	shaping := p.policy.schedule.inForce()
 	log := p.log
 	if p.config.Link != "" {
 		log = log.With("link", p.config.Link, "weight", max(1, p.config.Weight))
@@ -20,57 +21,78 @@ func (p *proxy) logSettings(message string) {
 		"protocol", p.config.Protocol.String(),
 		"listen", address,
 		"upstream", strings.Join(p.config.Upstreams(), ","),
-		"up", config.FormatLimits(up),
-		"down", config.FormatLimits(down),
-		"round_trip", (up.Delay + down.Delay).String(),
+		"up", config.FormatLimits(shaping.Up),
+		"down", config.FormatLimits(shaping.Down),
+		"round_trip", (shaping.Up.Delay + shaping.Down.Delay).String(),
 		"rules", len(p.base.Rules),
 		"seed", p.seed,
 		"reachable_from", config.Reach(address))
 }
 
-// describeProxy returns text that differs if the settings of two proxies do.
+// describeProxy returns a proxy's settings as text, so that two versions can be compared.
 func describeProxy(p *config.Proxy) string {
 	return (&config.Config{Proxies: []config.Proxy{*p}}).Describe()
 }
 
-func (s *Server) logChangedLinks(before []config.Link) {
+// logChangedLinks logs each link whose settings differ from those of the same name in oldLinks.
+func (s *Server) logChangedLinks(oldLinks []config.Link) {
 	describe := func(l config.Link) string { return (&config.Config{Links: []config.Link{l}}).Describe() }
-	was := make(map[string]string)
-	for _, l := range before {
-		was[l.Name] = describe(l)
-	}
-	for _, l := range s.config.Links {
-		if was[l.Name] != "" && was[l.Name] != describe(l) {
-			s.links[l.Name].logSettings("changed", &l)
+	for _, old := range oldLinks {
+		if l := s.links[old.Name]; l != nil && describe(old) != describe(*l.config) {
+			l.logSettings("changed")
 		}
 	}
 }
 
-func (l *link) logSettings(message string, c *config.Link) {
-	up, down := l.schedule.Load().inForce(c.Up, c.Down)
-	l.log.Info(message, "up", config.FormatLimits(up), "down", config.FormatLimits(down), "rules", len(c.Rules))
+func (l *link) logSettings(message string) {
+	shaping := l.schedule.Load().inForce()
+	l.log.Info(message, "up", config.FormatLimits(shaping.Up), "down", config.FormatLimits(shaping.Down), "rules", len(l.config.Rules))
 }
 
+// logHours logs the state of each rule that has hours. The owner calls it for its first schedule.
+func (s *schedule) logHours() {
+	for i, active := range s.activeNow() {
+		if hasHours(&s.rules[i]) {
+			s.logRule(i, active, time.Now())
+		}
+	}
+}
+
+// logRule logs whether the rule with index i is active, and when its hours next begin or end.
+func (s *schedule) logRule(i int, active bool, now time.Time) {
+	log := s.owner.log.With("rule", config.Label(s.rules, i))
+	if next := s.rules[i].Hours.Next(now.In(s.zone)); !next.IsZero() {
+		log = log.With("zone", s.zone.String(), "next_change", next.Format("Mon 2006-01-02 15:04 MST"))
+	}
+	if active {
+		log.Info("rule applies")
+	} else {
+		log.Info("rule does not apply")
+	}
+}
+
+// logOverrides logs one line for each target of the overrides, in order of first appearance.
 func (s *Server) logOverrides(message string, overrides config.Overrides) {
-	untold := overrides.ByTarget()
+	unlogged := overrides.ByTarget()
 	for _, o := range overrides {
-		if own := untold[o.Target]; own != nil {
-			delete(untold, o.Target)
-			s.log.Info(message, "target", o.Target.String(), "was", describe(own, o.Target))
+		if ofTarget := unlogged[o.Target]; ofTarget != nil {
+			delete(unlogged, o.Target)
+			s.log.Info(message, "target", o.Target.String(), "was", describeOverrides(ofTarget, o.Target))
 		}
 	}
 }
 
-// describe lists the overrides of a target.
-func describe(overrides config.Overrides, t config.Target) string {
-	var words []string
+// describeOverrides returns the overrides of one target as key=value pairs.
+func describeOverrides(overrides config.Overrides, t config.Target) string {
+	var pairs []string
 	for _, o := range overrides.Of(t) {
-		words = append(words, o.Key()+"="+o.Value())
+		pairs = append(pairs, o.Key()+"="+o.Value())
 	}
-	return strings.Join(words, " ")
+	return strings.Join(pairs, " ")
 }
 
-func (p *proxy) logEnd() {
+// logStopped logs the proxy's final counters.
+func (p *proxy) logStopped() {
 	stats := p.listener.Stats()
 	p.log.LogAttrs(context.Background(), slog.LevelInfo, "stopped",
 		slog.Int64("connections", stats.Opened),
@@ -78,11 +100,12 @@ func (p *proxy) logEnd() {
 		slog.Int64("cut", stats.Cut),
 		slog.Int64("failed", stats.Failed),
 		slog.Int64("overrun", stats.Overrun),
-		p.traffic(config.Up, stats.Up),
-		p.traffic(config.Down, stats.Down))
+		p.trafficAttr(config.Up, stats.Up),
+		p.trafficAttr(config.Down, stats.Down))
 }
 
-func (p *proxy) traffic(d config.Direction, t listener.Traffic) slog.Attr {
+// trafficAttr returns the counters of one direction. It omits the impairment counters that are zero.
+func (p *proxy) trafficAttr(d config.Direction, t listener.Traffic) slog.Attr {
 	attrs := []slog.Attr{slog.Int64("bytes", t.Bytes)}
 	if p.config.Protocol.HasUDP() {
 		attrs = append(attrs, slog.Int64("datagrams", t.Delivered), slog.Int64("dropped", t.Drops.Total()))

@@ -1,20 +1,20 @@
 package proxy
 
 import (
-	"slices"
 	"time"
 
 	"github.com/weir/weir/config"
 )
 
-// Set overrides shaping keys of a proxy ("web"), a link ("link.wan") or a named
-// rule ("web/acme"), or changes nothing. They are in force when it returns, and
-// last for a time, or until the next [Server.Apply] if that is zero.
+// Set overrides shaping keys of a proxy ("web"), a link ("link.wan") or a named rule
+// ("web/acme"). The overrides are in force when Set returns. They last for the given duration,
+// or indefinitely if the duration is zero. [Server.Apply] drops all overrides.
 //
 //	err := server.Set("web", config.Patch{"down.rate": "1mbit", "delay": "80ms"}, 0)
 //
-// The error wraps [config.ErrNoTarget], or is of type [config.Errors].
-func (s *Server) Set(target string, patch config.Patch, lasts time.Duration) error {
+// If Set returns an error, nothing has changed. The error wraps [config.ErrNoTarget], is of
+// type [config.Errors], or is [ErrStopping].
+func (s *Server) Set(target string, patch config.Patch, duration time.Duration) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t, err := s.config.Target(target)
@@ -22,47 +22,43 @@ func (s *Server) Set(target string, patch config.Patch, lasts time.Duration) err
 		return err
 	}
 	var until time.Time
-	if lasts != 0 {
-		until = time.Now().Add(lasts)
+	if duration != 0 {
+		until = time.Now().Add(duration)
 	}
 	overrides, err := s.config.Patch(s.overrides, t, patch, until)
 	if err == nil {
 		err = s.apply(s.config, overrides)
 	}
 	if err == nil {
-		s.log.Info("overrides changed", "target", t.String(), "now", describe(overrides, t))
+		s.log.Info("overrides changed", "target", t.String(), "now", describeOverrides(overrides, t))
 	}
 	return err
 }
 
-// expireLater sets the timer for the first override to end.
-func (s *Server) expireLater() {
-	if s.expiry != nil {
-		s.expiry.Stop()
-	}
+// setOverrideTimer sets the timer for the override that expires first. The caller must hold mu.
+func (s *Server) setOverrideTimer() {
 	wait := config.Never
 	for _, o := range s.overrides {
 		if !o.Until.IsZero() {
 			wait = min(wait, time.Until(o.Until))
 		}
 	}
-	if wait < config.Never {
-		s.expiry = time.AfterFunc(wait, s.expire)
-	}
+	s.overrideTimer.Reset(wait)
 }
 
-func (s *Server) expire() {
+// expireOverrides removes the overrides whose time has passed.
+func (s *Server) expireOverrides() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var over config.Overrides
-	left := slices.DeleteFunc(slices.Clone(s.overrides), func(o config.Override) bool {
-		ended := !o.Until.IsZero() && time.Until(o.Until) <= 0
-		if ended {
-			over = append(over, o)
+	var expired, remaining config.Overrides
+	for _, o := range s.overrides {
+		if !o.Until.IsZero() && time.Until(o.Until) <= 0 {
+			expired = append(expired, o)
+		} else {
+			remaining = append(remaining, o)
 		}
-		return ended
-	})
-	if s.apply(s.config, left) == nil { // it binds nothing, so only a stop refuses it
-		s.logOverrides("override ended", over)
+	}
+	if s.apply(s.config, remaining) == nil { // No port changes, so the only possible error is ErrStopping.
+		s.logOverrides("override ended", expired)
 	}
 }

@@ -19,173 +19,205 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-// maxCached bounds the outcomes that are kept. Rules by chance can combine into
-// more than that.
+// maxCached bounds the cache of a policy. The bound is needed because n rules with a
+// chance can match in 2^n combinations.
 const maxCached = 1 << 14
 
-// A policy evaluates a proxy's lists and rules. It implements [listener.Policy].
+// A policy evaluates a proxy's allow list, deny list and rules for each connection and
+// flow. It implements [listener.Policy]. A changed configuration gets a new policy.
 type policy struct {
-	schedule schedule
-	config   *config.Proxy
-	place
-	bytes       ruleBytes
-	allow, deny cidr.Table[struct{}]
-	from        cidr.Table[int] // rules, by index
+	config        *config.Proxy
+	shared        sharedLimits
+	schedule      *schedule
+	ruleBytes     ruleBytes
+	allow, deny   cidr.Table[struct{}]
+	rulesBySource cidr.Table[int] // This maps each prefix in a rule's from key to the rule's index.
 
-	mu       sync.Mutex
-	due      []bool // by rule: its conditions on time hold
-	everyone []int  // the rules that are due, and have no from
-	refusing bool
-	outcomes map[string]*outcome // by protocol and matching rules
+	mu        sync.Mutex // mu guards the remaining fields. [Server] gives the lock order.
+	active    []bool     // This says, by index, whether a rule's time conditions hold.
+	anySource []int      // These are the indexes of the active rules without a from key.
+	refusing  bool
+	cache     map[string]*resolution // The key encodes the protocol and the matching rules.
 }
 
-// A place is what a proxy shares its limits through.
-type place struct {
-	link *link // or nil
-	seat seat
+// sharedLimits says with whom a proxy shares its limits: with other proxies on a link, and
+// with other instances in a cluster.
+type sharedLimits struct {
+	link    *link // This is nil if the proxy is on no link.
+	cluster clusterScope
 }
 
-// An outcome is what one set of matching rules comes to.
-type outcome struct {
-	terms listener.ResolvedPolicy
-	group string
+// A resolution is the immutable result of one combination of matching rules.
+type resolution struct {
+	policy listener.ResolvedPolicy
+	group  string // This becomes [shaper.Client.Group].
 }
 
-// newPolicy returns a policy, whose schedule the caller must start and stop.
-// changed puts new limits for the whole proxy in force, and has every caller ask again.
-func newPolicy(c *config.Proxy, at place, bytes ruleBytes, t timing, changed func(up, down shaper.Settings)) *policy {
-	p := &policy{config: c, place: at, bytes: bytes}
-	p.schedule = schedule{rules: c.Rules, timing: t, changed: func(due []bool) { changed(p.follow(due)) }}
+// newPolicy returns a policy for c. The caller must start the policy, and later stop its schedule.
+func newPolicy(c *config.Proxy, shared sharedLimits, bytes ruleBytes, s *schedule) *policy {
+	p := &policy{config: c, shared: shared, ruleBytes: bytes, schedule: s}
 	p.allow.Add(struct{}{}, c.Allow...)
 	p.deny.Add(struct{}{}, c.Deny...)
 	for i := range c.Rules {
-		p.from.Add(i, c.Rules[i].From...)
+		p.rulesBySource.Add(i, c.Rules[i].From...)
 	}
 	return p
 }
 
-// follow takes on the rules that are due, and returns the whole proxy's limits.
-func (p *policy) follow(due []bool) (_, _ shaper.Settings) {
-	up, down := p.resolve(p.schedule.forAll(due))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.due, p.everyone = due, nil
-	for i := range due {
-		if due[i] && len(p.config.Rules[i].From) == 0 {
-			p.everyone = append(p.everyone, i)
-		}
+// start starts the policy's schedule. It calls onChange with the limits of the whole proxy,
+// once before it returns, and again whenever the set of active rules changes.
+func (p *policy) start(onChange func(up, down shaper.Settings)) {
+	p.schedule.onChange = func(active []bool) {
+		shaping := p.schedule.resolve(p.schedule.generalRules(active))
+		p.setActive(active, max(shaping.Up.State, shaping.Down.State) == fault.Refuse)
+		onChange(p.limits(config.Up, &shaping.Up), p.limits(config.Down, &shaping.Down))
 	}
-	if p.refusing = max(up.State, down.State) == fault.Refuse; p.refusing {
-		p.schedule.begin() // no traffic can come to start the clock
-	}
-	return p.limits(config.Up, &up), p.limits(config.Down, &down)
+	p.schedule.evaluate()
 }
 
+// setActive records the state that later calls of Resolve and Refusing use.
+func (p *policy) setActive(active []bool, refusing bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.active, p.anySource, p.refusing = active, nil, refusing
+	for i := range active {
+		if active[i] && len(p.config.Rules[i].From) == 0 {
+			p.anySource = append(p.anySource, i)
+		}
+	}
+	if refusing {
+		p.schedule.startClock() // The port is closed, so no traffic can start the clock.
+	}
+}
+
+// limits returns the shaper settings for one direction of the proxy.
 func (p *policy) limits(d config.Direction, s *config.Shaping) shaper.Settings {
 	limits := s.Limits(p.config.Sharing)
-	limits.Pooled = p.seat.pooled(d)
-	if p.link != nil {
-		limits.Link, limits.Weight = p.link.direction(p.config.OnLink(d)), p.config.Weight
+	limits.Pooled = p.shared.cluster.pooled(d)
+	if link := p.shared.link; link != nil {
+		limits.Link, limits.Weight = link.shapers.Of(p.config.OnLink(d)), p.config.Weight
 	}
 	return limits
 }
 
-// Terms returns whom a caller counts for, and its terms now.
-func (p *policy) Resolve(c listener.ConnInfo) (shaper.Client, *listener.ResolvedPolicy) {
-	if p.deny.Contains(c.Addr) || len(p.config.Allow) > 0 && !p.allow.Contains(c.Addr) {
-		return shaper.Client{}, nil
-	}
-	p.schedule.begin()
-	if p.link != nil {
-		p.link.begin()
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-
-	matching := slices.AppendSeq(append(make([]int, 0, 8), p.everyone...), p.from.Matches(c.Addr))
-	slices.Sort(matching)
-	matching = slices.DeleteFunc(slices.Compact(matching), func(i int) bool { return !p.due[i] || !p.drawn(i, c) })
-
-	o := p.outcome(matching, c.UDP)
-	client := shaper.Client{Prefix: p.config.ClientPrefix.Of(c.Addr), Group: o.group}
-	if o.terms.LimitKey != "" {
-		client.Prefix = netip.Prefix{}
-	}
-	return client, &o.terms
-}
-
-// drawn reports whether a caller has a rule's chance, the same each time. For a rule
-// with a name, that holds while others come and go.
-func (p *policy) drawn(rule int, c listener.ConnInfo) bool {
-	chance := p.config.Rules[rule].Probability()
-	return chance >= 1 || fault.Probability(rand.New(rand.NewPCG(c.Seed, xxhash.Sum64String(config.Label(p.config.Rules, rule)))).Float64()) < chance
-}
-
-// Refusing reports whether the port should be closed.
+// Refusing reports whether the proxy's port should be closed.
 func (p *policy) Refusing() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.refusing
 }
 
-func (p *policy) outcome(rules []int, udp bool) *outcome {
+// Resolve returns the client whose buckets a connection or flow is charged to, and the
+// resolved policy that applies to it now. The resolved policy is nil if the source is denied.
+func (p *policy) Resolve(conn listener.ConnInfo) (shaper.Client, *listener.ResolvedPolicy) {
+	if p.deny.Contains(conn.Addr) || len(p.config.Allow) > 0 && !p.allow.Contains(conn.Addr) {
+		return shaper.Client{}, nil
+	}
+	p.schedule.startClock()
+	if link := p.shared.link; link != nil {
+		link.schedule.Load().startClock()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	matching := make([]int, 0, 8) // A constant capacity keeps the slice on the stack.
+	matching = append(matching, p.anySource...)
+	matching = slices.AppendSeq(matching, p.rulesBySource.Matches(conn.Addr))
+	slices.Sort(matching)
+	matching = slices.Compact(matching)
+	matching = slices.DeleteFunc(matching, func(i int) bool { return !p.active[i] || !p.selectedByChance(i, conn) })
+
+	r := p.cachedResolution(matching, conn.UDP)
+	client := shaper.Client{Prefix: p.config.ClientPrefix.Of(conn.Addr), Group: r.group}
+	if r.policy.LimitKey != "" { // A rule with together = true makes all of its sources one client.
+		client.Prefix = netip.Prefix{}
+	}
+	return client, &r.policy
+}
+
+// selectedByChance reports whether a rule's chance selects a connection. The RNG is seeded
+// from the connection and the rule's label, so the answer is the same on every call. For a
+// named rule, the answer also stays the same when other rules are added or removed.
+func (p *policy) selectedByChance(rule int, conn listener.ConnInfo) bool {
+	chance := p.config.Rules[rule].Probability()
+	if chance >= 1 {
+		return true
+	}
+	rng := rand.New(rand.NewPCG(conn.Seed, xxhash.Sum64String(config.Label(p.config.Rules, rule))))
+	return fault.Probability(rng.Float64()) < chance
+}
+
+// cachedResolution memoizes newResolution. The caller must hold mu.
+func (p *policy) cachedResolution(rules []int, udp bool) *resolution {
 	key := strconv.AppendBool(make([]byte, 0, 32), udp)
 	for _, i := range rules {
 		key = binary.AppendUvarint(key, uint64(i))
 	}
-	if o := p.outcomes[string(key)]; o != nil {
-		return o
+	r := p.cache[string(key)]
+	if r == nil {
+		if p.cache == nil || len(p.cache) >= maxCached {
+			p.cache = make(map[string]*resolution)
+		}
+		r = p.newResolution(rules, udp)
+		p.cache[string(key)] = r
 	}
+	return r
+}
 
-	up, down := p.resolve(rules)
-	o := &outcome{terms: listener.ResolvedPolicy{Up: p.course(&up, &down, udp), Down: p.course(&down, &up, udp)}}
-	o.terms.MaxConnections = p.config.MaxClientConnections
-	// A connection's luck must not change the buckets that it shares with others.
-	up, down = p.resolve(slices.DeleteFunc(slices.Clone(rules), func(i int) bool {
-		r := &p.config.Rules[i]
-		return r.Probability() < 1 && !r.Together && !r.LimitsClients(p.config.ProfilePer)
+// newResolution applies the rules with the given indexes in order, so that later rules win.
+func (p *policy) newResolution(rules []int, udp bool) *resolution {
+	shaping := p.schedule.resolve(rules)
+	// All connections of a client share its buckets. A rule that selects connections by
+	// chance must therefore not affect those buckets, unless the rule has buckets of its own.
+	clientShaping := p.schedule.resolve(slices.DeleteFunc(slices.Clone(rules), func(i int) bool {
+		return p.config.Rules[i].Probability() < 1 && !p.hasOwnBuckets(&p.config.Rules[i])
 	}))
-	o.terms.Up.Class = o.terms.Up.Class.WithClientsOf(shaper.NewClass(p.limits(config.Up, &up)))
-	o.terms.Down.Class = o.terms.Down.Class.WithClientsOf(shaper.NewClass(p.limits(config.Down, &down)))
-	var groups, parties []string
+	resolved := listener.ResolvedPolicy{
+		Up:             p.directionPolicy(config.Up, &shaping.Up, &shaping.Down, &clientShaping.Up, udp),
+		Down:           p.directionPolicy(config.Down, &shaping.Down, &shaping.Up, &clientShaping.Down, udp),
+		MaxConnections: p.config.MaxClientConnections,
+	}
+	var groups, limitKeys []string
 	for _, i := range rules {
-		// Where a rule gives only some of a client's connections other limits,
-		// those need buckets of their own.
 		r, label := &p.config.Rules[i], "rule "+config.Label(p.config.Rules, i)
-		if r.Together || r.Selective() && r.LimitsClients(p.config.ProfilePer) {
+		if p.hasOwnBuckets(r) {
 			groups = append(groups, label)
 		}
 		if r.Together {
-			parties = append(parties, label)
+			limitKeys = append(limitKeys, label)
 		}
-		if bytes := p.bytes[r.Name]; bytes != nil {
-			o.terms.Up.Counters, o.terms.Down.Counters = append(o.terms.Up.Counters, &bytes[0]), append(o.terms.Down.Counters, &bytes[1])
+		if bytes := p.ruleBytes[r.Name]; bytes != nil {
+			resolved.Up.Counters = append(resolved.Up.Counters, &bytes.Up)
+			resolved.Down.Counters = append(resolved.Down.Counters, &bytes.Down)
 		}
-		o.terms.MaxConnections = cmp.Or(r.MaxClientConnections, o.terms.MaxConnections)
+		resolved.MaxConnections = cmp.Or(r.MaxClientConnections, resolved.MaxConnections)
 	}
-	o.group, o.terms.LimitKey = strings.Join(groups, ", "), strings.Join(parties, ", ")
-	if p.outcomes == nil || len(p.outcomes) >= maxCached {
-		p.outcomes = make(map[string]*outcome)
-	}
-	p.outcomes[string(key)] = o
-	return o
+	resolved.LimitKey = strings.Join(limitKeys, ", ")
+	return &resolution{resolved, strings.Join(groups, ", ")}
 }
 
-func (p *policy) resolve(rules []int) (up, down config.Shaping) {
-	return p.schedule.resolve(p.config.Up, p.config.Down, rules)
+// hasOwnBuckets reports whether the connections that r matches get separate client buckets.
+// They do if r makes them one client, or may give only some of a client's connections other limits.
+func (p *policy) hasOwnBuckets(r *config.Rule) bool {
+	return r.Together || r.Selective() && r.LimitsClients(p.config.ProfilePer)
 }
 
-func (p *policy) course(s, opposite *config.Shaping, udp bool) listener.DirectionPolicy {
+// directionPolicy returns the limits and impairments of direction d. They come from s, except
+// that the round trip also depends on opposite, and the limits for each client come from client.
+func (p *policy) directionPolicy(d config.Direction, s, opposite, client *config.Shaping, udp bool) listener.DirectionPolicy {
 	limits, faults := s.Limits(p.config.Sharing), s.Faults(opposite)
-	if most := faults.StreamRate(); !udp && most > 0 && (limits.ConnectionRate == 0 || most < limits.ConnectionRate) {
-		limits.ConnectionRate = most
-	}
-	if !udp && faults.Loss >= 1 { // TCP would send again for ever
-		faults.State = max(faults.State, fault.Stall)
-	}
-	if udp { // A UDP flow has no handshake.
-		faults.ConnectDelay = 0
+	if udp {
+		faults.ConnectDelay = 0 // A UDP flow has no handshake.
+	} else {
+		// A relay cannot drop TCP segments, so it emulates loss with the rate that TCP would reach.
+		if rate := faults.StreamRate(); rate > 0 && (limits.ConnectionRate == 0 || rate < limits.ConnectionRate) {
+			limits.ConnectionRate = rate
+		}
+		if faults.Loss >= 1 { // TCP would retransmit forever.
+			faults.State = max(faults.State, fault.Stall)
+		}
 	}
 	limits.Paused = faults.State == fault.Stall
-	return listener.DirectionPolicy{Class: shaper.NewClass(limits), Faults: faults}
+	class := shaper.NewClass(limits).WithClientsOf(shaper.NewClass(p.limits(d, client)))
+	return listener.DirectionPolicy{Class: class, Faults: faults}
 }

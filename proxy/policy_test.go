@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,7 +18,7 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-func startPolicy(t testing.TB, c config.Proxy, changed func(up, down shaper.Settings), rules ...string) *policy {
+func startPolicy(t testing.TB, c config.Proxy, onChange func(up, down shaper.Settings), rules ...string) *policy {
 	t.Helper()
 	for _, rule := range rules {
 		if err := c.AddRule(rule); err != nil {
@@ -27,23 +26,26 @@ func startPolicy(t testing.TB, c config.Proxy, changed func(up, down shaper.Sett
 		}
 	}
 	zone, _ := time.LoadLocation("America/New_York")
-	p := newPolicy(&c, place{}, nil, timing{zone, slog.New(slog.DiscardHandler), new(atomic.Pointer[time.Time])}, changed)
-	p.schedule.start(false)
+	owner := &scheduleOwner{log: slog.New(slog.DiscardHandler)}
+	p := newPolicy(&c, sharedLimits{}, nil, owner.newSchedule(c.Up, c.Down, c.Rules, zone))
+	p.start(onChange)
 	t.Cleanup(p.schedule.stop)
 	return p
 }
 
 func ignore(_, _ shaper.Settings) {}
 
-func caller(addr string) listener.ConnInfo { return listener.ConnInfo{Addr: netip.MustParseAddr(addr)} }
+func connFrom(addr string) listener.ConnInfo {
+	return listener.ConnInfo{Addr: netip.MustParseAddr(addr)}
+}
 
 func TestDenyWinsOverAllow(t *testing.T) {
 	p := startPolicy(t, config.Proxy{
 		Allow: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Deny: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")},
 	}, ignore)
 	for addr, want := range map[string]bool{"10.0.0.1": true, "::ffff:10.0.0.1": true, "10.1.0.1": false, "11.0.0.1": false, "::1": false} {
-		if _, terms := p.Resolve(caller(addr)); (terms != nil) != want {
-			t.Errorf("%s is let in: %t", addr, !want)
+		if _, resolved := p.Resolve(connFrom(addr)); (resolved != nil) != want {
+			t.Errorf("%s is allowed: %t", addr, !want)
 		}
 	}
 }
@@ -53,10 +55,10 @@ func TestLaterRulesWinAndTogetherMakesOneClient(t *testing.T) {
 		"from=10.1.2.0/24 delay=2ns", "from=10.1.0.0/16 together=true delay=3ns", "from=10.1.9.9 down.delay=4ns")
 	clients := make(map[shaper.Client]bool)
 	for addr, want := range map[string]time.Duration{"10.0.0.1": 1, "10.0.0.2": 1, "10.1.2.1": 3, "10.1.9.9": 4} {
-		client, terms := p.Resolve(caller(addr))
+		client, resolved := p.Resolve(connFrom(addr))
 		clients[client] = true
-		if terms.Down.Faults.Delay != want {
-			t.Errorf("%s has a delay of %v, want %v", addr, terms.Down.Faults.Delay, want)
+		if resolved.Down.Faults.Delay != want {
+			t.Errorf("%s has a delay of %v, want %v", addr, resolved.Down.Faults.Delay, want)
 		}
 	}
 	if len(clients) != 3 {
@@ -64,22 +66,22 @@ func TestLaterRulesWinAndTogetherMakesOneClient(t *testing.T) {
 	}
 }
 
-func TestChanceIsDrawnOnceForEachCallerAndRule(t *testing.T) {
+func TestChanceIsDrawnOnceForEachConnectionAndRule(t *testing.T) {
 	p := startPolicy(t, config.Proxy{}, ignore, "chance=10% up.delay=1s", "chance=50% down.delay=1s")
 	first, both := 0, 0
 	for seed := range uint64(20_000) {
 		c := listener.ConnInfo{Seed: seed}
-		_, terms := p.Resolve(c)
-		if _, again := p.Resolve(c); again != terms {
-			t.Fatal("a caller drew twice")
+		_, resolved := p.Resolve(c)
+		if _, again := p.Resolve(c); again != resolved {
+			t.Fatal("a connection got two different policies")
 		}
-		if terms.Up.Faults.Delay > 0 {
+		if resolved.Up.Faults.Delay > 0 {
 			first++
-			both += int(terms.Down.Faults.Delay / time.Second)
+			both += int(resolved.Down.Faults.Delay / time.Second)
 		}
 	}
 	if first < 1830 || first > 2170 || both < 880 || both > 1120 {
-		t.Errorf("%d drew the first rule and %d both, want about 2000 and 1000", first, both)
+		t.Errorf("the first rule matched %d connections and both matched %d, want about 2000 and 1000", first, both)
 	}
 }
 
@@ -90,11 +92,11 @@ func TestAScriptedOutageCountsFromTheFirstTraffic(t *testing.T) {
 		<-changes
 		time.Sleep(time.Hour)
 		start := time.Now()
-		p.Resolve(caller("::1"))
+		p.Resolve(connFrom("::1"))
 		for i, want := range []time.Duration{10, 15, 40, 45} {
 			at := (<-changes).Sub(start)
-			if _, terms := p.Resolve(caller("::1")); at != want*time.Second || (terms.Up.Faults.State == fault.Stall) != (i%2 == 0) {
-				t.Errorf("a change to %v after %v, want one after %d s", terms.Up.Faults.State, at, want)
+			if _, resolved := p.Resolve(connFrom("::1")); at != want*time.Second || (resolved.Up.Faults.State == fault.Stall) != (i%2 == 0) {
+				t.Errorf("a change to %v after %v, want one after %d s", resolved.Up.Faults.State, at, want)
 			}
 		}
 	})
@@ -113,8 +115,8 @@ func TestARefusalFromTheStartEnds(t *testing.T) {
 
 func TestAScheduleAppliesToARunningTransfer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		// In the night to this Sunday, New York's clocks went from 02:00 to 03:00.
-		start := time.Date(2000, 4, 2, 3, 0, 0, 0, time.UTC) // Saturday, 22:00
+		// Daylight saving time began in New York on Sunday, 2 April 2000, so 02:00 became 03:00.
+		start := time.Date(2000, 4, 2, 3, 0, 0, 0, time.UTC) // This is Saturday, 22:00 in New York.
 		time.Sleep(time.Until(start))
 		s := shaper.New(shaper.Settings{})
 		startPolicy(t, config.Proxy{Down: config.Shaping{Rate: 1}}, func(_, down shaper.Settings) { s.Set(down) }, "hours=sat 23:00-05:00 rate=2B/s")
@@ -135,7 +137,7 @@ func TestAScheduleAppliesToARunningTransfer(t *testing.T) {
 	})
 }
 
-func BenchmarkTerms(b *testing.B) {
+func BenchmarkResolve(b *testing.B) {
 	for _, n := range []int{1, 10_000} {
 		b.Run(fmt.Sprint(n, " rules"), func(b *testing.B) {
 			var c config.Proxy
@@ -147,7 +149,7 @@ func BenchmarkTerms(b *testing.B) {
 				c.Rules[i].From = []netip.Prefix{netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(i >> 8), byte(i), 0}), 24+i%8)}
 				c.Allow = append(c.Allow, c.Rules[i].From...)
 			}
-			p, from := startPolicy(b, c, ignore), caller("10.0.0.1")
+			p, from := startPolicy(b, c, ignore), connFrom("10.0.0.1")
 			for b.Loop() {
 				p.Resolve(from)
 			}

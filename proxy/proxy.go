@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"cmp"
-	"log/slog"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -12,48 +11,60 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// A proxy is a running [config.Proxy]. Its port, buckets, counters and clock
-// outlive each change.
+// A proxy is a running [config.Proxy]. It keeps its port, its buckets, its counters and the
+// clock of its rules when its configuration changes.
 type proxy struct {
+	scheduleOwner
 	up, down *shaper.Shaper
 	listener *listener.Listener
-	log      *slog.Logger
 	options  *Options
-	began    atomic.Pointer[time.Time]
 
-	// Guarded by the server's lock.
-	config    *config.Proxy // nil before the first update
-	base      *config.Proxy // the same, without overrides
+	// Server.mu guards the remaining fields.
+	config    *config.Proxy // This includes the overrides. It is nil before the first update.
+	base      *config.Proxy // This is config without the overrides.
 	policy    *policy
 	seed      uint64
 	admitter  listener.Admitter
 	ruleBytes ruleBytes
 }
 
+// newProxy returns a proxy without a port or a policy. The caller must bind and update it.
 func (s *Server) newProxy(name string) *proxy {
-	p := &proxy{up: s.scheduler.New(shaper.Settings{}), down: s.scheduler.New(shaper.Settings{}), log: s.log.With("proxy", name), options: &s.options}
+	p := &proxy{
+		up:      s.scheduler.New(shaper.Settings{}),
+		down:    s.scheduler.New(shaper.Settings{}),
+		options: &s.options,
+		seed:    uint64(rand.Uint32()), // A 32-bit seed is short enough to type.
+	}
+	p.log = s.log.With("proxy", name)
 	p.listener = s.host.New(listener.Dependencies{Up: p.up, Down: p.down, Log: p.log})
-	p.seed = uint64(rand.Uint32()) // short enough to type
 	return p
 }
 
-// update puts c in force, which it keeps.
-func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *config.Proxy) {
+// update gives the proxy a new policy for c, unless nothing has changed. base is c without
+// its overrides. The proxy keeps both pointers, so the caller must not modify the values.
+func (p *proxy) update(c, base *config.Proxy, shared sharedLimits, zone *time.Location) {
 	old, oldBase := p.policy, p.base
 	p.base = base
-	if old != nil && old.place == at && old.schedule.zone.String() == zone.String() && p.config.Equal(c) {
-		return
-	}
 	if old != nil {
+		if old.shared == shared && old.schedule.inZone(zone) && p.config.Equal(c) {
+			return
+		}
 		old.schedule.stop()
 	}
-	if old == nil || p.config.Admit != c.Admit || old.seat != at.seat {
+	if old == nil || p.config.Admit != c.Admit || old.shared.cluster != shared.cluster {
 		closeAdmitter(p.admitter)
-		p.admitter = newAdmitter(c.Admit, at.seat)
+		p.admitter = newAdmitter(c.Admit, shared.cluster)
 	}
-	p.config, p.seed, p.ruleBytes = c, *cmp.Or(c.Seed, &p.seed), p.ruleBytes.of(c.Rules)
+	p.config = c
+	if c.Seed != nil {
+		p.seed = *c.Seed
+	}
+	p.ruleBytes = p.ruleBytes.carryOver(c.Rules)
+	p.policy = newPolicy(c, shared, p.ruleBytes, p.newSchedule(c.Up, c.Down, c.Rules, zone))
 
 	settings := listener.Config{
+		Policy:              p.policy,
 		Upstreams:           c.Upstreams(),
 		Seed:                p.seed,
 		Admit:               p.admitter,
@@ -66,51 +77,57 @@ func (p *proxy) update(c *config.Proxy, at place, zone *time.Location, base *con
 		ForwardToHost:       c.ForwardToHost,
 		ResetFailedRequests: p.options.ResetFailedRequests,
 	}
-	p.policy = newPolicy(c, at, p.ruleBytes, timing{zone, p.log, &p.began}, func(up, down shaper.Settings) {
-		// A limit may move between the proxy and its callers' terms, so the proxy
-		// lifts its own only after they have theirs.
-		p.up.Set(keepLimits(up, p.up.Settings()))
-		p.down.Set(keepLimits(down, p.down.Settings()))
-		p.listener.Update(settings)
-		p.up.Set(up)
-		p.down.Set(down)
-	})
-	settings.Policy = p.policy
-	p.policy.schedule.start(old != nil)
+	p.policy.start(func(up, down shaper.Settings) { p.configure(settings, up, down) })
 	if old == nil {
+		p.policy.schedule.logHours()
 		p.logSettings("listening")
 	} else if !oldBase.Equal(base) && describeProxy(oldBase) != describeProxy(base) {
 		p.logSettings("changed")
 	}
 }
 
-// keepLimits returns next, with the limits on the whole that it lacks from before.
-func keepLimits(next, before shaper.Settings) shaper.Settings {
+// configure sets the shapers and the listener, which resolves the policy again for every
+// open connection and flow. A change may replace a limit of the whole proxy with limits for
+// each client or connection. The old limit is therefore removed last, so that traffic is
+// never unlimited in between.
+func (p *proxy) configure(settings listener.Config, up, down shaper.Settings) {
+	p.up.Set(keepLimits(up, p.up.Settings()))
+	p.down.Set(keepLimits(down, p.down.Settings()))
+	p.listener.Update(settings)
+	p.up.Set(up)
+	p.down.Set(down)
+}
+
+// keepLimits returns next, plus each proxy-wide limit of previous that next would remove.
+func keepLimits(next, previous shaper.Settings) shaper.Settings {
 	if next.Rate == 0 && next.Trace == nil {
-		next.Rate, next.Trace, next.Pooled = before.Rate, before.Trace, before.Pooled
+		next.Rate, next.Trace, next.Pooled = previous.Rate, previous.Trace, previous.Pooled
 	}
-	next.PacketRate, next.Link = cmp.Or(next.PacketRate, before.PacketRate), cmp.Or(next.Link, before.Link)
+	next.PacketRate = cmp.Or(next.PacketRate, previous.PacketRate)
+	next.Link = cmp.Or(next.Link, previous.Link)
 	return next
 }
 
+// close closes the port, resets the open connections, and logs the final counters.
 func (p *proxy) close() {
 	p.policy.schedule.stop()
 	p.listener.Close()
 	closeAdmitter(p.admitter)
-	p.up.Set(shaper.Settings{}) // which leaves its link and its cluster
+	// Empty settings detach the shapers from their link and their cluster.
+	p.up.Set(shaper.Settings{})
 	p.down.Set(shaper.Settings{})
-	p.logEnd()
+	p.logStopped()
 }
 
-// ruleBytes count what the callers of each named rule get, up and down.
-type ruleBytes map[string]*[2]atomic.Int64
+// ruleBytes counts, by rule name, the bytes delivered for the connections that a rule matches.
+type ruleBytes map[string]*Pair[atomic.Int64]
 
-// of returns the counters of rules, which go on from b's.
-func (b ruleBytes) of(rules []config.Rule) ruleBytes {
+// carryOver returns counters for the named rules. A rule that b already counts keeps its counters.
+func (b ruleBytes) carryOver(rules []config.Rule) ruleBytes {
 	next := make(ruleBytes)
 	for i := range rules {
 		if name := rules[i].Name; name != "" {
-			next[name] = cmp.Or(b[name], new([2]atomic.Int64))
+			next[name] = cmp.Or(b[name], new(Pair[atomic.Int64]))
 		}
 	}
 	return next

@@ -48,15 +48,15 @@ func start(t *testing.T, p config.Proxy, options proxy.Options) *proxy.Server {
 	return server
 }
 
-// ask sends a question on a new connection, and returns the first answer.
-func ask(network string, server *proxy.Server, question []byte, patience time.Duration) (string, error) {
+// roundTrip sends a request on a new connection, and returns the first answer.
+func roundTrip(network string, server *proxy.Server, request []byte, timeout time.Duration) (string, error) {
 	conn, err := new(net.Dialer).DialContext(context.Background(), network, server.Addr("test"))
 	if err != nil {
 		return "", err
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(patience))
-	_, _ = conn.Write(question) // the read fails too
+	_ = conn.SetDeadline(time.Now().Add(timeout))
+	_, _ = conn.Write(request) // If the write fails, the read fails too.
 	answer := make([]byte, 100)
 	n, err := conn.Read(answer)
 	return string(answer[:n]), err
@@ -66,7 +66,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatal("waited in vain until", what)
+			t.Fatal("timed out waiting until", what)
 		}
 	}
 }
@@ -106,7 +106,7 @@ func TestShutdownDoesNotWaitForAStuckPeer(t *testing.T) {
 	}
 }
 
-// descriptors returns how many are open, or zero where that is not known.
+// descriptors returns the number of open file descriptors, or zero on a system without /proc.
 func descriptors() int {
 	entries, _ := os.ReadDir("/proc/self/fd")
 	return len(entries)
@@ -115,7 +115,7 @@ func descriptors() int {
 func liveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
-	runtime.GC() // the second empties the pools
+	runtime.GC() // The second collection empties each sync.Pool.
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
 }
@@ -127,8 +127,8 @@ func TestThousandsOfConnectionsLeaveNothingBehind(t *testing.T) {
 		open, goroutines := descriptors(), runtime.NumGoroutine()
 		churn := func(n int) int64 {
 			for i := range n {
-				// The larger TCP questions are closed with their echo unread, which resets.
-				_, err := ask([]string{"tcp", "udp"}[i%2], server, make([]byte, []int{1, 1, 30_000, 1}[i%4]), time.Minute)
+				// The larger TCP connections are closed with their echo unread, which sends a reset.
+				_, err := roundTrip([]string{"tcp", "udp"}[i%2], server, make([]byte, []int{1, 1, 30_000, 1}[i%4]), time.Minute)
 				must(t, err)
 			}
 			eventually(t, "all is freed", func() bool {
@@ -145,7 +145,7 @@ func TestThousandsOfConnectionsLeaveNothingBehind(t *testing.T) {
 	}
 }
 
-// resolveTo makes the process resolve every name to what address holds then.
+// resolveTo makes the process resolve every name to the value of address at the time of the query.
 func resolveTo(t *testing.T, address *atomic.Pointer[netip.Addr]) {
 	t.Helper()
 	dns := serve(t, "127.0.0.1:0", probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, query []byte) {
@@ -183,7 +183,7 @@ func TestNewConnectionsFollowTheUpstreamsName(t *testing.T) {
 	server := start(t, config.Proxy{Upstream: "app.test.:" + port, UDPReplies: 1}, proxy.Options{})
 
 	for _, network := range []string{"tcp", "udp"} {
-		if answer, err := ask(network, server, []byte("?"), 100*time.Millisecond); err == nil {
+		if answer, err := roundTrip(network, server, []byte("?"), 100*time.Millisecond); err == nil {
 			t.Errorf("%s was answered %q, without an address", network, answer)
 		}
 	}
@@ -191,14 +191,14 @@ func TestNewConnectionsFollowTheUpstreamsName(t *testing.T) {
 	for _, host := range hosts {
 		address.Store(new(netip.MustParseAddr(host)))
 		for _, network := range []string{"tcp", "udp"} {
-			if answer, err := ask(network, server, nil, time.Minute); answer != host {
+			if answer, err := roundTrip(network, server, nil, time.Minute); answer != host {
 				t.Errorf("%s was answered %q, want %s: %v", network, answer, host, err)
 			}
 		}
 	}
 }
 
-func TestASnapshotHasAllThatAClientHasRead(t *testing.T) {
+func TestASnapshotCountsEveryByteThatAClientHasRead(t *testing.T) {
 	const size = 5000
 	upstream, err := probe.Serve("127.0.0.1:0", probe.Handlers{TCP: func(c *net.TCPConn) { _, _ = c.Write(make([]byte, size)) }})
 	if err != nil {

@@ -21,8 +21,8 @@ func TestARuleWithoutAChanceAppliesAndOneWithZeroPercentDoesNot(t *testing.T) {
 		t.Fatal(err)
 	}
 	for seed := range uint64(100) {
-		_, terms := server.proxies["p"].policy.Resolve(listener.ConnInfo{Addr: netip.IPv6Loopback(), Seed: seed})
-		if got := terms.Down.Faults.Delay; got != time.Millisecond {
+		_, resolved := server.proxies["p"].policy.Resolve(listener.ConnInfo{Addr: netip.IPv6Loopback(), Seed: seed})
+		if got := resolved.Down.Faults.Delay; got != time.Millisecond {
 			t.Fatalf("the delay is %v", got)
 		}
 	}

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"log/slog"
 	"slices"
 	"sync"
@@ -11,161 +10,153 @@ import (
 	"github.com/weir/weir/config"
 )
 
-// longestSleep bounds a wait for the wall clock, which can be set, and goes on
-// while the machine is suspended and timers do not.
-const longestSleep = time.Minute
+// maxWallClockWait bounds a wait for a time of day. Timers follow the monotonic clock, so
+// they miss a change of the wall clock, and the time for which the machine was suspended.
+const maxWallClockWait = time.Minute
 
-// A schedule follows the conditions on time of a proxy's or a link's rules. Its
-// owner must start it before use, and stop it.
+// A scheduleOwner is the part of a proxy or a link that its successive schedules share.
+type scheduleOwner struct {
+	log *slog.Logger
+	// firstTraffic is the time from which the rule keys after, for and every count. It is
+	// nil until the clock has started.
+	firstTraffic atomic.Pointer[time.Time]
+}
+
+// A schedule tracks which rules of a proxy or a link are active. A rule is active while its
+// time conditions hold: after, for, every and hours. A single timer waits for the next change.
+//
+// The owner sets onChange, calls evaluate to start the schedule, and must later call stop.
 type schedule struct {
-	timing
+	owner *scheduleOwner
+	zone  *time.Location
+	base  Pair[config.Shaping] // The rules modify this shaping.
 	rules []config.Rule
-	// changed is told which rules are due. The changing lock keeps its calls in order.
-	changed  func(due []bool)
-	changing sync.Mutex
+	// onChange is called at the start and after each change. active is indexed like rules.
+	onChange func(active []bool)
 
-	counting atomic.Bool // it knows that the clock has begun
+	clockStarted atomic.Bool // This lets startClock return without taking a lock.
 
-	mu      sync.Mutex
+	// changeMu keeps the calls of onChange in order. [Server] gives the lock order.
+	changeMu sync.Mutex
+
+	mu      sync.Mutex // mu guards the remaining fields.
 	timer   *time.Timer
 	stopped bool
-	due     []bool
+	active  []bool // This is nil before the first evaluation. It is replaced, never modified.
 }
 
-// timing is what a schedule has in common with those before and after it.
-type timing struct {
-	zone  *time.Location
-	log   *slog.Logger
-	began *atomic.Pointer[time.Time] // the first traffic
+func (o *scheduleOwner) newSchedule(up, down config.Shaping, rules []config.Rule, zone *time.Location) *schedule {
+	s := &schedule{owner: o, zone: zone, base: Pair[config.Shaping]{up, down}, rules: rules}
+	s.timer = time.AfterFunc(config.Never, s.evaluate)
+	return s
 }
 
-// start puts the rules that are due in force. Unless the schedule follows another,
-// it tells of those with hours.
-func (s *schedule) start(follows bool) {
-	s.review()
-	if !follows {
-		s.logChanges(time.Now(), nil, s.dueNow())
-	}
-}
+// inZone compares by name, because each reload loads the time zone anew.
+func (s *schedule) inZone(zone *time.Location) bool { return s.zone.String() == zone.String() }
 
-func (s *schedule) dueNow() []bool {
+func (s *schedule) activeNow() []bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.due
+	return s.active
 }
 
-// review works out which rules are due, puts any change in force, and sets the
-// timer for the next.
-func (s *schedule) review() {
-	s.changing.Lock()
-	defer s.changing.Unlock()
+// evaluate determines the active rules, calls onChange if they have changed, and sets the
+// timer for the next evaluation.
+func (s *schedule) evaluate() {
+	s.changeMu.Lock()
+	defer s.changeMu.Unlock()
 
 	s.mu.Lock()
-	now, before := time.Now(), s.due
-	due := s.plan(now)
-	same := s.stopped || before != nil && slices.Equal(due, before)
-	s.due = due
+	now, previous, stopped := time.Now(), s.active, s.stopped
+	active, wait := s.activeAt(now)
+	s.active = active
+	s.setTimer(wait)
 	s.mu.Unlock()
-	if same {
+	if stopped || previous != nil && slices.Equal(active, previous) {
 		return
 	}
-	s.changed(due)
-	if before != nil {
-		s.logChanges(now, before, due)
+	s.onChange(active)
+	for i := range previous {
+		if previous[i] != active[i] {
+			s.logRule(i, active[i], now)
+		}
 	}
 }
 
-// begin starts the clock of after, for and every, unless it is running.
-func (s *schedule) begin() {
-	if s.counting.Load() || s.counting.Swap(true) {
+// startClock starts the clock for after, for and every, unless that clock is running.
+func (s *schedule) startClock() {
+	if s.clockStarted.Load() || s.clockStarted.Swap(true) {
 		return
 	}
-	s.began.CompareAndSwap(nil, new(time.Now()))
+	s.owner.firstTraffic.CompareAndSwap(nil, new(time.Now()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.plan(time.Now())
-	if s.timer != nil {
-		s.timer.Reset(0) // in case the hours have just changed too
-	}
+	s.setTimer(0) // The caller may hold locks that onChange needs, so the timer's goroutine evaluates.
 }
 
-// plan returns which rules are due, and sets the timer for when that may change.
-func (s *schedule) plan(now time.Time) []bool {
-	due, wait, began := make([]bool, len(s.rules)), config.Never, s.began.Load()
-	for i := range due {
+// activeAt returns which rules are active at a time, and how long it is until that may change.
+func (s *schedule) activeAt(now time.Time) (active []bool, wait time.Duration) {
+	active, wait = make([]bool, len(s.rules)), config.Never
+	local := now.In(s.zone)
+	var elapsed time.Duration
+	firstTraffic := s.owner.firstTraffic.Load()
+	if firstTraffic != nil {
+		elapsed = max(0, now.Sub(*firstTraffic))
+	}
+	for i := range s.rules {
 		r := &s.rules[i]
-		timely, stays := r.Due(max(0, now.Sub(*cmp.Or(began, &now))))
-		due[i] = timely && r.Hours.Holds(now.In(s.zone))
-		if began != nil {
-			wait = min(wait, stays)
+		due, unchangedFor := r.Due(elapsed)
+		active[i] = due && r.Hours.Holds(local)
+		if firstTraffic != nil {
+			wait = min(wait, unchangedFor)
 		}
-		if r.Hours.String() != "" {
-			if next := r.Hours.Next(now.In(s.zone)); !next.IsZero() {
-				wait = min(wait, next.Sub(now), longestSleep)
+		if hasHours(r) {
+			if next := r.Hours.Next(local); !next.IsZero() {
+				wait = min(wait, next.Sub(now), maxWallClockWait)
 			}
 		}
 	}
-	switch {
-	case s.stopped || wait == config.Never:
-	case s.timer == nil:
-		s.timer = time.AfterFunc(wait, s.review)
-	default:
-		s.timer.Reset(wait)
-	}
-	return due
+	return active, wait
 }
 
-// stop returns once no change is under way, and none will follow.
+func hasHours(r *config.Rule) bool { return r.Hours.String() != "" }
+
+// setTimer arranges for evaluate to run after wait. The caller must hold mu.
+func (s *schedule) setTimer(wait time.Duration) {
+	if !s.stopped {
+		s.timer.Reset(wait)
+	}
+}
+
+// stop waits for any running call of onChange, and prevents further calls.
 func (s *schedule) stop() {
-	s.changing.Lock()
-	defer s.changing.Unlock()
+	s.changeMu.Lock()
+	defer s.changeMu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped = true
-	if s.timer != nil {
-		s.timer.Stop()
-	}
+	s.timer.Stop()
 }
 
-// resolve returns the shaping of both directions with some rules applied in order.
-func (s *schedule) resolve(up, down config.Shaping, rules []int) (_, _ config.Shaping) {
+// resolve returns the base shaping, modified by the rules with the given indexes in order.
+func (s *schedule) resolve(rules []int) Pair[config.Shaping] {
+	shaping := s.base
 	for _, i := range rules {
-		s.rules[i].Apply(config.Up, &up)
-		s.rules[i].Apply(config.Down, &down)
+		s.rules[i].Apply(config.Up, &shaping.Up)
+		s.rules[i].Apply(config.Down, &shaping.Down)
 	}
-	return up, down
+	return shaping
 }
 
-// inForce returns the shaping that holds for all callers now.
-func (s *schedule) inForce(up, down config.Shaping) (_, _ config.Shaping) {
-	return s.resolve(up, down, s.forAll(s.dueNow()))
-}
-
-// forAll returns the rules that are due and pick out no connections.
-func (s *schedule) forAll(due []bool) (rules []int) {
-	for i := range due {
-		if due[i] && !s.rules[i].Selective() {
+// generalRules returns the indexes of the active rules that match every connection.
+func (s *schedule) generalRules(active []bool) (rules []int) {
+	for i := range active {
+		if active[i] && !s.rules[i].Selective() {
 			rules = append(rules, i)
 		}
 	}
 	return rules
 }
 
-// logChanges tells of each rule that has started or ended, and at the start of
-// each that has hours.
-func (s *schedule) logChanges(now time.Time, before, due []bool) {
-	for i := range due {
-		r := &s.rules[i]
-		if before != nil && before[i] == due[i] || before == nil && r.Hours.String() == "" {
-			continue
-		}
-		message, log := "rule does not apply", s.log.With("rule", config.Label(s.rules, i))
-		if due[i] {
-			message = "rule applies"
-		}
-		if next := r.Hours.Next(now.In(s.zone)); !next.IsZero() {
-			log = log.With("zone", s.zone.String(), "next_change", next.Format("Mon 2006-01-02 15:04 MST"))
-		}
-		log.Info(message)
-	}
-}
+// inForce returns the shaping that results from the general rules that are active now.
+func (s *schedule) inForce() Pair[config.Shaping] { return s.resolve(s.generalRules(s.activeNow())) }

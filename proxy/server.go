@@ -1,18 +1,3 @@
-// Package proxy runs shaped TCP and UDP proxies inside a Go program.
-//
-//	server, err := proxy.Start(config.Config{Proxies: []config.Proxy{{
-//		Name:     "db",
-//		Listen:   "127.0.0.1:0",
-//		Upstream: "127.0.0.1:5432",
-//		Down:     config.Shaping{Rate: 1 * shaper.Mbit, Delay: 50 * time.Millisecond},
-//	}}}, proxy.Options{})
-//	if err != nil {
-//		t.Fatal(err)
-//	}
-//	defer server.Close()
-//	conn, err := net.Dial("tcp", server.Addr("db"))
-//
-// [Server.Set] and [Server.Apply] change it while traffic flows.
 package proxy
 
 import (
@@ -35,59 +20,68 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// Options are what a program decides, as opposed to its configuration.
+// Options are the settings that a program chooses, as opposed to those in a configuration.
 type Options struct {
-	// Log gets a line for each proxy at the start and the end, one for each change,
-	// and warnings at a bounded pace. Nil discards them.
+	// Log receives a line when a proxy starts, changes or stops, and rate-limited warnings.
+	// If Log is nil, nothing is logged.
 	//
-	// The server never waits for Log. Lines pass through a bounded queue, and are
-	// written on another goroutine, at the latest by [Server.Close]. If Log does not
-	// keep up, lines are dropped, and [Server.DroppedLogLines] counts them.
+	// The server never waits for Log. Lines pass through a bounded queue, and another
+	// goroutine writes them, at the latest during [Server.Close]. If Log does not keep up,
+	// lines are dropped, and [Server.DroppedLogLines] counts them.
 	Log *slog.Logger
-	// Disable turns fast paths off, for a kernel or driver with a fault in one.
+	// Disable turns fast paths off, to work around a bug in a kernel or a driver.
 	Disable listener.FastPaths
-	// ResetFailedRequests has a forward proxy reset the connection of a plain HTTP request
-	// that it cannot pass on, as a client would see without a proxy. Otherwise it answers 502.
+	// ResetFailedRequests makes a forward proxy reset the connection when it cannot pass a
+	// plain HTTP request on, so that the client sees a network error, as it would without a
+	// proxy. Otherwise the proxy answers with status 502.
 	ResetFailedRequests bool
 }
 
-// A Server is a running configuration. It is safe for concurrent use.
+// A Server runs the proxies and links of a configuration. It is safe for concurrent use.
 type Server struct {
 	options   Options
 	host      *listener.Host
 	memory    *queue.Memory
 	scheduler *shaper.Scheduler
-	log       *slog.Logger // writes to logQueue
-	logQueue  logqueue.Logger
-	drains    sync.WaitGroup
-	ended     sync.Once
-	stopping  atomic.Bool // set under mu
+	log       logqueue.Logger
+	// background tracks the goroutines that drain removed proxies and close old cluster members.
+	background sync.WaitGroup
+	closeOnce  sync.Once
+	stopping   atomic.Bool // This is set while mu is held, and may be read without mu.
 
-	// mu makes changes take turns. No data path takes it.
-	mu        sync.Mutex
-	config    config.Config // without the overrides
-	overrides config.Overrides
-	expiry    *time.Timer // of the overrides
-	proxies   map[string]*proxy
-	links     map[string]*link
-	member    *cluster.Member // or nil
-	draining  map[*proxy]struct{}
+	// mu serializes changes, and guards the remaining fields. The data path never takes it.
+	//
+	// The lock order is:
+	//
+	//  1. Server.mu
+	//  2. schedule.changeMu
+	//  3. the locks of packages listener and shaper
+	//  4. policy.mu
+	//  5. schedule.mu
+	mu            sync.Mutex
+	config        config.Config // This does not include the overrides.
+	overrides     config.Overrides
+	overrideTimer *time.Timer // This fires when the next override expires.
+	proxies       map[string]*proxy
+	links         map[string]*link
+	member        *cluster.Member     // This is nil outside a cluster.
+	draining      map[*proxy]struct{} // These proxies were removed, and wait for their connections to end.
 }
 
-// Start binds every proxy of cfg and begins relaying, or binds none. If cfg is
-// not valid, the error is of type [config.Errors]. The caller must end the
-// server with [Server.Shutdown] or [Server.Close].
+// Start binds the port of every proxy in cfg and begins relaying. If any port cannot be
+// bound, none stays bound. If cfg is not valid, the error is of type [config.Errors]. The
+// caller must end the server with [Server.Shutdown] or [Server.Close].
 func Start(cfg config.Config, options Options) (*Server, error) {
 	memory := queue.NewMemory(cfg.MemoryLimit())
 	host, err := listener.NewHost(memory, options.Disable)
 	if err != nil {
 		return nil, err
 	}
-	log := logqueue.Wrap(options.Log)
 	s := &Server{
 		options: options, host: host, memory: memory, scheduler: shaper.NewScheduler(memory, host.NewAlarm),
-		log: log.Logger, logQueue: log, draining: make(map[*proxy]struct{}),
+		log: logqueue.Wrap(options.Log), draining: make(map[*proxy]struct{}),
 	}
+	s.overrideTimer = time.AfterFunc(config.Never, s.expireOverrides)
 	if err := s.Apply(cfg); err != nil {
 		s.Close()
 		return nil, err
@@ -95,8 +89,8 @@ func Start(cfg config.Config, options Options) (*Server, error) {
 	return s, nil
 }
 
-// Addr returns the host:port that a proxy is bound to, with the real port if 0
-// was asked for. It is empty if there is no proxy of that name.
+// Addr returns the host:port that a proxy is bound to. If the configured port is 0, the
+// result has the port that the system chose. The result is empty if no proxy has that name.
 func (s *Server) Addr(name string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,12 +100,12 @@ func (s *Server) Addr(name string) string {
 	return ""
 }
 
-// Protect keeps the clients of forward proxies away from a TCP address that this process
-// listens on, such as an admin port, until release is called. The proxies' own ports are
-// always protected.
+// Protect prevents the clients of forward proxies from connecting to a TCP address that this
+// process listens on, such as an admin port, until release is called. The proxies' own ports
+// are always protected.
 func (s *Server) Protect(at netip.AddrPort) (release func()) { return s.host.Protect(at) }
 
-// Config returns what was last applied, without overrides.
+// Config returns a copy of the configuration that was last applied, without the overrides.
 func (s *Server) Config() config.Config {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -119,19 +113,18 @@ func (s *Server) Config() config.Config {
 }
 
 // DroppedLogLines returns how many lines were dropped because the log did not keep up.
-func (s *Server) DroppedLogLines() int64 { return s.logQueue.Dropped() }
+func (s *Server) DroppedLogLines() int64 { return s.log.Dropped() }
 
-// Stopping reports whether the server is shutting down, or closed.
+// Stopping reports whether the server is shutting down or closed.
 func (s *Server) Stopping() bool { return s.stopping.Load() }
 
-// stop refuses further changes, and returns the proxies, and those that drain.
-func (s *Server) stop() (running, draining []*proxy) {
+// beginStop makes the server refuse further changes. It returns the configured proxies, and
+// the removed proxies that are still draining.
+func (s *Server) beginStop() (running, draining []*proxy) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopping.Store(true)
-	if s.expiry != nil {
-		s.expiry.Stop()
-	}
+	s.overrideTimer.Stop()
 	for i := range s.config.Proxies {
 		running = append(running, s.proxies[s.config.Proxies[i].Name])
 	}
@@ -139,10 +132,11 @@ func (s *Server) stop() (running, draining []*proxy) {
 }
 
 // Shutdown stops accepting, waits until the open connections have ended or ctx
-// is done, and closes the server. It returns ctx's error if it cut any off.
+// is done, and closes the server. It returns ctx's error if any connection
+// was still open and had to be reset.
 func (s *Server) Shutdown(ctx context.Context) error {
 	var drains errgroup.Group
-	running, draining := s.stop()
+	running, draining := s.beginStop()
 	for _, p := range append(running, draining...) {
 		drains.Go(func() error { return p.listener.Shutdown(ctx) })
 	}
@@ -151,17 +145,17 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	return err
 }
 
-// Close resets the open connections, and frees all that the server holds. It
-// waits for no peer, and may be called more than once. It waits for the queued log
-// lines, but gives up if the log takes none for a second, or after five seconds.
+// Close resets the open connections, and frees the server's resources. It does not wait for
+// any peer, and may be called more than once. It waits until the queued log lines are written,
+// but gives up after five seconds, or when the log has accepted no line for one second.
 func (s *Server) Close() {
-	defer s.logQueue.Flush()
-	s.ended.Do(func() {
-		running, draining := s.stop()
+	defer s.log.Flush()
+	s.closeOnce.Do(func() {
+		running, draining := s.beginStop()
 		for _, p := range draining {
 			p.listener.Close()
 		}
-		s.drains.Wait()
+		s.background.Wait()
 		for _, p := range running {
 			p.close()
 		}

@@ -9,52 +9,61 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// A Snapshot is a server's counters and settings at one time.
+// A Snapshot holds a server's counters and settings at one moment.
 type Snapshot struct {
-	Proxies map[string]Status // by name
+	// Proxies and Links are indexed by name.
+	Proxies map[string]Status
 	Links   map[string]LinkStatus
-	// Memory is the bytes that count against MemoryLimit now.
+	// Memory is the number of bytes that count against MemoryLimit.
 	Memory, MemoryLimit int64
-	// Draining are the connections and flows of proxies that were removed.
+	// Draining is the number of open connections and flows of proxies that were removed.
 	Draining int
-	Cluster  *ClusterStatus // or nil
+	// Cluster is nil if the server is in no cluster.
+	Cluster *ClusterStatus
 }
 
-// A Status is one proxy's counters, and what is needed to judge or repeat a run.
+// A Status holds one proxy's counters and settings.
 type Status struct {
 	listener.Stats
 	Shaped
-	Config    config.Proxy // as it was applied
-	Addr      string
-	PortError error // why it is not open again after state = "refuse"
+	// Config is the proxy's configuration, without the overrides.
+	Config config.Proxy
+	Addr   string
+	// PortError says why the port could not be opened again after state = "refuse".
+	PortError error
+	// Seed is the seed of the proxy's RNG. Configuring the same seed repeats a run.
 	Seed      uint64
 	Upstreams []listener.UpstreamStats
-	// Destinations are the first 20 that a forward proxy has connected to.
+	// Destinations lists the first 20 destinations that a forward proxy has connected to.
 	Destinations []string
-	// Unreachable are the first 20 that it has failed to connect to.
+	// Unreachable lists the first 20 destinations that a forward proxy has failed to connect to.
 	Unreachable []string
 }
 
-// A LinkStatus is one link's.
+// A LinkStatus holds one link's counters and settings.
 type LinkStatus struct {
 	Shaped
+	// Proxies has the names of the proxies on the link.
 	Proxies []string
 }
 
-// Shaped is what proxies and links have in common.
+// Shaped holds the fields that the statuses of proxies and links have in common.
 type Shaped struct {
-	// InForce is for all callers, with the rules that apply now and the overrides.
-	InForce   Pair[config.Shaping]
-	Profile   string // that was applied last of those
+	// InForce is the shaping after the overrides, and after the active rules that match
+	// every connection.
+	InForce Pair[config.Shaping]
+	// Profile is the name of the last profile that was applied to InForce, if any.
+	Profile   string
 	Usage     Pair[shaper.Usage]
 	Overrides config.Overrides
-	Rules     []RuleStatus // that have a name
+	// Rules lists only the rules that have a name.
+	Rules []RuleStatus
 }
 
-// A Pair is something of each direction.
+// A Pair holds one value for each direction.
 type Pair[T any] struct{ Up, Down T }
 
-// Of returns that of one direction.
+// Of returns the value for direction d.
 func (p Pair[T]) Of(d config.Direction) T {
 	if d == config.Up {
 		return p.Up
@@ -62,41 +71,49 @@ func (p Pair[T]) Of(d config.Direction) T {
 	return p.Down
 }
 
-// A RuleStatus is one named rule's.
+// A RuleStatus holds one named rule's counters and settings.
 type RuleStatus struct {
 	Name string
-	Due  bool // its conditions on time hold
-	// InForce is for a caller that it applies to, and no other rule picks out.
-	InForce   Pair[config.Shaping]
-	Bytes     Pair[int64] // delivered while it applied; for a proxy's rule
+	// Due is true while the rule's time conditions hold: after, for, every and hours.
+	Due bool
+	// InForce is the shaping for a connection that matches this rule, and no other rule
+	// with a from or a chance key.
+	InForce Pair[config.Shaping]
+	// Bytes counts what was delivered while the rule applied. It is zero for a link's rule.
+	Bytes     Pair[int64]
 	Overrides config.Overrides
 }
 
-// Snapshot returns the counters. It still works once the server is closed.
+// Snapshot returns the present counters and settings. It also works after the server is closed.
 func (s *Server) Snapshot() Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	snapshot := Snapshot{
 		Proxies: make(map[string]Status, len(s.proxies)), Links: make(map[string]LinkStatus, len(s.links)),
-		Memory: s.memory.Used(), MemoryLimit: s.config.MemoryLimit(), Cluster: s.clusterStatus(),
+		Memory: s.memory.Used(), MemoryLimit: s.config.MemoryLimit(),
 	}
-	members, overrides := make(map[string][]string), s.overrides.ByTarget()
+	if s.member != nil {
+		snapshot.Cluster = new(s.member.Status())
+	}
+	overrides := s.overrides.ByTarget()
+	proxiesByLink := make(map[string][]string)
 	for i := range s.config.Proxies {
 		c := &s.config.Proxies[i]
 		p := s.proxies[c.Name]
-		stats := p.listener.Stats() // first, since it waits for writes under way to be counted
-		shaped := newShaped(config.Target{Name: c.Name}, &p.policy.schedule, Pair[config.Shaping]{c.Up, c.Down}, p.ruleBytes, overrides)
-		shaped.Usage, shaped.Profile = Pair[shaper.Usage]{p.up.Usage(), p.down.Usage()}, cmp.Or(shaped.Profile, c.Profile())
+		stats := p.listener.Stats() // Stats comes first, because it waits until writes in progress are counted.
+		shaped := newShaped(config.Target{Name: c.Name}, p.policy.schedule, p.ruleBytes, overrides)
+		shaped.Usage = Pair[shaper.Usage]{p.up.Usage(), p.down.Usage()}
+		shaped.Profile = cmp.Or(shaped.Profile, c.Profile())
 		snapshot.Proxies[c.Name] = Status{
 			Stats: stats, Shaped: shaped, Config: *c, Addr: p.listener.Addr().String(), PortError: p.listener.PortError(),
 			Seed: p.seed, Upstreams: p.listener.Upstreams(), Destinations: p.listener.Destinations(), Unreachable: p.listener.Unreachable(),
 		}
-		members[c.Link] = append(members[c.Link], c.Name)
+		proxiesByLink[c.Link] = append(proxiesByLink[c.Link], c.Name)
 	}
 	for name, l := range s.links {
-		shaped := newShaped(config.Target{Link: true, Name: name}, l.schedule.Load(), Pair[config.Shaping]{l.config.Up, l.config.Down}, nil, overrides)
-		shaped.Usage = Pair[shaper.Usage]{l.up.Usage(), l.down.Usage()}
-		snapshot.Links[name] = LinkStatus{shaped, members[name]}
+		shaped := newShaped(config.Target{Link: true, Name: name}, l.schedule.Load(), nil, overrides)
+		shaped.Usage = Pair[shaper.Usage]{l.shapers.Up.Usage(), l.shapers.Down.Usage()}
+		snapshot.Links[name] = LinkStatus{shaped, proxiesByLink[name]}
 	}
 	for p := range s.draining {
 		stats := p.listener.Stats()
@@ -105,35 +122,41 @@ func (s *Server) Snapshot() Snapshot {
 	return snapshot
 }
 
-func newShaped(t config.Target, schedule *schedule, base Pair[config.Shaping], bytes ruleBytes, overrides map[config.Target]config.Overrides) Shaped {
-	due := schedule.dueNow()
-	forAll, shaped := schedule.forAll(due), Shaped{Overrides: overrides[t].Of(t)}
-	shaped.InForce.Up, shaped.InForce.Down = schedule.resolve(base.Up, base.Down, forAll)
-	for _, i := range forAll {
-		shaped.Profile = cmp.Or(schedule.rules[i].Profile(), shaped.Profile)
+// newShaped describes the proxy or link t, whose schedule is s. It leaves Usage to the caller.
+func newShaped(t config.Target, s *schedule, bytes ruleBytes, overrides map[config.Target]config.Overrides) Shaped {
+	active := s.activeNow()
+	general := s.generalRules(active)
+	shaped := Shaped{InForce: s.resolve(general), Overrides: overrides[t].Of(t)}
+	for _, i := range general {
+		shaped.Profile = cmp.Or(s.rules[i].Profile(), shaped.Profile)
 	}
-	up, down := config.ResolveEach(config.Up, base.Up, schedule.rules, forAll), config.ResolveEach(config.Down, base.Down, schedule.rules, forAll)
-	for i := range schedule.rules {
-		if t.Rule = schedule.rules[i].Name; t.Rule == "" {
+	up := config.ResolveEach(config.Up, s.base.Up, s.rules, general)
+	down := config.ResolveEach(config.Down, s.base.Down, s.rules, general)
+	for i := range s.rules {
+		t.Rule = s.rules[i].Name
+		if t.Rule == "" {
 			continue
 		}
-		r := RuleStatus{Name: t.Rule, Due: due[i], InForce: Pair[config.Shaping]{up[i], down[i]}, Overrides: overrides[t].Of(t)}
+		r := RuleStatus{Name: t.Rule, Due: active[i], InForce: Pair[config.Shaping]{up[i], down[i]}, Overrides: overrides[t].Of(t)}
 		if b := bytes[r.Name]; b != nil {
-			r.Bytes = Pair[int64]{b[0].Load(), b[1].Load()}
+			r.Bytes = Pair[int64]{b.Up.Load(), b.Down.Load()}
 		}
 		shaped.Rules = append(shaped.Rules, r)
 	}
 	return shaped
 }
 
-// A Client is what one client of a proxy has had in the last second.
+// A Client describes the traffic of one client of a proxy.
 type Client struct {
-	Name        string
-	Rate        Pair[shaper.Rate]
-	Connections int // with its flows, open now
+	Name string
+	// Rate is measured over the last second.
+	Rate Pair[shaper.Rate]
+	// Connections is the number of the client's open connections and flows.
+	Connections int
 }
 
-// Busiest returns up to n clients of a proxy, by their faster direction.
+// Busiest returns up to n clients of the named proxy, fastest first. Each client is ranked by
+// the faster of its two directions.
 func (s *Server) Busiest(name string, n int) []Client {
 	s.mu.Lock()
 	p := s.proxies[name]
@@ -142,11 +165,12 @@ func (s *Server) Busiest(name string, n int) []Client {
 		return nil
 	}
 	var clients []Client
-	met := make(map[shaper.Client]bool)
+	seen := make(map[shaper.Client]bool)
 	for _, u := range append(p.up.Busiest(n), p.down.Busiest(n)...) {
-		if !met[u.Client] {
-			met[u.Client] = true
-			clients = append(clients, Client{u.Client.String(), Pair[shaper.Rate]{p.up.ClientUsage(u.Client).Rate, p.down.ClientUsage(u.Client).Rate}, u.Flows})
+		if !seen[u.Client] {
+			seen[u.Client] = true
+			rate := Pair[shaper.Rate]{p.up.ClientUsage(u.Client).Rate, p.down.ClientUsage(u.Client).Rate}
+			clients = append(clients, Client{u.Client.String(), rate, u.Flows})
 		}
 	}
 	slices.SortFunc(clients, func(a, b Client) int {

@@ -7,8 +7,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// newClient returns a client of the servers that hold the keys. It has not connected
-// yet, and its calls end with their contexts.
+// newClient returns a client for the servers that hold the keys. The client connects on
+// first use, and each call ends at the deadline of its context.
 func (u redisURL) newClient(t topology) redis.UniversalClient {
 	switch t.mode {
 	case clusterMode:
@@ -25,16 +25,16 @@ func clientAt(address string, options redis.Options) *redis.Client {
 	return redis.NewClient(&options)
 }
 
-// newClusterClient returns a client that learns the nodes from the one at seed, and
-// connects to each of them with the given options.
+// newClusterClient returns a client that discovers the nodes from the seed node, and
+// connects to each node with the given options.
 func newClusterClient(seed string, node redis.Options) *redis.ClusterClient {
-	node.DB = 0 // a Redis Cluster has no other
+	node.DB = 0 // A Redis Cluster has only database 0.
 	return redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs:     []string{seed},
 		NewClient: func(o *redis.Options) *redis.Client { return clientAt(o.Addr, node) },
 		// Every call names its one key, so the client need not fetch the command table.
 		DisableRoutingPolicies: true,
-		// The cluster client uses these itself, for pipelines and to choose a node's port.
+		// The cluster client uses these options itself, for pipelines and to choose a node's port.
 		TLSConfig:                node.TLSConfig,
 		Protocol:                 node.Protocol,
 		ReadTimeout:              node.ReadTimeout,
@@ -44,7 +44,7 @@ func newClusterClient(seed string, node redis.Options) *redis.ClusterClient {
 	})
 }
 
-// loadScripts loads the scripts of an exchange on each server that holds keys.
+// loadScripts loads the scripts that [store.exchange] calls on each server that holds keys.
 func loadScripts(ctx context.Context, client redis.UniversalClient, t topology) error {
 	cluster, isCluster := client.(*redis.ClusterClient)
 	if !isCluster {
@@ -55,9 +55,9 @@ func loadScripts(ctx context.Context, client redis.UniversalClient, t topology) 
 		if slices.Contains(t.masters, master.Options().Addr) {
 			return loadScriptsOn(ctx, master)
 		}
-		// A master that has been replaced is listed for as long as it is down. It holds no
-		// slots, so its failure does not count and is not waited for long.
-		ctx, cancel := context.WithTimeout(ctx, answerTime)
+		// A master that has been replaced stays listed for as long as it is down. It holds
+		// no hash slots, so it gets a short timeout and its failure is ignored.
+		ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 		defer cancel()
 		_ = loadScriptsOn(ctx, master)
 		return nil
@@ -68,5 +68,5 @@ func loadScriptsOn(ctx context.Context, server redis.Scripter) error {
 	if err := leaseScript.Load(ctx, server).Err(); err != nil {
 		return err
 	}
-	return rollScript.Load(ctx, server).Err()
+	return membershipScript.Load(ctx, server).Err()
 }

@@ -7,45 +7,52 @@ import (
 )
 
 const (
-	// A bucket that has had no token to spare for so long wants all that it can get.
-	hungryAfter = 100 * time.Millisecond
-	// Hunger lingers while use holds up, since another leased bucket on the same path
-	// may be the narrow one for as long as its own lease takes.
-	lingers = 3 * round
+	// A bucket that has had a backlog for saturatedAfter is saturated.
+	saturatedAfter = 100 * time.Millisecond
+	// A bucket stays saturated for saturationHold unless its throughput falls. Another
+	// leased bucket on the same path may be the bottleneck until its own lease is renewed.
+	saturationHold = 3 * round
 )
 
-// A demand estimates what one bucket needs, from its use in each round.
+// A demand estimates what one bucket needs, from its throughput in each round.
 type demand struct {
-	measured time.Time
-	bytes    int64
-	used     shaper.Rate // in the last round
-	need     shaper.Rate // the same, smoothed
+	measuredAt time.Time
+	bytes      int64       // This is the bucket's byte counter at measuredAt.
+	throughput shaper.Rate // This was measured over the last round.
+	// need is an exponentially weighted moving average of the throughput. It skips the
+	// smoothing after a sharp fall, and while the bucket is saturated.
+	need shaper.Rate
 
-	hungry   bool
-	hungryAt time.Time // when that last showed
-	usedAt   time.Time
+	// saturated is true while the bucket would use any rate that it is granted.
+	saturated   bool
+	saturatedAt time.Time // This is when the bucket last showed saturation.
+	activeAt    time.Time // This is when the bucket last had traffic or a backlog.
 }
 
-func (d *demand) starve(now time.Time) { d.hungry, d.hungryAt = true, now }
+func (d *demand) markSaturated(now time.Time) { d.saturated, d.saturatedAt = true, now }
 
-func (d *demand) measure(now time.Time, u shaper.Use) {
-	elapsed := now.Sub(d.measured)
-	if elapsed < round/2 { // too short to tell a rate
+// measure updates the estimate from the bucket's counters.
+func (d *demand) measure(now time.Time, use shaper.Use) {
+	elapsed := now.Sub(d.measuredAt)
+	if elapsed < round/2 { // The interval is too short to give a reliable rate.
 		return
 	}
-	used, before := shaper.Rate(float64(max(0, u.Bytes-d.bytes))/elapsed.Seconds()), d.used
-	d.measured, d.bytes, d.used = now, u.Bytes, used
-	if used > 0 || u.Backlog > 0 {
-		d.usedAt = now
+	previous := d.throughput
+	current := shaper.Rate(float64(max(0, use.Bytes-d.bytes)) / elapsed.Seconds())
+	d.measuredAt, d.bytes, d.throughput = now, use.Bytes, current
+	if current > 0 || use.Backlog > 0 {
+		d.activeAt = now
 	}
-	if d.need = (d.need + used) / 2; used < d.need/2 || d.hungry {
-		d.need = used
+	d.need = (d.need + current) / 2
+	if current < d.need/2 || d.saturated {
+		d.need = current
 	}
 
+	nearRate, rising, falling := current >= use.Rate*0.9, current > previous*1.1, current < previous*0.75
 	switch {
-	case u.Backlog >= hungryAfter, d.hungry && used >= u.Rate*0.9, d.hungry && used > before*1.1:
-		d.starve(now)
-	case used < before*0.75 || now.Sub(d.hungryAt) > lingers:
-		d.hungry = false
+	case use.Backlog >= saturatedAfter, d.saturated && (nearRate || rising):
+		d.markSaturated(now)
+	case falling, now.Sub(d.saturatedAt) > saturationHold:
+		d.saturated = false
 	}
 }

@@ -1,51 +1,62 @@
 -- Leases one instance its max-min fair share of one limit.
 --
--- KEYS[1] holds a map of the instances that have a lease, in MessagePack:
---   id -> { when it ends, the instance's limit, its need, what it holds }
--- It returns the share, the fair share, the lowest limit, and the number of holders.
-local id, limit, need, held = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
-local takes_spare, lasts = ARGV[5] == "1", tonumber(ARGV[6])
+-- KEYS[1] holds a MessagePack map with an entry for each instance that has a lease:
+--   instance id -> { expiry time in milliseconds, limit, need, held }
+--
+-- The script returns four numbers:
+--   share         the rate that the instance may use now
+--   fair share    the rate that it will get once the others have given up their excess
+--   lowest limit  the lowest limit that any holder has configured, which applies to all
+--   holders       the number of instances with a lease, including this one
+local id = ARGV[1]
+local limit = tonumber(ARGV[2]) -- the limit that the instance has configured; 0 releases the lease
+local need = tonumber(ARGV[3]) -- the rate that the instance would like to use
+local held = tonumber(ARGV[4]) -- the share that the instance is using now
+local wants_spare = ARGV[5] == "1" -- whether it also wants part of the rate that nobody needs
+local ttl = tonumber(ARGV[6]) -- how long the lease lasts, in milliseconds
+
+local EXPIRY, LIMIT, NEED, HELD = 1, 2, 3, 4
 
 local time = redis.call("TIME")
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local stored = redis.call("GET", KEYS[1])
 local leases = stored and cmsgpack.unpack(stored) or {}
 
-local lowest, others_hold, needs = limit, 0, { need }
+local lowest_limit, held_by_others, needs = limit, 0, { need }
 for other, lease in pairs(leases) do
-  if other == id or lease[1] <= now then
+  if other == id or lease[EXPIRY] <= now then
     leases[other] = nil
   else
-    lowest = math.min(lowest, lease[2])
-    needs[#needs + 1] = lease[3]
-    others_hold = others_hold + lease[4]
+    lowest_limit = math.min(lowest_limit, lease[LIMIT])
+    needs[#needs + 1] = lease[NEED]
+    held_by_others = held_by_others + lease[HELD]
   end
 end
 
--- The smallest needs are met in full, and the others get the same.
+-- Water-filling: the smallest needs are met in full, and the larger ones split the rest equally.
 table.sort(needs)
-local spare, fair = lowest, need
+local spare, fair_share = lowest_limit, need
 for i, n in ipairs(needs) do
-  local even = spare / (#needs - i + 1)
-  if n >= even then
-    spare, fair = 0, math.min(need, even)
+  local equal_part = spare / (#needs - i + 1)
+  if n >= equal_part then
+    spare, fair_share = 0, math.min(need, equal_part)
     break
   end
   spare = spare - n
 end
-if takes_spare then
-  fair = fair + spare / #needs
+if wants_spare then
+  fair_share = fair_share + spare / #needs
 end
-local share = math.max(0, math.min(fair, lowest - others_hold))
+local share = math.max(0, math.min(fair_share, lowest_limit - held_by_others))
 
--- What an instance gives up stays held until it says so, since this answer may be
--- late or lost. A limit of 0 is a farewell.
+-- When a share shrinks, the old share stays reserved until the instance reports the new one,
+-- because this reply may be late or lost.
 if limit > 0 then
-  leases[id] = { now + lasts, limit, need, math.max(share, held) }
+  leases[id] = { now + ttl, limit, need, math.max(share, held) }
 end
 if next(leases) then
-  redis.call("SET", KEYS[1], cmsgpack.pack(leases), "PX", lasts)
+  redis.call("SET", KEYS[1], cmsgpack.pack(leases), "PX", ttl)
 else
   redis.call("DEL", KEYS[1])
 end
-return { share, fair, lowest, #needs }
+return { share, fair_share, lowest_limit, #needs }

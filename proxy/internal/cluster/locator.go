@@ -5,70 +5,68 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	// askNextAfter is how long a server may take to answer before the next is asked too.
-	askNextAfter = 100 * time.Millisecond
+	// hedgeDelay is how long a server may take to answer before the next server is queried too.
+	hedgeDelay = 100 * time.Millisecond
 
-	// sentinelInterval is under leaseTime. So when a master is replaced while it still
-	// runs, all instances have moved before either server gives their shares away.
+	// sentinelInterval is how often the Sentinels are polled. It is shorter than leaseTime,
+	// so that when a running master is replaced, all instances have moved to the new master
+	// before either server grants their shares to others.
 	sentinelInterval = time.Second
-	// clusterInterval can be longer, because a replaced master redirects its clients.
+	// clusterInterval is how often a Redis Cluster is polled. It can be longer, because a
+	// replaced master redirects its clients.
 	clusterInterval = 3 * time.Second
 )
 
-// A locator finds the servers that hold the keys. It remembers the peers that it has
-// been told of, so it outlives the servers that the URL names. It is safe for
+// A locator finds the servers that hold the keys. It remembers the peers that the servers
+// report, so it keeps working after the servers in the URL are gone. It is safe for
 // concurrent use.
 type locator struct {
-	url redisURL
-
-	mu     sync.Mutex
-	latest topology // zero until a server has answered
+	url    redisURL
+	latest atomic.Pointer[topology] // This is nil until a server has answered.
 }
 
-func (l *locator) known() topology {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.latest
-}
+// known returns the latest topology without querying a server. It is empty before the first answer.
+func (l *locator) known() topology { return *cmp.Or(l.latest.Load(), &topology{}) }
 
-// locate returns the present topology. While no Sentinel answers, that is the last one.
+// locate queries the servers for the current topology. If all Sentinels are down, it
+// returns the last known topology, because the master may still be running.
 func (l *locator) locate(ctx context.Context) (topology, error) {
 	url, last := l.url, l.known()
-	url.masterName = cmp.Or(url.masterName, last.masterName) // the Sentinels may since watch more
+	url.masterName = cmp.Or(url.masterName, last.masterName) // The Sentinels may watch more masters by now.
 	addresses := slices.Clone(url.addresses)
 	for _, peer := range append([]string{last.seed}, last.peers...) {
 		if peer != "" && !slices.Contains(addresses, peer) {
 			addresses = append(addresses, peer)
 		}
 	}
-	t, err := askFirst(ctx, url, addresses)
+	t, err := queryFirst(ctx, url, addresses)
 	if err != nil && last.mode == sentinelMode {
 		return last, nil
 	} else if err != nil {
 		return topology{}, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.latest = t
+	l.latest.Store(&t)
 	return t, nil
 }
 
-// askFirst returns the first answer of any server, or else the first server's error. It
-// asks one after another, and goes on when one fails or is slow.
-func askFirst(ctx context.Context, url redisURL, addresses []string) (topology, error) {
-	var asking sync.WaitGroup
-	ctx, cancel := context.WithTimeout(ctx, connectTime)
+// queryFirst sends hedged requests: it queries the servers in order, and starts the next
+// query when the previous one fails or takes hedgeDelay. It returns the first answer, or
+// the first server's error if no server answers.
+func queryFirst(ctx context.Context, url redisURL, addresses []string) (topology, error) {
+	var queries sync.WaitGroup
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 
 	answers, errs := make(chan topology, len(addresses)), make([]error, len(addresses))
 	for i, address := range addresses {
 		failed := make(chan struct{})
-		asking.Go(func() {
-			if t, err := url.askTopology(ctx, address); err == nil {
+		queries.Go(func() {
+			if t, err := url.queryTopology(ctx, address); err == nil {
 				answers <- t
 				cancel()
 			} else {
@@ -78,21 +76,21 @@ func askFirst(ctx context.Context, url redisURL, addresses []string) (topology, 
 		})
 		select {
 		case <-failed:
-		case <-time.After(askNextAfter):
+		case <-time.After(hedgeDelay):
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
 			break
 		}
 	}
-	asking.Wait()
+	queries.Wait()
 	if len(answers) == 0 {
 		return topology{}, errs[0]
 	}
 	return <-answers, nil
 }
 
-// watch keeps the topology of a Redis Cluster or of Sentinels up to date, until ctx ends.
+// watch polls a Redis Cluster or the Sentinels for changes of the topology, until ctx ends.
 func (l *locator) watch(ctx context.Context) {
 	for {
 		interval := sentinelInterval
@@ -105,7 +103,7 @@ func (l *locator) watch(ctx context.Context) {
 			return
 		}
 		if mode := l.known().mode; mode == clusterMode || mode == sentinelMode {
-			_, _ = l.locate(ctx) // a failure that matters shows in the next exchange
+			_, _ = l.locate(ctx) // If the failure matters, the next exchange reports it.
 		}
 	}
 }

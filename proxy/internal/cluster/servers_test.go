@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/weir/weir/integration/process"
 	"github.com/weir/weir/internal/probe"
@@ -20,7 +21,7 @@ import (
 // This file starts real Redis servers on loopback, for the tests.
 
 func TestMain(m *testing.M) {
-	SilenceLibrary()
+	logging.Disable()
 	m.Run()
 }
 
@@ -29,7 +30,7 @@ type server struct {
 	*process.Process
 	admin         *redis.Client
 	address, port string
-	busPort       string // of a node of a Redis Cluster
+	busPort       string // Only a node of a Redis Cluster has a bus port.
 }
 
 func must(t *testing.T, err error) {
@@ -43,7 +44,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatal("waited in vain until", what)
+			t.Fatal("timed out waiting until", what)
 		}
 	}
 }
@@ -57,7 +58,8 @@ func freePort(t *testing.T) string {
 	return port
 }
 
-// startServer calls arguments for each try, since another socket may take a free port.
+// startServer starts redis-server on a free port. Another socket may take that port first,
+// so it tries several times, and calls arguments for each try.
 func startServer(t *testing.T, arguments func(*server) []string) *server {
 	t.Helper()
 	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("WEIR_TEST_ALL") == "" {
@@ -88,7 +90,7 @@ func startRedis(t *testing.T, args ...string) *server {
 // do runs a command whose words are separated by spaces, and returns its answer as text.
 func (s *server) do(t *testing.T, command ...string) string {
 	t.Helper()
-	var args []any // as go-redis takes them
+	var args []any
 	for word := range strings.FieldsSeq(strings.Join(command, " ")) {
 		args = append(args, word)
 	}
@@ -103,8 +105,8 @@ func (s *server) await(t *testing.T, command, text string) {
 	eventually(t, command+" says "+text, func() bool { return strings.Contains(s.do(t, command), text) })
 }
 
-// startRedisCluster returns the nodes of one. The masters come first, and the replicas
-// follow the first of them.
+// startRedisCluster starts a Redis Cluster and returns its nodes, the masters first. All
+// replicas replicate the first master.
 func startRedisCluster(t *testing.T, masters, replicas int) (nodes []*server) {
 	t.Helper()
 	const slots = 16384
@@ -128,7 +130,7 @@ func startRedisCluster(t *testing.T, masters, replicas int) (nodes []*server) {
 	for _, replica := range nodes[masters:] {
 		replica.do(t, "cluster replicate", nodes[0].do(t, "cluster myid"))
 		replica.await(t, "info replication", "master_link_status:up")
-		nodes[0].do(t, "publish any message") // a replica is listed once it has been sent something
+		nodes[0].do(t, "publish any message") // A replica is listed only after it has replicated something.
 		for _, node := range nodes {
 			node.await(t, "cluster slots", " "+replica.port+" ")
 		}
@@ -136,7 +138,7 @@ func startRedisCluster(t *testing.T, masters, replicas int) (nodes []*server) {
 	return nodes
 }
 
-// startSentinel watches a master under the name "main".
+// startSentinel starts a Sentinel that watches a master under the name "main".
 func startSentinel(t *testing.T, master *server) *server {
 	t.Helper()
 	return startServer(t, func(*server) []string {
@@ -147,16 +149,16 @@ func startSentinel(t *testing.T, master *server) *server {
 	})
 }
 
-// These number the ACLs in docs/cluster.md.
+// These constants are the positions of the ACLs in docs/cluster.md.
 const (
 	dataACL = iota
 	sentinelACL
 )
 
-// user is in front of the host in a URL, for the user of those ACLs.
+// user is the userinfo of a URL for the user that the documented ACLs create.
 const user = "weir:PASSWORD@"
 
-// addDocumentedUser creates the user as the docs say.
+// addDocumentedUser creates the user with one of the ACLs in docs/cluster.md.
 func addDocumentedUser(t *testing.T, acl int, servers ...*server) {
 	t.Helper()
 	docs, err := os.ReadFile("../../../docs/cluster.md")

@@ -27,11 +27,11 @@ func newStores(t *testing.T, url string, n int) (stores []*store) {
 	return stores
 }
 
-// mustAsk tries again after a hiccup of the machine.
-func mustAsk(t *testing.T, s *store, a ask) reply {
+// mustRequest sends one request, and retries if it times out on a busy machine.
+func mustRequest(t *testing.T, s *store, req request) reply {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
-		if r := s.exchange(t.Context(), []ask{a}, true); r.err == nil {
+		if r := s.exchange(t.Context(), []request{req}, true); r.err == nil {
 			return r
 		} else if time.Now().After(deadline) {
 			t.Fatal(r.err)
@@ -39,7 +39,7 @@ func mustAsk(t *testing.T, s *store, a ask) reply {
 	}
 }
 
-// maxMin fills all needs a little at a time, until the limit is used up.
+// maxMin computes max-min fair shares by progressive filling, one unit at a time.
 func maxMin(limit shaper.Rate, needs []shaper.Rate) []shaper.Rate {
 	shares := make([]shaper.Rate, len(needs))
 	for limit > 0 && !slices.Equal(shares, needs) {
@@ -58,36 +58,36 @@ func TestSharesNeverExceedTheLimitAndEndUpMaxMinFair(t *testing.T) {
 		const limit = 1000
 		key++
 		needs, held, start := make([]shaper.Rate, len(stores)), make([]shaper.Rate, len(stores)), time.Now()
-		renew := func(i int, heard bool) {
-			g := mustAsk(t, stores[i], ask{key: fmt.Sprint(key), limit: limit, need: needs[i], held: held[i]}).grants[0]
+		renew := func(i int, replyArrives bool) {
+			g := mustRequest(t, stores[i], request{key: fmt.Sprint(key), limit: limit, need: needs[i], held: held[i]}).grants[0]
 			if time.Since(start) > leaseTime {
 				r.Skip("the machine was so slow that leases may have run out")
-			} else if heard {
+			} else if replyArrives {
 				held[i] = g.share
 			}
 			if sum := held[0] + held[1] + held[2] + held[3]; sum > limit+0.01 {
-				r.Fatalf("they hold %v", held)
+				r.Fatalf("the instances hold %v", held)
 			}
 		}
 		for range 20 {
 			i := rapid.IntRange(0, 3).Draw(r, "instance")
 			needs[i] = rapid.SampledFrom([]shaper.Rate{0, 50, 240, 400, limit, limit}).Draw(r, "need")
-			renew(i, rapid.IntRange(0, 4).Draw(r, "luck") > 0)
+			renew(i, rapid.IntRange(0, 4).Draw(r, "delivery") > 0)
 		}
 		for i := range 4 * len(stores) {
 			renew(i%len(stores), true)
 		}
 		for i, want := range maxMin(limit, needs) {
 			if math.Abs(float64(held[i]-want)) > 1 {
-				r.Fatalf("for needs of %v they hold %v", needs, held)
+				r.Fatalf("for needs of %v the instances hold %v", needs, held)
 			}
 		}
 	})
 }
 
-func TestKeysHaveAVersionAndGoByThemselves(t *testing.T) {
+func TestKeysHaveAVersionAndExpire(t *testing.T) {
 	s := newStores(t, "redis://"+startRedis(t).address, 1)[0]
-	mustAsk(t, s, ask{key: "proxy:a:up", limit: 1, need: 1})
+	mustRequest(t, s, request{key: "proxy:a:up", limit: 1, need: 1})
 	if _, err := s.takeToken(t.Context(), "proxy:a:admit:", 500_000, 1); err != nil {
 		t.Fatal(err)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// A mode is the kind of a Redis server, as it names that in its answer to HELLO.
+// A mode is the kind of a Redis server, as the server reports it in its reply to HELLO.
 type mode string
 
 const (
@@ -21,33 +21,33 @@ const (
 	sentinelMode   mode = "sentinel"
 )
 
-// A topology is what one server has told of its deployment.
+// A topology describes a Redis deployment, as one of its servers has reported it.
 type topology struct {
-	mode  mode
-	seed string // the address of that server
-	// masters are the servers that hold the keys, sorted. A Sentinel names exactly one.
+	mode mode
+	seed string // This is the address of the server that reported.
+	// masters are the servers that hold the keys, sorted. A Sentinel names exactly one master.
 	masters []string
-	// peers are the nodes of a Redis Cluster or the other Sentinels, which can be asked too.
+	// peers are the nodes of a Redis Cluster or the other Sentinels, which can be queried too.
 	peers      []string
-	masterName string // under which Sentinels know the master
+	masterName string // The Sentinels know the master by this name.
 }
 
-// askTopology asks the server at an address what it is, and where the keys are.
-func (u redisURL) askTopology(ctx context.Context, address string) (topology, error) {
+// queryTopology asks the server at an address for its mode, and for the servers that hold the keys.
+func (u redisURL) queryTopology(ctx context.Context, address string) (topology, error) {
 	options := u.seed
-	options.DB = 0 // only a standalone server has others
-	t, err := u.askTopologyWith(ctx, address, options)
+	options.DB = 0 // Only a standalone server has other databases.
+	t, err := u.queryTopologyWith(ctx, address, options)
 	if redis.IsAuthError(err) {
-		// A Sentinel often has no users, while its master does.
+		// The credentials may be meant for the master, since a Sentinel often needs none.
 		options.Username, options.Password = "", ""
-		if open, openErr := u.askTopologyWith(ctx, address, options); openErr == nil && open.mode == sentinelMode {
-			return open, nil
+		if retried, err := u.queryTopologyWith(ctx, address, options); err == nil && retried.mode == sentinelMode {
+			return retried, nil
 		}
 	}
 	return t, err
 }
 
-func (u redisURL) askTopologyWith(ctx context.Context, address string, options redis.Options) (topology, error) {
+func (u redisURL) queryTopologyWith(ctx context.Context, address string, options redis.Options) (topology, error) {
 	client := clientAt(address, options)
 	defer client.Close()
 	// go-redis does not interrupt a read when its context is cancelled.
@@ -55,22 +55,22 @@ func (u redisURL) askTopologyWith(ctx context.Context, address string, options r
 
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello", 2)
 	err := client.Process(ctx, hello)
-	_, refused := errors.AsType[redis.Error](err)
-	if err != nil && (!refused || redis.IsAuthError(err)) {
+	_, isServerError := errors.AsType[redis.Error](err)
+	if err != nil && (!isServerError || redis.IsAuthError(err)) {
 		return topology{}, err
 	}
 	announced, _ := hello.Val()["mode"].(string)
 	switch cmp.Or(mode(announced), u.impliedMode()) {
 	case clusterMode:
-		return askClusterNode(ctx, client)
+		return queryClusterNode(ctx, client)
 	case sentinelMode:
-		return askSentinel(ctx, client, u.masterName)
+		return querySentinel(ctx, client, u.masterName)
 	default:
 		return topology{mode: standaloneMode, seed: address, masters: []string{address}}, nil
 	}
 }
 
-// impliedMode is that of a server without HELLO, such as Redis 5 or a proxy.
+// impliedMode infers the mode from the URL, for a server without HELLO, such as Redis 5 or a proxy.
 func (u redisURL) impliedMode() mode {
 	switch {
 	case u.masterName != "":
@@ -82,7 +82,7 @@ func (u redisURL) impliedMode() mode {
 	}
 }
 
-func askClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
+func queryClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
 	t := topology{mode: clusterMode, seed: node.Options().Addr}
 	slots, err := node.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6 has no CLUSTER SHARDS, and in Redis 7 that lists dead masters
 	if err != nil {
@@ -92,7 +92,7 @@ func askClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
 		for i, n := range slot.Nodes {
 			address := nodeAddress(n.Addr, t.seed)
 			t.peers = append(t.peers, address)
-			if i == 0 { // the master comes before its replicas
+			if i == 0 { // The master is listed before its replicas.
 				t.masters = append(t.masters, address)
 			}
 		}
@@ -104,9 +104,9 @@ func askClusterNode(ctx context.Context, node *redis.Client) (topology, error) {
 	return t, nil
 }
 
-// nodeAddress returns where to reach a node that the server at seed has announced. The
-// seed's host stands in for a missing one, and for another machine's loopback address.
-// Its port stands in for port 0, which some servers announce if they only speak TLS.
+// nodeAddress returns the address to dial for a node that the seed server has announced.
+// The seed's host replaces a missing host, and the loopback address of a remote machine.
+// The seed's port replaces port 0, which some servers announce if they only speak TLS.
 func nodeAddress(announced, seed string) string {
 	host, port, _ := net.SplitHostPort(announced)
 	seedHost, seedPort, _ := net.SplitHostPort(seed)
@@ -126,11 +126,11 @@ func sortedSet(list []string) []string {
 	return slices.Compact(list)
 }
 
-// askSentinel asks for the master of a name, or for the only one if the name is empty.
-func askSentinel(ctx context.Context, sentinel *redis.Client, name string) (t topology, err error) {
+// querySentinel asks a Sentinel for the named master, or for its only master if name is empty.
+func querySentinel(ctx context.Context, sentinel *redis.Client, name string) (t topology, err error) {
 	t = topology{mode: sentinelMode, seed: sentinel.Options().Addr, masterName: name}
 	if name == "" {
-		if t.masterName, err = askOnlyMaster(ctx, sentinel); err != nil {
+		if t.masterName, err = queryOnlyMaster(ctx, sentinel); err != nil {
 			return t, err
 		}
 	}
@@ -149,7 +149,8 @@ func askSentinel(ctx context.Context, sentinel *redis.Client, name string) (t to
 	return t, err
 }
 
-func askOnlyMaster(ctx context.Context, sentinel *redis.Client) (string, error) {
+// queryOnlyMaster returns the name of the only master that a Sentinel watches.
+func queryOnlyMaster(ctx context.Context, sentinel *redis.Client) (string, error) {
 	masters := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "masters")
 	if err := sentinel.Process(ctx, masters); err != nil {
 		return "", err

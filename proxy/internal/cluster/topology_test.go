@@ -15,25 +15,25 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// hourlyGap is so long that no token comes back during a test.
-const hourlyGap = float64(time.Hour / time.Microsecond)
+// hourlyInterval is so long that no token is refilled during a test.
+const hourlyInterval = float64(time.Hour / time.Microsecond)
 
 func openStore(t *testing.T, url string) *store {
 	t.Helper()
 	return newStores(t, url, 1)[0]
 }
 
-// useAllScripts takes and returns leases and takes tokens, on enough keys to reach every
+// useAllScripts takes and releases leases, and takes tokens, on enough keys to reach every
 // node of a Redis Cluster.
 func useAllScripts(t *testing.T, s *store) {
 	t.Helper()
 	for i := range 12 {
 		key := fmt.Sprint("key", i)
-		if r := mustAsk(t, s, ask{key: key, limit: 10, need: 4}); r.instances != 1 || r.grants[0] != (grant{4, 4, 10, 1}) {
+		if r := mustRequest(t, s, request{key: key, limit: 10, need: 4}); r.instances != 1 || r.grants[0] != (grant{4, 4, 10, 1}) {
 			t.Errorf("got %+v", r)
 		}
-		mustAsk(t, s, ask{key: key})
-		if taken, err := s.takeToken(t.Context(), "admit:"+key, hourlyGap, 100); !taken || err != nil {
+		mustRequest(t, s, request{key: key})
+		if taken, err := s.takeToken(t.Context(), "admit:"+key, hourlyInterval, 100); !taken || err != nil {
 			t.Errorf("no token was taken: %v", err)
 		}
 	}
@@ -64,11 +64,11 @@ func TestANodeIsDialledAtTheAddressThatItAnnounces(t *testing.T) {
 	t.Parallel()
 	node := startRedisCluster(t, 1, 0)[0]
 	s := openStore(t, "redis://"+node.address)
-	mustAsk(t, s, ask{key: "a"})
+	mustRequest(t, s, request{key: "a"})
 	master, err := s.client.(*redis.ClusterClient).MasterForKey(t.Context(), "a")
 	must(t, err)
 	if got := master.Options().Addr; got != node.address {
-		t.Errorf("it dials %s, want %s", got, node.address)
+		t.Errorf("the client dials %s, want %s", got, node.address)
 	}
 }
 
@@ -99,28 +99,28 @@ func TestATokenFollowsASlotThatMoves(t *testing.T) {
 	nodes := startRedisCluster(t, 2, 0)
 	addDocumentedUser(t, dataACL, nodes...)
 	s := openStore(t, "redis://"+user+nodes[0].address)
-	mustAsk(t, s, ask{key: "a"})
-	_, err := s.takeToken(t.Context(), "so that the client learns the slots", hourlyGap, 1)
+	mustRequest(t, s, request{key: "a"})
+	_, err := s.takeToken(t.Context(), "so that the client learns the slots", hourlyInterval, 1)
 	must(t, err)
 
-	const key = "{b}" // Redis hashes only what is in the braces, to a slot of the first node
+	const key = "{b}" // Redis hashes only the text in braces, which gives a hash slot of the first node.
 	slot, to := nodes[0].do(t, "cluster keyslot", key), nodes[1].do(t, "cluster myid")
 	nodes[1].do(t, "cluster setslot", slot, "importing", nodes[0].do(t, "cluster myid"))
 	nodes[0].do(t, "cluster setslot", slot, "migrating", to)
-	if taken, err := s.takeToken(t.Context(), key, hourlyGap, 1); !taken || err != nil {
+	if taken, err := s.takeToken(t.Context(), key, hourlyInterval, 1); !taken || err != nil {
 		t.Errorf("while the slot moved, the token was not taken: %v", err)
 	}
 	nodes[1].do(t, "cluster setslot", slot, "node", to)
 	nodes[0].do(t, "cluster setslot", slot, "node", to)
-	if taken, err := s.takeToken(t.Context(), key, hourlyGap, 1); taken || err != nil {
+	if taken, err := s.takeToken(t.Context(), key, hourlyInterval, 1); taken || err != nil {
 		t.Errorf("after the slot had moved, the bucket was not empty: %v", err)
 	}
 	wantNothingDenied(t, nodes...)
 }
 
-// loseAnswer relays to a server. After the flag is set, it closes the next connection
-// that gets an answer, in place of passing that on.
-func loseAnswer(t *testing.T, to *server, flag *atomic.Bool) (address string) {
+// startLossyRelay starts a relay to a server. When loseNext is set, the relay discards the
+// next reply and closes that connection.
+func startLossyRelay(t *testing.T, to *server, loseNext *atomic.Bool) (address string) {
 	t.Helper()
 	relay, err := probe.Serve("127.0.0.1:0", probe.Handlers{TCP: func(client *net.TCPConn) {
 		upstream, err := net.Dial("tcp", to.address)
@@ -134,7 +134,7 @@ func loseAnswer(t *testing.T, to *server, flag *atomic.Bool) (address string) {
 		}()
 		for answer := make([]byte, 1<<16); ; {
 			n, err := upstream.Read(answer)
-			if err != nil || flag.Swap(false) {
+			if err != nil || loseNext.Swap(false) {
 				return
 			}
 			_, _ = client.Write(answer[:n])
@@ -149,18 +149,18 @@ func TestALostAnswerCostsOneToken(t *testing.T) {
 	t.Parallel()
 	for name, target := range map[string]*server{"a single server": startRedis(t), "a Redis Cluster": startRedisCluster(t, 1, 0)[0]} {
 		var lose atomic.Bool
-		relay := loseAnswer(t, target, &lose)
+		relay := startLossyRelay(t, target, &lose)
 		target.do(t, "config set cluster-announce-ip 127.0.0.1 cluster-announce-port", strings.TrimPrefix(relay, "127.0.0.1:"))
 		s := openStore(t, "redis://"+relay)
-		mustAsk(t, s, ask{key: "a"})
-		var outcomes []string
+		mustRequest(t, s, request{key: "a"})
+		var results []string
 		for i := range 4 {
 			lose.Store(i == 1)
-			taken, err := s.takeToken(t.Context(), "admit", hourlyGap, 3)
-			outcomes = append(outcomes, fmt.Sprint(taken, err))
+			taken, err := s.takeToken(t.Context(), "admit", hourlyInterval, 3)
+			results = append(results, fmt.Sprint(taken, err))
 		}
-		if !slices.Equal(outcomes, []string{"true <nil>", "false EOF", "true <nil>", "false <nil>"}) {
-			t.Errorf("three tokens on %s went as %q", name, outcomes)
+		if !slices.Equal(results, []string{"true <nil>", "false EOF", "true <nil>", "false <nil>"}) {
+			t.Errorf("three tokens on %s went as %q", name, results)
 		}
 	}
 }
@@ -182,7 +182,7 @@ func TestASentinelLeadsToItsMasterThroughFailures(t *testing.T) {
 	}()
 	t.Cleanup(func() { <-watched })
 
-	// The Sentinel of the URL dies, and the other replaces a master that still runs.
+	// The Sentinel in the URL is killed, and the other Sentinel replaces a master that is still running.
 	eventually(t, "the second Sentinel is known", func() bool { return slices.Contains(s.locator.known().peers, second.address) })
 	first.Kill()
 	eventually(t, "a failover starts", func() bool { return second.admin.Do(t.Context(), "sentinel", "failover", "main").Err() == nil })
@@ -219,7 +219,7 @@ func TestASentinelMayHaveOtherCredentialsAndSeveralMasters(t *testing.T) {
 	useAllScripts(t, openStore(t, "redis://:secret@"+sentinel.address+"?master_name=main&username=weir&password=PASSWORD"))
 }
 
-func TestASilentServerIsPassedOver(t *testing.T) {
+func TestASilentServerIsSkipped(t *testing.T) {
 	t.Parallel()
 	silent, err := probe.Serve("127.0.0.1:0", probe.Handlers{TCP: func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) }})
 	must(t, err)
