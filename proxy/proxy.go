@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -74,6 +75,7 @@ func (p *proxy) update(c, base *config.Proxy, shared sharedLimits, zone *time.Lo
 		IdleTimeout:         c.IdleTimeout,
 		MaxConnections:      c.MaxConnections,
 		UDPReplies:          c.UDPReplies,
+		SlowUploads:         slices.ContainsFunc(c.Rules, slowsUploads),
 		ForwardToHost:       c.ForwardToHost,
 		ResetFailedRequests: p.options.ResetFailedRequests,
 	}
@@ -84,6 +86,14 @@ func (p *proxy) update(c, base *config.Proxy, shared sharedLimits, zone *time.Lo
 	} else if !oldBase.Equal(base) && describeProxy(oldBase) != describeProxy(base) {
 		p.logSettings("changed")
 	}
+}
+
+// slowsUploads reports whether a rule sets an upload limit so low that what a sender's
+// kernel can buffer, about 4 MB, would take over a second to pass.
+func slowsUploads(rule config.Rule) bool {
+	var up config.Shaping
+	rule.Apply(config.Up, &up)
+	return slices.ContainsFunc([]shaper.Rate{up.ClientRate, up.ConnectionRate}, func(r shaper.Rate) bool { return r > 0 && r <= 25*shaper.Mbit })
 }
 
 // configure sets the shapers and the listener, which resolves the policy again for every

@@ -102,7 +102,7 @@ func (r *Router) Unacked() int {
 	return r.server.Unacked()
 }
 
-// Fault returns the current server's failure, or else the router's own.
+// Failure returns the current server's failure, or else the router's own.
 func (r *Router) Failure() sock.Failure {
 	if r.server == nil {
 		return r.streamFailure

@@ -218,6 +218,9 @@ func TestHowAConnectionEnds(t *testing.T) {
 		"a stream with a gap does not resume": {
 			down: blackhole, steps: []step{sends(server, "lost"), changes(none, none)}, client: " reset", server: " reset",
 		},
+		"a blackhole that begins later takes only later data": {
+			steps: []step{sends(server, "x"), changes(none, blackhole), sends(server, "lost")}, client: "x",
+		},
 		"a blackhole that took nothing does no harm": {
 			down: blackhole, steps: []step{changes(none, none), sends(server, "x")}, client: "x",
 		},
