@@ -23,40 +23,41 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// A managed is a weir with an admin server, and the file that it runs.
-type managed struct {
+// An adminWeir is a running weir with an admin server and a configuration file.
+type adminWeir struct {
 	weir
 	file, admin, token string
 }
 
 const adminTable = "[admin]\nlisten = 0\n"
 
-// manage runs a file, which may name the token file "token".
-func (p path) manage(t *testing.T, token, text string) managed {
+// startWithAdmin runs weir with text as its configuration. It writes token to a file named
+// "token", which the configuration may refer to.
+func (p ioPath) startWithAdmin(t *testing.T, token, text string) adminWeir {
 	t.Helper()
-	m := managed{file: filepath.Join(t.TempDir(), "weir.toml"), token: token}
+	m := adminWeir{file: filepath.Join(t.TempDir(), "weir.toml"), token: token}
 	must(t, os.WriteFile(filepath.Join(filepath.Dir(m.file), "token"), []byte("\ufeff"+token+"\r\n"), 0o600))
 	m.write(t, text)
 	m.weir = launch(t, weirBinary, "run", "--config", m.file, "--disable", string(p))
-	m.admin = m.serving(t, "admin.listen")
+	m.admin = m.adminAddress(t, "admin.listen")
 	return m
 }
 
-// serving returns where an admin server was last said to be.
-func (w weir) serving(t *testing.T, key string) string {
+// adminAddress returns the address that weir last logged for the admin server with the given key.
+func (w weir) adminAddress(t *testing.T, key string) string {
 	t.Helper()
 	line := regexp.MustCompile(`(?s).*msg=serving key=` + key + ` at=(?:http://)?(\S+)\s`)
 	must(t, w.Await(func() bool { return line.MatchString(w.Output()) }))
 	return line.FindStringSubmatch(w.Output())[1]
 }
 
-func (m managed) write(t *testing.T, text string) {
+func (m adminWeir) write(t *testing.T, text string) {
 	t.Helper()
 	must(t, os.WriteFile(m.file, []byte(text), 0o600))
 }
 
-// call makes a request with the token. headers are names and values in turn.
-func (m managed) call(t *testing.T, method, path, body string, headers ...string) (status int, answer string) {
+// call sends a request to the admin server, with the token. headers alternates names and values.
+func (m adminWeir) call(t *testing.T, method, path, body string, headers ...string) (status int, answer string) {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, "http://"+m.admin+path, strings.NewReader(body))
 	must(t, err)
@@ -76,7 +77,8 @@ func (m managed) call(t *testing.T, method, path, body string, headers ...string
 	return response.StatusCode, string(text)
 }
 
-func (m managed) succeed(t *testing.T, method, path, body string) string {
+// mustCall is like call, but fails the test unless the status is 200.
+func (m adminWeir) mustCall(t *testing.T, method, path, body string) string {
 	t.Helper()
 	status, answer := m.call(t, method, path, body)
 	if status != http.StatusOK {
@@ -85,14 +87,15 @@ func (m managed) succeed(t *testing.T, method, path, body string) string {
 	return answer
 }
 
-func (m managed) status(t *testing.T) (status api.Status) {
+func (m adminWeir) status(t *testing.T) (status api.Status) {
 	t.Helper()
-	must(t, json.Unmarshal([]byte(m.succeed(t, "GET", "/api/v1/status", "")), &status))
+	must(t, json.Unmarshal([]byte(m.mustCall(t, "GET", "/api/v1/status", "")), &status))
 	return status
 }
 
-// command runs the binary against m, and fails unless it exits so and prints all of want.
-func (m managed) command(t *testing.T, args string, exit int, want ...string) string {
+// command runs a weir command against m's admin server. It fails the test unless the command
+// exits with the given status and prints every string in want.
+func (m adminWeir) command(t *testing.T, args string, exit int, want ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), weirBinary, strings.Fields(args)...)
 	cmd.Env = append(os.Environ(), "WEIR_ADMIN="+m.admin, "WEIR_TOKEN="+m.token)
@@ -121,14 +124,14 @@ var routes = [][2]string{
 	{"PATCH", "/api/v1/links/wan"},
 }
 
-func onLink(upstream string) string {
+func proxyOnLink(upstream string) string {
 	return proxyTable("web", upstream, `link = "wan"`, `protocol = "both"`, `[link.wan]`, `rate = "100mbit"`)
 }
 
-func TestNoRouteEscapesTheToken(t *testing.T) {
+func TestEveryRouteNeedsTheToken(t *testing.T) {
 	t.Parallel()
 	const token = "s3cr3t-t0k3n"
-	m := path("").manage(t, token, onLink("127.0.0.1:1")+adminTable+`token_file = "token"`+"\nmetrics_listen = 0")
+	m := fast.startWithAdmin(t, token, proxyOnLink("127.0.0.1:1")+adminTable+`token_file = "token"`+"\nmetrics_listen = 0")
 	for _, route := range append(routes, [2]string{"GET", "/nothing"}, [2]string{"OPTIONS", "/"}, [2]string{"GET", "//api/v1/status"}) {
 		for _, wrong := range []string{"", "Bearer", "Bearer " + token[1:], "Basic " + token} {
 			if status, answer := m.call(t, route[0], route[1], "{}", "Authorization", wrong); status != http.StatusUnauthorized || strings.Contains(answer, m.address) {
@@ -138,13 +141,13 @@ func TestNoRouteEscapesTheToken(t *testing.T) {
 	}
 	shown := m.command(t, "status", 0) + m.command(t, "check --config "+m.file, 0, "admin.token_file (secret)")
 	for _, route := range routes {
-		shown += m.succeed(t, route[0], route[1], "{}")
+		shown += m.mustCall(t, route[0], route[1], "{}")
 	}
 	if strings.Contains(shown+m.Output(), token) {
 		t.Error("the token shows")
 	}
 
-	monitor := managed{admin: m.serving(t, "admin.metrics_listen")}
+	monitor := adminWeir{admin: m.adminAddress(t, "admin.metrics_listen")}
 	for i, route := range routes {
 		if status, _ := monitor.call(t, route[0], route[1], "{}"); (status == http.StatusOK) != (i == 1 || i == 2) {
 			t.Errorf("on the metrics port, %s got %d", route, status)
@@ -160,7 +163,7 @@ func TestNoRouteEscapesTheToken(t *testing.T) {
 
 func TestAWebPageCannotUseTheAdminPort(t *testing.T) {
 	t.Parallel()
-	m := path("").manage(t, "", onLink("127.0.0.1:1")+adminTable)
+	m := fast.startWithAdmin(t, "", proxyOnLink("127.0.0.1:1")+adminTable)
 	rebound := "evil.example:" + strings.Split(m.admin, ":")[1]
 	for _, headers := range [][]string{
 		{"Origin", "http://evil.example"},
@@ -188,7 +191,7 @@ func TestAWebPageCannotUseTheAdminPort(t *testing.T) {
 
 func TestABadRequestNamesItsKeyAndChangesNothing(t *testing.T) {
 	t.Parallel()
-	m := path("").manage(t, "", onLink("127.0.0.1:1")+adminTable)
+	m := fast.startWithAdmin(t, "", proxyOnLink("127.0.0.1:1")+adminTable)
 	for _, c := range []struct {
 		path, body string
 		status     int
@@ -224,7 +227,7 @@ func TestABadRequestNamesItsKeyAndChangesNothing(t *testing.T) {
 
 func TestIdleConnectionsDoNotLockOthersOut(t *testing.T) {
 	t.Parallel()
-	m := path("").manage(t, "", onLink("127.0.0.1:1")+adminTable)
+	m := fast.startWithAdmin(t, "", proxyOnLink("127.0.0.1:1")+adminTable)
 	closed := make(chan bool, 32)
 	for range cap(closed) {
 		conn := weir{address: m.admin}.dial(t)
@@ -240,24 +243,24 @@ func TestIdleConnectionsDoNotLockOthersOut(t *testing.T) {
 	}
 }
 
-func TestAPortThatWasTakenDuringARefusalShows(t *testing.T) {
+func TestTheStatusShowsAPortThatWasTakenDuringARefusal(t *testing.T) {
 	t.Parallel()
 	address := reserveAddress(t)
-	m := path("").manage(t, "", fmt.Sprintf("[proxy.web]\nlisten = %q\nupstream = '127.0.0.1:1'\n", address)+adminTable)
+	m := fast.startWithAdmin(t, "", fmt.Sprintf("[proxy.web]\nlisten = %q\nupstream = '127.0.0.1:1'\n", address)+adminTable)
 	m.command(t, "set web state=refuse", 0)
-	intruder := serveAt(t, address, probe.Handlers{})
+	otherServer := serveAt(t, address, probe.Handlers{})
 	m.command(t, "unset web", 0, "web: its port was taken")
-	intruder.Close()
+	otherServer.Close()
 	must(t, m.Await(func() bool { return m.status(t).Proxies[0].PortError == "" }))
 }
 
 func TestMetricsCountTrafficAndFollowTheConventions(t *testing.T) {
 	t.Parallel()
-	m := path("").manage(t, "", onLink(serve(t, probe.Echo))+"[[proxy.web.rule]]\nname = 'a\"b'\nclient_rate = '1MB/s'\n"+
+	m := fast.startWithAdmin(t, "", proxyOnLink(serve(t, probe.Echo))+"[[proxy.web.rule]]\nname = 'a\"b'\nclient_rate = '1MB/s'\n"+
 		proxyTable("dead", "127.0.0.1:1", `deny = "127.0.0.2"`)+adminTable)
 	echoes(t, m.dial(t), "12345")
 	echoes(t, m.dialUDP(t), "123")
-	m.proxy(t, "dead").turnsAway()
+	m.proxy(t, "dead").resetsNewConnection()
 	m.write(t, "broken")
 	m.command(t, "reload", 2, "nothing has changed", "weir.toml:1:")
 
@@ -278,7 +281,7 @@ func TestMetricsCountTrafficAndFollowTheConventions(t *testing.T) {
 		`config_last_reload_successful 0`,
 	}
 	if m.Await(func() bool {
-		metrics = m.succeed(t, "GET", "/metrics", "")
+		metrics = m.mustCall(t, "GET", "/metrics", "")
 		return !slices.ContainsFunc(want, missing)
 	}) != nil {
 		t.Errorf("%q are not in\n%s", slices.DeleteFunc(want, func(line string) bool { return !missing(line) }), metrics)
@@ -309,7 +312,7 @@ func TestTheCommandsSayWhatIsInForce(t *testing.T) {
 	stale.SetUnlinkOnClose(false)
 	must(t, stale.Close())
 
-	m := path("").manage(t, "", onLink(serve(t, probe.Echo))+"[[proxy.web.rule]]\nname = 'acme'\nfrom = '10.0.0.0/8'\ndelay = '1ms'\n"+
+	m := fast.startWithAdmin(t, "", proxyOnLink(serve(t, probe.Echo))+"[[proxy.web.rule]]\nname = 'acme'\nfrom = '10.0.0.0/8'\ndelay = '1ms'\n"+
 		"[proxy.\"\\u001b[2J\"]\nlisten = 0\nupstream = 'a.invalid:1'\n"+fmt.Sprintf("[admin]\nlisten = 'unix:%s'", socket))
 	if out := m.command(t, "status", 0, "link.wan down 0 bit/s 100 Mbit/s", "web: nothing has come to "+m.address); strings.Contains(out, "\x1b") {
 		t.Error("a name reaches the terminal as a control sequence")

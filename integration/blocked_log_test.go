@@ -13,8 +13,8 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// withFullStderr starts weir with a full pipe as its standard error. It is killed if it
-// still runs when the test's patience is over.
+// withFullStderr starts weir with a full pipe as its standard error. The process is killed
+// if it still runs after waitTimeout.
 func withFullStderr(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
 	needsLinux(t)
@@ -25,13 +25,13 @@ func withFullStderr(t *testing.T, args ...string) *exec.Cmd {
 	if _, err := pipe.Write(make([]byte, 4<<20)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("the pipe did not fill: %v", err)
 	}
-	ctx, kill := context.WithTimeout(t.Context(), patience)
+	ctx, kill := context.WithTimeout(t.Context(), waitTimeout)
 	cmd := exec.CommandContext(ctx, weirBinary, args...)
 	cmd.Stderr = pipe
 	must(t, cmd.Start())
 	t.Cleanup(func() {
 		kill()
-		_, _ = cmd.Wait(), unread.Close() // the test may have waited already
+		_, _ = cmd.Wait(), unread.Close() // The test may have called Wait already.
 	})
 	return cmd
 }
@@ -46,7 +46,7 @@ func wantExit(t *testing.T, cmd *exec.Cmd, status int) {
 // awaitPort waits until an address accepts connections.
 func awaitPort(t *testing.T, address string) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(5 * time.Millisecond) {
 		conn, err := probe.DialTCP(address, "")
 		if err == nil {
 			must(t, conn.Close())
@@ -59,7 +59,7 @@ func awaitPort(t *testing.T, address string) {
 
 func TestAFullLogStopsNeitherRulesNorCommandsNorSignals(t *testing.T) {
 	t.Parallel()
-	m := managed{weir: weir{address: reserveAddress(t)}, admin: reserveAddress(t)}
+	m := adminWeir{weir: weir{address: reserveAddress(t)}, admin: reserveAddress(t)}
 	cmd := withFullStderr(t, "run", "--listen", m.address, "--upstream", serve(t, probe.Echo), "--admin", m.admin,
 		"--log-level", "debug", "--drain", "0", "--rule", "for=200ms state=stall")
 	awaitPort(t, m.admin)
@@ -72,11 +72,11 @@ func TestAFullLogStopsNeitherRulesNorCommandsNorSignals(t *testing.T) {
 
 func TestAFullLogDoesNotStopTheToxiproxyAPI(t *testing.T) {
 	t.Parallel()
-	api := managed{admin: reserveAddress(t)}
+	api := adminWeir{admin: reserveAddress(t)}
 	host, port, _ := strings.Cut(api.admin, ":")
 	cmd := withFullStderr(t, "toxiproxy", "-host", host, "-port", port)
 	awaitPort(t, api.admin)
-	api.succeed(t, "GET", "/proxies", "")
+	api.mustCall(t, "GET", "/proxies", "")
 	must(t, cmd.Process.Signal(syscall.SIGTERM))
 	wantExit(t, cmd, 0)
 }

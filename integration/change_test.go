@@ -17,8 +17,8 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// shuffled returns a file whose proxy is held to at most 4 MB/s in one of many ways.
-func shuffled(random *rand.Rand, upstream string) string {
+// randomConfig returns a configuration that limits its proxy to at most 4 MB/s, in a random way.
+func randomConfig(random *rand.Rand, upstream string) string {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	limit, link := pick(`rate = "4MB/s"`, `rate = "1MB/s"`, `client_rate = "4MB/s"`), pick("", "", "a", "b")
 	if link != "" {
@@ -32,11 +32,11 @@ func shuffled(random *rand.Rand, upstream string) string {
 	return text + pick("", proxyTable("passing", upstream)) + adminTable
 }
 
-func TestAThousandChangesCostNoByteAndLiftNoLimit(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+func TestAThousandChangesLoseNoByteAndKeepTheLimit(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const size, changes = 300_000, 1000
 		random, upstream := rand.New(rand.NewPCG(1, 2)), serve(t, probe.Echo)
-		m := p.manage(t, "", proxyTable("test", upstream, `rate = "4MB/s"`)+adminTable)
+		m := p.startWithAdmin(t, "", proxyTable("test", upstream, `rate = "4MB/s"`)+adminTable)
 		start := time.Now()
 		changing, stop := context.WithCancel(t.Context())
 		defer stop()
@@ -50,9 +50,9 @@ func TestAThousandChangesCostNoByteAndLiftNoLimit(t *testing.T) {
 						t.Error(err)
 						return
 					}
-					_ = conn.SetDeadline(time.Now().Add(patience))
+					_ = conn.SetDeadline(time.Now().Add(waitTimeout))
 					go func() { _, _ = sendPattern(conn, size), conn.CloseWrite() }()
-					readPattern(conn).wantWhole(t, size)
+					readPattern(conn).wantComplete(t, size)
 					total.Add(size)
 					_ = conn.Close()
 				}
@@ -63,50 +63,50 @@ func TestAThousandChangesCostNoByteAndLiftNoLimit(t *testing.T) {
 		for i := range changes {
 			time.Sleep(2 * time.Millisecond)
 			if i%2 == 0 {
-				m.succeed(t, "PATCH", "/api/v1/proxies/test", patches[random.IntN(len(patches))])
+				m.mustCall(t, "PATCH", "/api/v1/proxies/test", patches[random.IntN(len(patches))])
 			} else {
-				m.write(t, shuffled(random, upstream))
-				m.succeed(t, "POST", "/api/v1/reload", "")
+				m.write(t, randomConfig(random, upstream))
+				m.mustCall(t, "POST", "/api/v1/reload", "")
 			}
 		}
-		m.succeed(t, "PATCH", "/api/v1/proxies/test", `{"state": "open"}`)
+		m.mustCall(t, "PATCH", "/api/v1/proxies/test", `{"state": "open"}`)
 		stop()
 		streams.Wait()
-		// Each bucket that a change makes starts with its burst.
+		// Each bucket that a change creates starts full, which allows one more burst.
 		if allowed := 4e6*time.Since(start).Seconds() + changes/2*20_000; float64(total.Load()) > allowed {
 			t.Errorf("%d bytes came, where %.0f are allowed", total.Load(), allowed)
 		}
 	})
 }
 
-func TestALimitThatChangesPlacesNeverLapses(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+func TestALimitThatMovesBetweenLevelsStaysInForce(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		upstream := serveTCP(t, func(c *net.TCPConn) { probe.Flood(c) })
 		limits := []string{`rate = "1kB/s"`, `connection_rate = "1kB/s"`, "link = \"a\"\n[link.a]\nrate = \"1kB/s\"", "link = \"a\"\nclient_rate = \"1kB/s\"\n[link.a]"}
-		m := p.manage(t, "", proxyTable("test", upstream, limits[0])+adminTable)
+		m := p.startWithAdmin(t, "", proxyTable("test", upstream, limits[0])+adminTable)
 		start, conn := time.Now(), m.dial(t)
 		var got probe.Meter
 		go func() { _ = got.Drain(conn) }()
 		const changes = 60
 		for i := range changes {
 			m.write(t, proxyTable("test", upstream, limits[(i+i/4)%4])+adminTable)
-			m.succeed(t, "POST", "/api/v1/reload", "")
+			m.mustCall(t, "POST", "/api/v1/reload", "")
 		}
 		wantNoFaster(t, start, got.Total()-changes*1500, 1000)
 	})
 }
 
 func TestAChangeReachesAWaitingTransferAndNeverWaitsForAStuckOne(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const size = 20 << 20
-		m := p.manage(t, "", proxyTable("test", serveFile(t, size), `rate = "100B/s"`, `delay = "20ms"`)+adminTable)
+		m := p.startWithAdmin(t, "", proxyTable("test", serveFile(t, size), `rate = "100B/s"`, `delay = "20ms"`)+adminTable)
 		reader := m.dial(t)
 		first := make([]byte, 1510)
 		_, err := io.ReadFull(reader, first)
 		must(t, err)
-		m.dial(t) // which never reads
+		m.dial(t) // This connection never reads.
 		m.command(t, "set test rate=unlimited", 0)
-		readPattern(io.MultiReader(strings.NewReader(string(first)), reader)).wantWhole(t, size)
+		readPattern(io.MultiReader(strings.NewReader(string(first)), reader)).wantComplete(t, size)
 
 		m.command(t, "set test rate=1kB/s", 0)
 		start := time.Now()
@@ -122,10 +122,10 @@ func TestAChangeReachesAWaitingTransferAndNeverWaitsForAStuckOne(t *testing.T) {
 
 func TestAReloadIsAllOrNothingAndLeavesOtherProxiesAlone(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		upstream, taken := serve(t, probe.Echo), serve(t, probe.Handlers{})
 		test := proxyTable("test", upstream, `protocol = "both"`)
-		m := p.manage(t, "", test+adminTable)
+		m := p.startWithAdmin(t, "", test+adminTable)
 		conn, flow := m.dial(t), m.dialUDP(t)
 		m.command(t, "set test delay=1ms", 0)
 		stalled := test + `state = "stall"` + "\n" + proxyTable("new", upstream)

@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// The scripts get one command of their own: "exits STATUS ARGUMENTS…" runs weir.
+// The test scripts have one custom command: "exits STATUS ARGUMENTS…" runs weir and checks its exit status.
 func TestCommandLine(t *testing.T) {
 	t.Parallel()
 	taken := serve(t, probe.Handlers{})
@@ -60,13 +60,13 @@ func TestTheLogCanBeJSON(t *testing.T) {
 	}
 }
 
-func TestSystemdHearsOfTheStartAndTheStop(t *testing.T) {
+func TestSystemdIsNotifiedOfTheStartAndTheStop(t *testing.T) {
 	needsLinux(t)
 	t.Parallel()
 	name := fmt.Sprint("@weir-test-", os.Getpid())
 	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
 	must(t, err)
-	manage(t, socket)
+	setUpConn(t, socket)
 	w := launch(t, "env", "NOTIFY_SOCKET="+name, weirBinary, "run", "--listen=0", "--upstream=127.0.0.1:1")
 	for _, want := range []string{"READY=1", "STOPPING=1"} {
 		message := make([]byte, 100)
@@ -74,6 +74,6 @@ func TestSystemdHearsOfTheStartAndTheStop(t *testing.T) {
 		if err != nil || string(message[:n]) != want {
 			t.Fatalf("got %q and %v, want %s", message[:n], err, want)
 		}
-		_ = w.Signal(syscall.SIGTERM) // the second time it may be gone
+		_ = w.Signal(syscall.SIGTERM) // The process may have exited before the second signal.
 	}
 }

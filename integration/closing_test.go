@@ -14,10 +14,10 @@ import (
 )
 
 func TestAnAnswerAfterAHalfCloseArrivesWhole(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const size = 300_000
 		upstream := serveTCP(t, func(c *net.TCPConn) {
-			if readPattern(c) == (outcome{size, nil}) {
+			if readPattern(c) == (readResult{size, nil}) {
 				_ = sendPattern(c, size)
 			}
 		})
@@ -32,7 +32,7 @@ func TestAnAnswerAfterAHalfCloseArrivesWhole(t *testing.T) {
 			conn := p.start(t, upstream, settings).dial(t)
 			must(t, sendPattern(conn, size))
 			must(t, conn.CloseWrite())
-			readPattern(conn).wantWhole(t, size)
+			readPattern(conn).wantComplete(t, size)
 		}
 	})
 }
@@ -47,24 +47,24 @@ func TestBulkDataIsIntactWithEachFastPathOffAndWithoutMemory(t *testing.T) {
 			_ = sendPattern(conn, size)
 			_ = conn.CloseWrite()
 		}()
-		time.Sleep(100 * time.Millisecond) // for the buffers to fill
-		readPattern(conn).wantWhole(t, size)
+		time.Sleep(100 * time.Millisecond) // Let the buffers fill.
+		readPattern(conn).wantComplete(t, size)
 	}
 }
 
-// A readerFunc is a function as an io.Reader.
+// A readerFunc adapts a function to io.Reader.
 type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-func TestLateBytesToAClosedServerCostTheClientNothing(t *testing.T) {
+func TestWritingToAClosedServerDoesNotTruncateItsAnswer(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const size = 10_000_000
 		closed := make(chan struct{}, 1)
 		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			_ = sendPattern(c, size)
-			_ = c.SetLinger(60) // so that Close returns once weir has been given all
+			_ = c.SetLinger(60) // Close then returns only when weir has received all data.
 			_ = c.Close()
 			closed <- struct{}{}
 		}), `rate = "10MB/s"`).dial(t)
@@ -77,14 +77,14 @@ func TestLateBytesToAClosedServerCostTheClientNothing(t *testing.T) {
 			}
 			time.Sleep(3 * time.Millisecond)
 			return conn.Read(b)
-		})).wantWhole(t, size)
+		})).wantComplete(t, size)
 	})
 }
 
 func TestAResetTravelsAsAResetAfterTheData(t *testing.T) {
-	needsLinux(t) // other systems discard what is unread when a reset comes
+	needsLinux(t) // Other systems discard unread data when a reset arrives.
 	const size = 5000
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		for _, settings := range []string{``, `rate = "100kB/s"`} {
 			conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 				_, _ = c.Read(make([]byte, 1))
@@ -94,7 +94,7 @@ func TestAResetTravelsAsAResetAfterTheData(t *testing.T) {
 			_, _ = conn.Write([]byte("?"))
 			readPattern(conn).wantReset(t, size)
 
-			got := make(chan outcome, 1)
+			got := make(chan readResult, 1)
 			conn = p.start(t, serveTCP(t, func(c *net.TCPConn) {
 				_, _ = c.Write([]byte("!"))
 				got <- readPattern(c)
@@ -107,10 +107,10 @@ func TestAResetTravelsAsAResetAfterTheData(t *testing.T) {
 	})
 }
 
-// A write takes the kernel's one report of a reset, and a read then finds what
-// looks like a clean end.
+// The kernel reports a reset only once. If a write receives that error, a later read returns
+// EOF, which weir must not mistake for a clean end.
 func TestAResetThatAWriteFindsFirstIsStillAReset(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			_, _ = io.CopyN(io.Discard, c, 100_000)
 			abort(c)
@@ -119,7 +119,7 @@ func TestAResetThatAWriteFindsFirstIsStillAReset(t *testing.T) {
 			conn := w.dial(t)
 			wrote := make(chan error, 1)
 			go func() { wrote <- sendPattern(conn, 1<<40) }()
-			// The same goes for this end, so either call may report it.
+			// The test's own socket also reports the reset only once, to either the read or the write.
 			if read := readPattern(conn); !isReset(read.err) && !isReset(receive(t, wrote)) {
 				t.Fatalf("the connection ended with %v", read.err)
 			}
@@ -129,8 +129,8 @@ func TestAResetThatAWriteFindsFirstIsStillAReset(t *testing.T) {
 
 func TestAClientsResetFreesBothSockets(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
-		var all sync.WaitGroup // an upload that cannot move is given 20 s
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		var all sync.WaitGroup // The cases run in parallel, because weir gives a stuck upload 20 s.
 		defer all.Wait()
 		for name, test := range map[string]struct {
 			server func(*net.TCPConn)
@@ -149,7 +149,7 @@ func TestAClientsResetFreesBothSockets(t *testing.T) {
 				_ = conn.SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
 				probe.Flood(conn)
 			} else {
-				time.Sleep(300 * time.Millisecond) // for the buffers to fill
+				time.Sleep(300 * time.Millisecond) // Let the buffers fill.
 			}
 			abort(conn)
 			all.Go(func() {
@@ -162,15 +162,15 @@ func TestAClientsResetFreesBothSockets(t *testing.T) {
 }
 
 func TestWhatWeirHasAcknowledgedArrivesAfterAClientsReset(t *testing.T) {
-	needsLinux(t) // other systems discard what is unread when a reset comes
-	onEachPath(t, func(t *testing.T, p path) {
-		const size = 4000 // which the smallest window takes, and the rate passes in 2.5 s
-		got := make(chan outcome, 1)
+	needsLinux(t) // Other systems discard unread data when a reset arrives.
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		const size = 4000 // This fits in the smallest receive window, and takes 2.5 s at the rate.
+		got := make(chan readResult, 1)
 		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			_, _ = io.WriteString(c, "greeting")
 			got <- readPattern(c)
 		}), `up.rate = "1kB/s"`).dial(t)
-		_, err := conn.Read(make([]byte, 1)) // the rest stays unread, so closing resets
+		_, err := conn.Read(make([]byte, 1)) // The rest stays unread, so closing sends a reset.
 		must(t, err)
 		must(t, sendPattern(conn, size))
 		time.Sleep(500 * time.Millisecond)
@@ -179,36 +179,36 @@ func TestWhatWeirHasAcknowledgedArrivesAfterAClientsReset(t *testing.T) {
 	})
 }
 
-func TestWordsBeforeAResetArriveFromEveryKindOfUpstream(t *testing.T) {
+func TestDataBeforeAResetArrivesFromEveryKindOfUpstream(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		upstream := serveTCP(t, sayBusyAndReset)
 		byName := strings.Replace(upstream, "127.0.0.1", "localhost", 1)
 		for _, upstreams := range []string{fmt.Sprintf("%q", upstream), fmt.Sprintf("%q", byName), fmt.Sprintf("[%q, %q]", byName, upstream)} {
-			wantBusyAndReset(t, p.manage(t, "", "[proxy.p]\nlisten = 0\nupstream = "+upstreams+"\n"+adminTable))
+			wantBusyAndReset(t, p.startWithAdmin(t, "", "[proxy.p]\nlisten = 0\nupstream = "+upstreams+"\n"+adminTable))
 		}
 	})
 }
 
-const busy = "421 too many connections\r\n"
+const busyReply = "421 too many connections\r\n"
 
 func sayBusyAndReset(c *net.TCPConn) {
-	_, _ = io.WriteString(c, busy)
+	_, _ = io.WriteString(c, busyReply)
 	abort(c)
 }
 
 // wantBusyAndReset checks a weir whose upstream is sayBusyAndReset.
-func wantBusyAndReset(t *testing.T, m managed) {
+func wantBusyAndReset(t *testing.T, m adminWeir) {
 	t.Helper()
 	for range 300 {
 		conn, err := probe.DialTCP(m.address, "")
-		if isReset(err) { // the dial of package net loses those words itself
+		if isReset(err) { // If the dial sees the reset, package net discards the data.
 			continue
 		}
 		must(t, err)
 		got, err := io.ReadAll(conn)
 		must(t, conn.Close())
-		if string(got) != busy || !isReset(err) {
+		if string(got) != busyReply || !isReset(err) {
 			t.Fatalf("got %q and %v", got, err)
 		}
 	}
@@ -218,11 +218,11 @@ func wantBusyAndReset(t *testing.T, m managed) {
 }
 
 func TestAnUploadOutlivesItsClient(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		// It takes longer than the grace for a client that aborted, and the server
-		// talks meanwhile, which the closed client answers with a reset.
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		// The upload takes longer than the grace period for a client that has aborted. The server
+		// writes meanwhile, and the closed client answers that write with a reset.
 		const size = 30_000
-		got := make(chan outcome, 1)
+		got := make(chan readResult, 1)
 		gone := make(chan struct{})
 		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			<-gone
@@ -233,12 +233,12 @@ func TestAnUploadOutlivesItsClient(t *testing.T) {
 		_ = conn.SetLinger(60)
 		must(t, conn.Close())
 		close(gone)
-		receive(t, got).wantWhole(t, size)
+		receive(t, got).wantComplete(t, size)
 	})
 }
 
-func TestADownloadThatWeirsEndCutsLooksCut(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+func TestADownloadCutByWeirsExitEndsWithAReset(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		upstream := serveTCP(t, func(c *net.TCPConn) { _ = sendPattern(c, 1<<30) })
 		for name, end := range map[string]func(weir){
 			"1h":    func(w weir) { w.Kill() },
@@ -259,7 +259,7 @@ func TestADownloadThatWeirsEndCutsLooksCut(t *testing.T) {
 }
 
 func TestAStopLetsOpenTransfersFinish(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const size = 200_000
 		proceed := make(chan struct{})
 		upstream := serveTCP(t, func(c *net.TCPConn) {
@@ -279,7 +279,7 @@ func TestAStopLetsOpenTransfersFinish(t *testing.T) {
 			return err != nil
 		}))
 		close(proceed)
-		readPattern(conn).wantWhole(t, size)
+		readPattern(conn).wantComplete(t, size)
 		must(t, conn.Close())
 		if w.Wait() != 0 || !strings.Contains(w.Output(), "msg=stopped") || strings.Contains(w.Output(), "have been reset") {
 			t.Error("weir did not end in good order")
@@ -288,7 +288,7 @@ func TestAStopLetsOpenTransfersFinish(t *testing.T) {
 }
 
 func TestAServerMaySpeakFirst(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const greeting = "220 mail.example ESMTP\r\n"
 		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			_, _ = io.WriteString(c, greeting)
@@ -301,10 +301,10 @@ func TestAServerMaySpeakFirst(t *testing.T) {
 }
 
 func TestAnUpstreamThatIsDownResetsClientsAndLogsLittle(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, "127.0.0.1:1")
 		for range 200 {
-			if !w.turnsAway() {
+			if !w.resetsNewConnection() {
 				t.Fatal("a client was not reset")
 			}
 		}
@@ -315,36 +315,36 @@ func TestAnUpstreamThatIsDownResetsClientsAndLogsLittle(t *testing.T) {
 	})
 }
 
-func TestTheCapRefusesANewcomerUntilThereIsRoom(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+func TestTheConnectionLimitRefusesUntilASlotIsFree(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, serve(t, probe.Echo), `max_connections = 1`)
 		first := w.dial(t)
 		echoes(t, first, "first")
-		if !w.turnsAway() {
+		if !w.resetsNewConnection() {
 			t.Error("a second connection was not reset")
 		}
 		w.awaitLog(t, "full=1")
 		must(t, first.CloseWrite())
-		readPattern(first).wantWhole(t, 0)
-		must(t, w.Await(func() bool { return works(w.address) }))
+		readPattern(first).wantComplete(t, 0)
+		must(t, w.Await(func() bool { return echoWorks(w.address) }))
 	})
 }
 
-// works reports whether a new connection to an echoing upstream carries a byte.
-func works(address string) bool {
+// echoWorks reports whether a new connection to an echoing upstream carries a byte.
+func echoWorks(address string) bool {
 	conn, err := probe.DialTCP(address, "")
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(waitTimeout))
 	_, _ = conn.Write([]byte("?"))
 	n, _ := conn.Read(make([]byte, 1))
 	return n == 1
 }
 
 func TestWaitingInTheQueueIsNotIdleness(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		// Each byte but the first waits a second for its token.
 		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			_ = sendPattern(c, 3)
@@ -355,34 +355,34 @@ func TestWaitingInTheQueueIsNotIdleness(t *testing.T) {
 }
 
 func TestOverflowResetEndsABulkTransferButNotMessages(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		// The queue is larger than any socket's buffer.
 		w := p.start(t, serve(t, probe.Echo), `up.rate = "100kB/s"`, `overflow = "reset"`, `queue = "40MB"`)
-		polite, bulk := w.dial(t), w.dial(t)
-		echoes(t, polite, strings.Repeat("before", 5000))
+		interactive, bulk := w.dial(t), w.dial(t)
+		echoes(t, interactive, strings.Repeat("before", 5000))
 		if err := sendPattern(bulk, 1<<40); !isReset(err) {
 			t.Errorf("the bulk transfer ended with %v", err)
 		}
-		echoes(t, polite, strings.Repeat("after", 5000))
+		echoes(t, interactive, strings.Repeat("after", 5000))
 		w.awaitLog(t, "overrun=1")
 	})
 }
 
 func TestAPolicedStreamGoesOnAfterItsReaderWasStuck(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const size, tail = 8_000_000, 4
 		sent := make(chan struct{})
 		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			pattern := probe.Pattern(1)
 			_, _ = io.CopyN(c, pattern, size)
-			time.Sleep(time.Second) // for weir to fill the reader's buffers
+			time.Sleep(time.Second) // Let weir fill the reader's buffers.
 			_, _ = io.CopyN(c, pattern, tail)
 			close(sent)
 		}), `rate = "20MB/s"`, `overflow = "reset"`, `queue = "50MB"`).dial(t)
 		select {
 		case <-sent:
-		case <-time.After(5 * time.Second): // weir may have stopped reading too
+		case <-time.After(5 * time.Second): // By now, weir may have stopped reading too.
 		}
-		readPattern(conn).wantWhole(t, size+tail)
+		readPattern(conn).wantComplete(t, size+tail)
 	})
 }

@@ -22,26 +22,27 @@ const (
 	password     = "hunter2"
 )
 
-// A cluster is a Redis and three weirs, each of which reaches it through a proxy of a
-// fourth. These tests wait for what must come, and the benchmark says how soon it does.
+// A cluster is a Redis server and three instances of weir. Each instance reaches Redis through
+// its own proxy in a fourth weir, so that a test can impair that connection. These tests wait
+// until the shares converge; the benchmark measures how long that takes.
 type cluster struct {
 	redisAddress string
 	redis        *process.Process
-	between      managed
-	weirs        [3]managed
+	redisProxy   adminWeir
+	weirs        [3]adminWeir
 	meters       [3]probe.Meter
 }
 
-// startCluster gives each weir a proxy with some keys.
+// startCluster starts the instances, each with one proxy that has the given keys. It does not start Redis.
 func startCluster(t *testing.T, upstream, keys string) *cluster {
 	t.Helper()
 	needsLinux(t)
 	needsProgram(t, "redis-server")
 	t.Parallel()
 	c := &cluster{redisAddress: reserveAddress(t)}
-	c.between = path("").manage(t, "", proxyTable("0", c.redisAddress)+proxyTable("1", c.redisAddress)+proxyTable("2", c.redisAddress)+adminTable)
+	c.redisProxy = fast.startWithAdmin(t, "", proxyTable("0", c.redisAddress)+proxyTable("1", c.redisAddress)+proxyTable("2", c.redisAddress)+adminTable)
 	for i := range c.weirs {
-		c.weirs[i] = path("").manage(t, "", c.file(t, i, upstream, keys))
+		c.weirs[i] = fast.startWithAdmin(t, "", c.file(t, i, upstream, keys))
 	}
 	return c
 }
@@ -49,7 +50,7 @@ func startCluster(t *testing.T, upstream, keys string) *cluster {
 func (c *cluster) file(t *testing.T, instance int, upstream, keys string) string {
 	t.Helper()
 	return fmt.Sprintf("%s%s[cluster]\ninstances = 4\nredis = 'redis://:%s@%s'",
-		proxyTable("test", upstream, keys), adminTable, password, c.between.proxy(t, fmt.Sprint(instance)).address)
+		proxyTable("test", upstream, keys), adminTable, password, c.redisProxy.proxy(t, fmt.Sprint(instance)).address)
 }
 
 func (c *cluster) startRedis(t *testing.T) {
@@ -60,12 +61,12 @@ func (c *cluster) startRedis(t *testing.T) {
 	t.Cleanup(c.redis.Kill)
 }
 
-// await waits until something holds of an instance.
+// await waits until the status of an instance satisfies holds.
 func (c *cluster) await(t *testing.T, instance int, what string, holds func(api.Status) bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(c.weirs[instance].status(t)); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(c.weirs[instance].status(t)); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain until instance %d %s:\n%s", instance, what, c.weirs[instance].command(t, "status", 0))
+			t.Fatalf("timed out waiting until instance %d %s:\n%s", instance, what, c.weirs[instance].command(t, "status", 0))
 		}
 	}
 }
@@ -77,7 +78,7 @@ func (c *cluster) awaitAll(t *testing.T) {
 	}
 }
 
-// awaitShares waits until the first instances have had so much of the limit.
+// awaitShares waits, for each i in turn, until instance i has the fraction parts[i] of the limit.
 func (c *cluster) awaitShares(t *testing.T, parts ...float64) {
 	t.Helper()
 	for i, part := range parts {
@@ -91,7 +92,8 @@ func (c *cluster) awaitShares(t *testing.T, parts ...float64) {
 	}
 }
 
-// download keeps an instance busy. The test fails if that breaks, unless stop was called.
+// download starts an endless download through an instance. The test fails if the download ends
+// before stop is called.
 func (c *cluster) download(t *testing.T, instance int) (stop func()) {
 	t.Helper()
 	conn, ended := c.weirs[instance].dial(t), make(chan struct{})
@@ -112,7 +114,7 @@ func (c *cluster) download(t *testing.T, instance int) (stop func()) {
 	return stop
 }
 
-// wantWithinLimit fails if all that came since start is more than the limit allows.
+// wantWithinLimit fails the test if the instances together have delivered more since start than the limit allows.
 func (c *cluster) wantWithinLimit(t *testing.T, start time.Time) {
 	t.Helper()
 	wantNoFaster(t, start, c.meters[0].Total()+c.meters[1].Total()+c.meters[2].Total(), 1.05*clusterLimit)
@@ -132,7 +134,7 @@ func TestSharesFollowDemandAndOutliveAnInstance(t *testing.T) {
 			c := startCluster(t, serveFlood(t), keys)
 			c.startRedis(t)
 			c.awaitAll(t)
-			c.between.command(t, "set 1 delay=20ms", 0)
+			c.redisProxy.command(t, "set 1 delay=20ms", 0)
 			start := time.Now()
 			c.download(t, 0)
 			c.awaitShares(t, 1)
@@ -164,7 +166,7 @@ func TestOneClientHasOneLimitOnAllInstances(t *testing.T) {
 	c.wantWithinLimit(t, start)
 }
 
-func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
+func TestWithoutRedisEachInstanceUsesAnEvenSplit(t *testing.T) {
 	c := startCluster(t, serveFlood(t), "cluster = true\ndown.rate = '3MB/s'")
 	m, start := c.weirs[0], time.Now()
 	c.download(t, 0)
@@ -185,7 +187,7 @@ func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
 	c.await(t, 0, "says that Redis is gone", func(s api.Status) bool { return !s.Cluster.Connected })
 	s := m.status(t)
 	c.awaitShares(t, 1/float64(s.Cluster.Instances))
-	shown := m.command(t, "status", 0, "Redis is unavailable, so each limit is divided by") + m.succeed(t, "GET", "/metrics", "") + m.succeed(t, "GET", "/api/v1/status", "")
+	shown := m.command(t, "status", 0, "Redis is unavailable, so each limit is divided by") + m.mustCall(t, "GET", "/metrics", "") + m.mustCall(t, "GET", "/api/v1/status", "")
 	if !strings.Contains(shown, "weir_cluster_connected 0") || strings.Contains(shown+m.Output(), password) || strings.Contains(m.Output(), "redis: ") {
 		t.Errorf("it shows:\n%s", shown)
 	}
@@ -200,7 +202,7 @@ func TestWithoutRedisEachKeepsToAnEvenPart(t *testing.T) {
 	c.wantWithinLimit(t, start)
 }
 
-func TestAPartitionAndASlowRedisHaveABound(t *testing.T) {
+func TestTheLimitHoldsThroughAPartitionAndASlowRedis(t *testing.T) {
 	c := startCluster(t, serveFlood(t), "cluster = true\ndown.rate = '3MB/s'")
 	c.startRedis(t)
 	c.awaitAll(t)
@@ -208,12 +210,12 @@ func TestAPartitionAndASlowRedisHaveABound(t *testing.T) {
 		c.download(t, i)
 	}
 	for _, fault := range []string{"state=stall", "delay=400ms"} {
-		c.between.command(t, "set 2 "+fault, 0)
+		c.redisProxy.command(t, "set 2 "+fault, 0)
 		c.await(t, 2, "is cut off", func(s api.Status) bool {
 			return !s.Cluster.Connected && s.Proxies[0].Down.Share == clusterLimit/float64(s.Cluster.Instances)
 		})
 		c.awaitShares(t, 0.5, 0.5)
-		c.between.command(t, "unset 2", 0)
+		c.redisProxy.command(t, "unset 2", 0)
 		c.awaitAll(t)
 		c.awaitShares(t, 1.0/3, 1.0/3, 1.0/3)
 	}
@@ -227,7 +229,7 @@ func TestTheLowestLimitHoldsAndIsNamed(t *testing.T) {
 	c.weirs[0].awaitLog(t, `msg="another instance has a lower limit, which holds" cluster=weir limit=proxy:test:down`)
 	c.awaitShares(t, 1.0/3)
 
-	// A reload takes that instance out of the cluster, and the others go on.
+	// A reload takes the instance with the lower limit out of the cluster, and the others continue.
 	c.weirs[2].write(t, proxyTable("test", "127.0.0.1:1")+adminTable)
 	c.weirs[2].command(t, "reload", 0)
 	c.awaitShares(t, 1)
@@ -240,8 +242,8 @@ func TestAdmissionIsCountedAcrossInstances(t *testing.T) {
 		for i := range n {
 			conn, err := probe.DialTCP(c.weirs[i%3].address, from)
 			if err == nil {
-				manage(t, conn)
-				if got, _ := converse(conn, "?"); got == "?" {
+				setUpConn(t, conn)
+				if got, _ := sendAndReadAll(conn, "?"); got == "?" {
 					admitted++
 				}
 			}
@@ -260,7 +262,7 @@ func TestAdmissionIsCountedAcrossInstances(t *testing.T) {
 		}
 		return n
 	}
-	for client := 3; client < 20; client++ { // again if Redis was slow, for then each decides alone
+	for client := 3; client < 20; client++ { // Retry if a call to Redis timed out, because an instance then decides locally.
 		from, before := fmt.Sprint("127.0.0.", client), failures()
 		echoes(t, c.weirs[0].dialUDPFrom(t, from), "a flow")
 		if admitted := tries(from, 15); failures() == before {
@@ -292,8 +294,8 @@ func TestARaisedAdmissionLimitLocksNobodyOut(t *testing.T) {
 		if err != nil {
 			return false
 		}
-		manage(t, conn)
-		got, _ := converse(conn, "?")
+		setUpConn(t, conn)
+		got, _ := sendAndReadAll(conn, "?")
 		return got == "?"
 	})
 }

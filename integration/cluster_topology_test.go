@@ -15,7 +15,7 @@ func startRedisServer(t *testing.T, args ...string) (server *process.Process, ad
 	t.Helper()
 	address = reserveAddress(t)
 	host, _, _ := net.SplitHostPort(address)
-	// A replica is known by the address that it connects from. Protected mode would refuse
+	// Redis identifies a replica by the address that it connects from. Protected mode would refuse
 	// that address, although it is on loopback.
 	server, err := process.StartRedis(address, append(args, "--dir", t.TempDir(), "--bind-source-addr", host, "--protected-mode", "no")...)
 	must(t, err)
@@ -38,7 +38,7 @@ func TestInstancesShareALimitThroughASentinelFailover(t *testing.T) {
 
 	c, upstream := new(cluster), serveFlood(t)
 	for i := range c.weirs {
-		c.weirs[i] = path("").manage(t, "", proxyTable("test", upstream, "cluster = true\ndown.rate = '3MB/s'")+adminTable+
+		c.weirs[i] = fast.startWithAdmin(t, "", proxyTable("test", upstream, "cluster = true\ndown.rate = '3MB/s'")+adminTable+
 			"[cluster]\ninstances = 4\nredis = 'redis://"+sentinelAddress+"'")
 	}
 	c.awaitAll(t)

@@ -24,7 +24,7 @@ func preventsRestart(t *testing.T, status int) bool {
 func TestSystemdRestartsACrashedWeir(t *testing.T) {
 	needsLinux(t)
 	t.Parallel()
-	// Go's runtime treats these signals as it does a fatal error.
+	// Go's runtime treats these signals like a fatal error.
 	for _, signal := range []syscall.Signal{syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGQUIT} {
 		address := reserveAddress(t)
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -c 0 && exec "$@"`, "sh", weirBinary, "run", "--listen", address, "--upstream", "127.0.0.1:1")
@@ -41,7 +41,7 @@ func TestSystemdDoesNotRestartWeirOnABadFile(t *testing.T) {
 	t.Parallel()
 	valid := proxyTable("test", "127.0.0.1:1")
 	for _, text := range []string{"[proxy", valid + "rate = 'fast'", valid + "down.trace = 'missing'", valid + "[admin]\nlisten = 0\ntoken_file = 'missing'"} {
-		m := managed{file: t.TempDir() + "/weir.toml"}
+		m := adminWeir{file: t.TempDir() + "/weir.toml"}
 		m.write(t, text)
 		cmd := exec.CommandContext(t.Context(), weirBinary, "run", "--config", m.file)
 		if out, err := cmd.CombinedOutput(); err == nil || !preventsRestart(t, cmd.ProcessState.ExitCode()) {

@@ -23,8 +23,8 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// needsProgram returns the first of names on PATH. Without one the test is skipped,
-// unless WEIR_TEST_ALL says that none may be.
+// needsProgram returns the first of the named programs that is on PATH. If there is none, it
+// skips the test, or fails it if WEIR_TEST_ALL is set.
 func needsProgram(t *testing.T, names ...string) string {
 	t.Helper()
 	for _, name := range names {
@@ -44,15 +44,15 @@ type tab struct {
 	t   *testing.T
 	ctx context.Context //nolint:containedctx // it is how chromedp names a tab
 
-	mu       sync.Mutex
-	mischief []string // dialogs, exceptions, and requests to elsewhere
+	mu         sync.Mutex
+	violations []string // These are uncaught exceptions, and requests for anything but the page and the API.
 }
 
 func openTab(t *testing.T, address string) *tab {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(needsProgram(t, "chromium", "chromium-browser", "google-chrome")), chromedp.WSURLReadTimeout(patience),
-		chromedp.NoSandbox, // which CI runners forbid, and it opens only the dashboard
+		chromedp.ExecPath(needsProgram(t, "chromium", "chromium-browser", "google-chrome")), chromedp.WSURLReadTimeout(waitTimeout),
+		chromedp.NoSandbox, // CI runners forbid the sandbox, and the browser opens only the dashboard.
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stopBrowser)
@@ -62,10 +62,10 @@ func openTab(t *testing.T, address string) *tab {
 		defer b.mu.Unlock()
 		switch e := event.(type) {
 		case *runtime.EventExceptionThrown:
-			b.mischief = append(b.mischief, fmt.Sprint(e.ExceptionDetails.Text, e.ExceptionDetails.Exception))
+			b.violations = append(b.violations, fmt.Sprint(e.ExceptionDetails.Text, e.ExceptionDetails.Exception))
 		case *network.EventRequestWillBeSent:
 			if url := e.Request.URL; !strings.HasPrefix(url, "data:") && url != "http://"+address+"/" && !strings.HasPrefix(url, "http://"+address+"/api/") {
-				b.mischief = append(b.mischief, url)
+				b.violations = append(b.violations, url)
 			}
 		}
 	}))
@@ -77,16 +77,16 @@ func openTab(t *testing.T, address string) *tab {
 
 func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, waitTimeout)
 	defer cancel()
 	must(b.t, chromedp.Do(ctx, actions...))
 }
 
-// await waits until a JavaScript expression is true, in which $ finds an element.
+// await waits until a JavaScript expression is true. In the expression, $ is document.querySelector.
 func (b *tab) await(expression string) {
 	b.t.Helper()
 	check := chromedp.Evaluate[bool](`(($) => { try { return Boolean(` + expression + `) } catch { return false } })(s => document.querySelector(s))`)
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(50 * time.Millisecond) {
 		holds, err := chromedp.Run(b.ctx, check)
 		must(b.t, err)
 		if holds {
@@ -98,7 +98,7 @@ func (b *tab) await(expression string) {
 	}
 }
 
-func (b *tab) look(width int64, scheme string) {
+func (b *tab) setAppearance(width int64, scheme string) {
 	b.t.Helper()
 	b.do(chromedp.EmulateViewport(width, 600))
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
@@ -108,14 +108,14 @@ func (b *tab) look(width int64, scheme string) {
 func TestTheDashboardShowsAndChangesLiveTraffic(t *testing.T) {
 	const hostile = `<img src=x onerror="document.title='owned'">`
 	upstream := serveTCP(t, func(c *net.TCPConn) { probe.Flood(c) })
-	m := path("").manage(t, "sesame", proxyTable("web", upstream, `rate = "8mbit"`)+proxyTable(hostile, upstream)+adminTable+`token_file = "token"`)
+	m := fast.startWithAdmin(t, "sesame", proxyTable("web", upstream, `rate = "8mbit"`)+proxyTable(hostile, upstream)+adminTable+`token_file = "token"`)
 	b := openTab(t, m.admin)
 	var meter probe.Meter
 	conn := m.dial(t)
 	must(t, conn.SetDeadline(time.Time{}))
 	go func() { _ = meter.Drain(conn) }()
 
-	// All is done by keyboard.
+	// The test uses only the keyboard.
 	b.await(`document.activeElement.name === "token"`)
 	b.do(chromedp.KeyEvent("wrong" + kb.Enter))
 	b.await(`$("#login").innerText.includes("That token is wrong")`)
@@ -137,9 +137,9 @@ func TestTheDashboardShowsAndChangesLiveTraffic(t *testing.T) {
 	shows(2)
 	start, before := time.Now(), meter.Total()
 	time.Sleep(time.Second)
-	wantNoFaster(t, start, (meter.Total()-before)/2, 250e3) // half, for what a late reader finds waiting
+	wantNoFaster(t, start, (meter.Total()-before)/2, 250e3) // Only half is counted, because a late reader also finds buffered data.
 
-	b.look(360, "dark")
+	b.setAppearance(360, "dark")
 	b.await(`document.documentElement.scrollWidth <= 360`)
 	b.do(chromedp.KeyEvent(strings.Repeat(kb.Tab, 7)))
 	b.await(`document.activeElement.innerText === "Back to the file"`)
@@ -154,8 +154,8 @@ func TestTheDashboardShowsAndChangesLiveTraffic(t *testing.T) {
 	b.await(`$("#trouble").innerText.includes("Lost contact") && $("#contact").innerText === "No answer"`)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.mischief != nil {
-		t.Errorf("the page did %q", slices.Compact(b.mischief))
+	if b.violations != nil {
+		t.Errorf("the page did %q", slices.Compact(b.violations))
 	}
 }
 
@@ -165,7 +165,7 @@ func TestScreenshots(t *testing.T) {
 	if *screenshots == "" {
 		t.Skip("-screenshots names no folder")
 	}
-	m := path("").manage(t, "", proxyTable("web", serveTCP(t, func(c *net.TCPConn) { probe.Flood(c) }), `link = "wan"`, `client_rate = "30mbit"`, "weight = 3")+
+	m := fast.startWithAdmin(t, "", proxyTable("web", serveTCP(t, func(c *net.TCPConn) { probe.Flood(c) }), `link = "wan"`, `client_rate = "30mbit"`, "weight = 3")+
 		proxyTable("video", serve(t, probe.Echo), `link = "wan"`, `protocol = "udp"`, `rate = "12mbit"`, `queue = "50ms"`)+
 		"[link.wan]\ndown.rate = \"60mbit\"\nup.rate = \"20mbit\"\n"+adminTable)
 	b := openTab(t, m.admin)
@@ -184,7 +184,7 @@ func TestScreenshots(t *testing.T) {
 	}
 	t.Log("\n" + m.command(t, "status", 0))
 	for name, width := range map[string]int64{"light": 1200, "dark": 1200, "light-narrow": 380} {
-		b.look(width, strings.TrimSuffix(name, "-narrow"))
+		b.setAppearance(width, strings.TrimSuffix(name, "-narrow"))
 		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 		must(t, err)
 		must(t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600))

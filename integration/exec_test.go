@@ -41,7 +41,7 @@ func TestUnderExecAHostThatIsDownLooksDown(t *testing.T) {
 func TestExecWritesItsSummaryInJSON(t *testing.T) {
 	t.Parallel()
 	needsProgram(t, "curl")
-	server := site(t, httptest.NewServer, "a")
+	server := serveHTTP(t, httptest.NewServer, "a")
 	status, output := runExec(t, "--log-format", "json", "--", "curl", "-qs", "-o", t.TempDir()+"/page", server.URL)
 	var summary struct {
 		Connections int
@@ -49,7 +49,7 @@ func TestExecWritesItsSummaryInJSON(t *testing.T) {
 		Reached     []string
 	}
 	must(t, json.Unmarshal([]byte(output), &summary))
-	if status != 0 || summary.Connections != 1 || summary.DownBytes < page || !slices.Equal(summary.Reached, []string{server.Listener.Addr().String()}) {
+	if status != 0 || summary.Connections != 1 || summary.DownBytes < pageSize || !slices.Equal(summary.Reached, []string{server.Listener.Addr().String()}) {
 		t.Errorf("status %d: %s", status, output)
 	}
 }

@@ -24,8 +24,8 @@ func wantText(t *testing.T, r io.Reader, want string) {
 	}
 }
 
-func TestAPlainRequestAndItsAnswerPassAsTheyCame(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+func TestAPlainRequestAndItsAnswerPassUnchanged(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const (
 			target = "/a%2Fb/{id}?q=%zz"
 			head   = " HTTP/1.1\r\nhOst: x\r\nX-b: 1\r\nConnection: x-b\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -48,7 +48,7 @@ func TestAPlainRequestAndItsAnswerPassAsTheyCame(t *testing.T) {
 		}
 		a, b := serveTCP(t, handle), serveTCP(t, handle)
 		w := p.start(t, "forward")
-		for range 2 { // clients, who must not share a connection
+		for range 2 { // These two clients must not share an upstream connection.
 			conn := w.dial(t)
 			for _, server := range []string{a, a, b} {
 				_, _ = io.WriteString(conn, "PUT http://"+server+target+head)
@@ -64,8 +64,8 @@ func TestAPlainRequestAndItsAnswerPassAsTheyCame(t *testing.T) {
 }
 
 func TestPipelinedRequestsForTwoServersAreAnsweredInOrder(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		urls := map[string]string{"a": site(t, httptest.NewServer, "a").URL, "b": site(t, httptest.NewServer, "b").URL}
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		urls := map[string]string{"a": serveHTTP(t, httptest.NewServer, "a").URL, "b": serveHTTP(t, httptest.NewServer, "b").URL}
 		conn := p.start(t, "forward", `down.rate = "5MB/s"`).dial(t)
 		order := []string{"GET a", "HEAD a", "GET b", "GET b", "HEAD a", "GET a"}
 		for _, request := range order {
@@ -77,7 +77,7 @@ func TestPipelinedRequestsForTwoServersAreAnsweredInOrder(t *testing.T) {
 			method, name, _ := strings.Cut(request, " ")
 			response, err := http.ReadResponse(in, &http.Request{Method: method})
 			must(t, err)
-			readPattern(response.Body).wantWhole(t, map[string]int64{"GET": page}[method])
+			readPattern(response.Body).wantComplete(t, map[string]int64{"GET": pageSize}[method])
 			must(t, response.Body.Close())
 			if seen := response.Header.Get("Seen"); !strings.HasPrefix(seen, name+" ") {
 				t.Errorf("%s was answered by %q", request, seen)
@@ -87,7 +87,7 @@ func TestPipelinedRequestsForTwoServersAreAnsweredInOrder(t *testing.T) {
 }
 
 func TestARequestThatTheServerDropsIsNotRepeated(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const answer = "HTTP/1.1 204 No Content\r\n\r\n"
 		var requests atomic.Int64
 		server := serveTCP(t, func(c *net.TCPConn) {
@@ -102,16 +102,16 @@ func TestARequestThatTheServerDropsIsNotRepeated(t *testing.T) {
 		fmt.Fprintf(conn, "GET http://%s/ HTTP/1.1\r\nHost: x\r\n\r\n", server)
 		wantText(t, conn, answer)
 		fmt.Fprintf(conn, "GET http://%s/ HTTP/1.1\r\nHost: x\r\n\r\n", server)
-		if readPattern(conn).wantWhole(t, 0); requests.Load() != 2 {
+		if readPattern(conn).wantComplete(t, 0); requests.Load() != 2 {
 			t.Errorf("the server had %d requests", requests.Load())
 		}
 	})
 }
 
 func TestAPlainRequestMayNameAnHTTPSServer(t *testing.T) {
-	needsLinux(t) // for SSL_CERT_FILE
-	onEachPath(t, func(t *testing.T, p path) {
-		server, roots := site(t, httptest.NewTLSServer, "secure"), filepath.Join(t.TempDir(), "roots.pem")
+	needsLinux(t) // The test relies on SSL_CERT_FILE.
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		server, roots := serveHTTP(t, httptest.NewTLSServer, "secure"), filepath.Join(t.TempDir(), "roots.pem")
 		must(t, os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 		for file, want := range map[string]int{roots: http.StatusOK, os.DevNull: http.StatusBadGateway} {
 			conn := launch(t, "env", append([]string{"SSL_CERT_FILE=" + file, weirBinary}, p.arguments(t, "forward")...)...).dial(t)
@@ -121,16 +121,16 @@ func TestAPlainRequestMayNameAnHTTPSServer(t *testing.T) {
 			if response.StatusCode != want {
 				t.Errorf("trusting %s, it got %s", file, response.Status)
 			} else if want == http.StatusOK {
-				readPattern(response.Body).wantWhole(t, page)
+				readPattern(response.Body).wantComplete(t, pageSize)
 			}
 			must(t, response.Body.Close())
 		}
 	})
 }
 
-func TestUnfinishedHeadsStayWithinTheMemory(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		m := p.manage(t, "", "memory = \"2MiB\"\n"+proxyTable("p", "forward")+adminTable)
+func TestUnfinishedRequestHeadersStayWithinTheMemoryLimit(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		m := p.startWithAdmin(t, "", "memory = \"2MiB\"\n"+proxyTable("p", "forward")+adminTable)
 		for _, size := range []int{60_000, 100_000} {
 			for range 100 {
 				conn := m.dial(t)
@@ -146,11 +146,11 @@ func TestUnfinishedHeadsStayWithinTheMemory(t *testing.T) {
 }
 
 func TestNoClientOfAForwardProxyReachesWeirsOwnPorts(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		m := p.manage(t, "", proxyTable("p", "forward", `rate = "10mbit"`)+proxyTable("other", "127.0.0.1:1")+adminTable+"metrics_listen = 0")
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		m := p.startWithAdmin(t, "", proxyTable("p", "forward", `rate = "10mbit"`)+proxyTable("other", "127.0.0.1:1")+adminTable+"metrics_listen = 0")
 		status := m.status(t)
 		m.address = status.Proxies[1].Listen
-		for _, own := range []string{m.admin, m.serving(t, "admin.metrics_listen"), m.address, status.Proxies[0].Listen} {
+		for _, own := range []string{m.admin, m.adminAddress(t, "admin.metrics_listen"), m.address, status.Proxies[0].Listen} {
 			for _, host := range []string{"127.0.0.1", "localhost", "", "0.0.0.0", "[::ffff:127.0.0.1]"} {
 				for _, request := range []string{"CONNECT %s HTTP/1.1\r\n\r\n", "GET http://%s/metrics HTTP/1.1\r\nHost: localhost\r\n\r\n"} {
 					conn := m.dial(t)

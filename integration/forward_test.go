@@ -19,23 +19,24 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-const page = 50_000
+const pageSize = 50_000
 
-// site starts a server that says who it is and what it was asked, and sends a page.
-func site(t *testing.T, start func(http.Handler) *httptest.Server, name string) *httptest.Server {
+// serveHTTP starts a server that answers with pageSize bytes. Its Seen header has the server's
+// name and a summary of the request.
+func serveHTTP(t *testing.T, start func(http.Handler) *httptest.Server, name string) *httptest.Server {
 	t.Helper()
 	server := start(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		w.Header().Set("Seen", fmt.Sprint(name, " ", r.RequestURI, " ", string(body), r.Header["X-Forwarded-For"], r.Header["Proxy-Connection"]))
-		_ = sendPattern(w, page)
+		_ = sendPattern(w, pageSize)
 	}))
 	t.Cleanup(server.Close)
 	return server
 }
 
 func TestOnePortSpeaksHTTPAndSOCKS(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		a, b, secure := site(t, httptest.NewServer, "a"), site(t, httptest.NewServer, "b"), site(t, httptest.NewTLSServer, "secure")
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		a, b, secure := serveHTTP(t, httptest.NewServer, "a"), serveHTTP(t, httptest.NewServer, "b"), serveHTTP(t, httptest.NewTLSServer, "secure")
 		w := p.start(t, "forward", `down.rate = "1MB/s"`)
 		for _, scheme := range []string{"http", "socks5"} {
 			transport := secure.Client().Transport.(*http.Transport).Clone()
@@ -45,19 +46,19 @@ func TestOnePortSpeaksHTTPAndSOCKS(t *testing.T) {
 			for name, base := range map[string]string{"a": a.URL, "b": strings.Replace(b.URL, "127.0.0.1", "localhost", 1), "secure": secure.URL} {
 				response, err := (&http.Client{Transport: transport}).Post(base+"/x?a;b", "text/plain", strings.NewReader("body"))
 				must(t, err)
-				readPattern(response.Body).wantWhole(t, page)
+				readPattern(response.Body).wantComplete(t, pageSize)
 				must(t, response.Body.Close())
 				if got, want := response.Header.Get("Seen"), name+" /x?a;b body[] []"; got != want {
 					t.Errorf("by %s, the server saw %q, want %q", scheme, got, want)
 				}
 			}
-			wantNoFaster(t, start, 3*page, 1e6)
+			wantNoFaster(t, start, 3*pageSize, 1e6)
 		}
 	})
 }
 
 func TestWhatAForwardProxyAnswers(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		echo := serve(t, probe.Echo)
 		w := p.start(t, "forward")
 		const ok = "HTTP/1.1 200 Connection established\r\n\r\n"
@@ -87,12 +88,12 @@ func TestExecShapesCurl(t *testing.T) {
 		t.Skip("there is no curl")
 	}
 	start := time.Now()
-	p, err := process.Start(weirBinary, "exec", "--profile", "3g", "--", "curl", "-qsS", "-o", t.TempDir()+"/page", site(t, httptest.NewServer, "a").URL)
+	p, err := process.Start(weirBinary, "exec", "--profile", "3g", "--", "curl", "-qsS", "-o", t.TempDir()+"/page", serveHTTP(t, httptest.NewServer, "a").URL)
 	must(t, err)
 	if p.Wait() != 0 || !strings.HasPrefix(p.Output(), "weir: 1 connection, ") || !strings.Contains(p.Output(), " up, 50.") {
 		t.Errorf("it said: %s", p.Output())
 	}
-	wantAtLeast(t, start, 800*time.Millisecond) // two round trips, and the page
+	wantAtLeast(t, start, 800*time.Millisecond) // This is two round trips plus the transfer of the page.
 }
 
 func TestExecPassesOnSignals(t *testing.T) {
@@ -111,8 +112,8 @@ func TestExecPassesOnSignals(t *testing.T) {
 }
 
 func TestAPlainRequestMayHalfCloseAndItsCutAnswerLooksCut(t *testing.T) {
-	needsLinux(t) // other systems discard what is unread when a reset comes
-	onEachPath(t, func(t *testing.T, p path) {
+	needsLinux(t) // Other systems discard unread data when a reset arrives.
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, "forward")
 		for answer, request := range map[string]string{
 			"HTTP/1.0 200 OK\r\n\r\n": "HTTP/1.0\r\n\r\n",
@@ -143,7 +144,7 @@ func TestAPlainRequestMayHalfCloseAndItsCutAnswerLooksCut(t *testing.T) {
 }
 
 func TestAClientThatResetsBeforeItsTunnelIsOpenNeverLooksComplete(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		ends := make(chan error, 1)
 		upstream := serveTCP(t, func(c *net.TCPConn) {
 			_, err := io.Copy(io.Discard, c)
@@ -159,7 +160,7 @@ func TestAClientThatResetsBeforeItsTunnelIsOpenNeverLooksComplete(t *testing.T) 
 			if err == nil {
 				t.Error("the server saw a clean end")
 			}
-		case <-time.After(2 * time.Second): // some systems drop what came before a reset
+		case <-time.After(2 * time.Second): // Some systems discard the data that arrived before a reset.
 		}
 	})
 }

@@ -13,22 +13,22 @@ import (
 	"testing"
 )
 
-// Two hosts are two network namespaces, joined by a veth and with no route out. The test and
-// its servers run on the near one, which has every address up to 192.0.2.127, and weir on the far one.
+// The two hosts are network namespaces, joined by a veth pair and with no route out. The test and
+// its servers run on the near host, which has every address up to 192.0.2.127. weir runs on the far host.
 const (
 	nearHost, farHost   = "192.0.2.1", "192.0.2.254"
 	nearHost6, farHost6 = "2001:db8::1", "2001:db8::2"
 
-	// farVariable holds the far namespace's name, in a test process that runs in the near one.
+	// farVariable holds the far namespace's name, in a test process that runs on the near host.
 	farVariable = "WEIR_TEST_FAR"
-	// binaryVariable spares that process from building weir again.
+	// binaryVariable holds the path of weir, so that the process on the near host need not build it again.
 	binaryVariable = "WEIR_TEST_BINARY"
 )
 
 // A farSide runs programs on the far host.
 type farSide struct {
-	path
-	hostsFile string // its /etc/hosts
+	ioPath
+	hostsFile string // This file is mounted as the far host's /etc/hosts.
 }
 
 var lastNamespace atomic.Int64
@@ -36,7 +36,7 @@ var lastNamespace atomic.Int64
 // onTwoHosts runs a test on each path, in a copy of this process on the near host.
 func onTwoHosts(t *testing.T, test func(*testing.T, farSide)) {
 	t.Helper()
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		if os.Getenv(farVariable) != "" {
 			far := farSide{p, filepath.Join(t.TempDir(), "hosts")}
 			far.setAddress(t, nearHost)
@@ -89,7 +89,7 @@ func makeTwoHosts(t *testing.T) (near, far string) {
 	return near, far
 }
 
-// originName is what the far host resolves to the address of setAddress.
+// originName is a host name that the far host resolves to the address last given to setAddress.
 const originName = "origin.test"
 
 func (f farSide) setAddress(t *testing.T, address string) {
@@ -97,7 +97,7 @@ func (f farSide) setAddress(t *testing.T, address string) {
 	must(t, os.WriteFile(f.hostsFile, []byte("127.0.0.1 localhost\n"+address+" "+originName+"\n"), 0o600))
 }
 
-// byName returns a near server's address as the far host can look it up.
+// byName replaces the host in a near server's address with originName.
 func byName(address string) string { return net.JoinHostPort(originName, portOf(address)) }
 
 func portOf(address string) string {
@@ -110,14 +110,14 @@ func (f farSide) command(args ...string) []string {
 	return append([]string{"netns", "exec", os.Getenv(farVariable), "sh", "-c", `mount --bind "$0" /etc/hosts && exec "$@"`, f.hostsFile}, args...)
 }
 
-// manage runs a file on the far host, with an admin server that the near one can use.
-// Each of wrapper comes before weir on the command line.
-func (f farSide) manage(t *testing.T, text string, wrapper ...string) managed {
+// startWithAdmin runs weir on the far host with text as its configuration, and with an admin
+// server that the near host can reach. wrapper is put before weir on the command line.
+func (f farSide) startWithAdmin(t *testing.T, text string, wrapper ...string) adminWeir {
 	t.Helper()
-	m := managed{file: filepath.Join(t.TempDir(), "weir.toml"), token: "s3cr3t-t0k3n"}
+	m := adminWeir{file: filepath.Join(t.TempDir(), "weir.toml"), token: "s3cr3t-t0k3n"}
 	m.write(t, text)
-	args := slices.Concat(wrapper, []string{"env", "WEIR_TOKEN=" + m.token, weirBinary, "run", "--config", m.file, "--admin", farHost + ":0", "--disable", string(f.path)})
+	args := slices.Concat(wrapper, []string{"env", "WEIR_TOKEN=" + m.token, weirBinary, "run", "--config", m.file, "--admin", farHost + ":0", "--disable", string(f.ioPath)})
 	m.weir = launch(t, "ip", f.command(args...)...)
-	m.address, m.admin = net.JoinHostPort(farHost, portOf(m.address)), m.serving(t, "admin.listen")
+	m.address, m.admin = net.JoinHostPort(farHost, portOf(m.address)), m.adminAddress(t, "admin.listen")
 	return m
 }

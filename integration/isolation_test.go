@@ -11,23 +11,23 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// underLimit returns the arguments of sh that run weir under a ulimit.
-func underLimit(limit string, args ...string) []string {
+// ulimitArgs returns the arguments of sh that run weir under a ulimit.
+func ulimitArgs(limit string, args ...string) []string {
 	return append([]string{"-c", "ulimit " + limit + ` && exec "$@"`, "sh", weirBinary}, args...)
 }
 
-func (p path) manageUnderLimit(t *testing.T, limit, text string) managed {
+func (p ioPath) startUnderUlimit(t *testing.T, limit, text string) adminWeir {
 	t.Helper()
-	m := managed{file: t.TempDir() + "/weir.toml"}
+	m := adminWeir{file: t.TempDir() + "/weir.toml"}
 	m.write(t, text+adminTable)
-	m.weir = launch(t, "sh", underLimit(limit, "run", "--config", m.file, "--disable", string(p))...)
-	m.admin = m.serving(t, "admin.listen")
+	m.weir = launch(t, "sh", ulimitArgs(limit, "run", "--config", m.file, "--disable", string(p))...)
+	m.admin = m.adminAddress(t, "admin.listen")
 	return m
 }
 
-func TestADownloadGoesOnWhenItsClientOpensUnderAnotherRule(t *testing.T) {
+func TestADownloadContinuesWhenItsClientConnectsUnderAnotherRule(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			if _, err := c.Read(make([]byte, 1)); err == nil {
 				_ = sendPattern(c, 150_000)
@@ -37,28 +37,29 @@ func TestADownloadGoesOnWhenItsClientOpensUnderAnotherRule(t *testing.T) {
 		_, _ = download.Write([]byte("?"))
 		time.Sleep(300 * time.Millisecond)
 		w.dialFrom(t, "127.0.0.2")
-		readPattern(download).wantWhole(t, 150_000)
+		readPattern(download).wantComplete(t, 150_000)
 	})
 }
 
-func TestAWaitingConnectionFollowsItsConnectDelayAndMayLeave(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		m := p.manage(t, "", proxyTable("p", serve(t, probe.Echo), `connect_delay = "1h"`)+adminTable)
+func TestAPendingConnectionFollowsAChangedConnectDelayAndMayClose(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		m := p.startWithAdmin(t, "", proxyTable("p", serve(t, probe.Echo), `connect_delay = "1h"`)+adminTable)
 		waiting, leaving := m.dial(t), m.dial(t)
 		open := func(n int) func() bool { return func() bool { return m.status(t).Proxies[0].Connections == n } }
 		must(t, m.Await(open(2)))
 		abort(leaving)
 		must(t, m.Await(open(1)))
-		m.succeed(t, "PATCH", "/api/v1/proxies/p", `{"connect_delay": "0"}`)
+		m.mustCall(t, "PATCH", "/api/v1/proxies/p", `{"connect_delay": "0"}`)
 		echoes(t, waiting, "released")
 	})
 }
 
-// A server's kernel wakes it when a third of its send buffer has drained, so the size of that
-// buffer decides whether it times out behind a slow limit. Without a small window it is 4 MB.
-func TestAThrottledServerIsNotLetRunFarAhead(t *testing.T) {
+// The kernel wakes a blocked server when a third of its send buffer is free, so the size of that
+// buffer decides whether the server times out behind a slow limit. The buffer grows to 4 MB
+// unless weir advertises a small receive window.
+func TestAThrottledServerCannotRunFarAhead(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		ahead := make(chan int, 1)
 		upstream := serveTCP(t, func(c *net.TCPConn) {
 			_ = c.SetWriteDeadline(time.Now().Add(2 * time.Second))
@@ -78,14 +79,14 @@ func TestAThrottledServerIsNotLetRunFarAhead(t *testing.T) {
 func TestTheDefaultMemoryFollowsAResourceLimit(t *testing.T) {
 	needsLinux(t)
 	t.Parallel()
-	if limit := fast.manageUnderLimit(t, "-d 2097152", proxyTable("p", "127.0.0.1:1")).status(t).MemoryLimit; limit > 512<<20 {
+	if limit := fast.startUnderUlimit(t, "-d 2097152", proxyTable("p", "127.0.0.1:1")).status(t).MemoryLimit; limit > 512<<20 {
 		t.Errorf("a process of 2 GiB may queue %d bytes", limit)
 	}
 }
 
 func TestManyPortsLeaveRoomForConnectionsOrAreRefused(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		upstream := serve(t, probe.Echo)
 		proxies := func(n int) (text string) {
 			for i := range n {
@@ -93,7 +94,7 @@ func TestManyPortsLeaveRoomForConnectionsOrAreRefused(t *testing.T) {
 			}
 			return text
 		}
-		m := p.manageUnderLimit(t, "-n 1024", proxies(480))
+		m := p.startUnderUlimit(t, "-n 1024", proxies(480))
 		for range 100 {
 			echoes(t, m.dial(t), "room")
 		}
@@ -106,16 +107,16 @@ func TestManyPortsLeaveRoomForConnectionsOrAreRefused(t *testing.T) {
 
 func TestOneProxyCannotTakeEveryDescriptor(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		upstream := serve(t, probe.Echo)
-		m := p.manageUnderLimit(t, "-n 256", proxyTable("busy", upstream)+proxyTable("quiet", upstream, `protocol = "both"`))
+		m := p.startUnderUlimit(t, "-n 256", proxyTable("busy", upstream)+proxyTable("quiet", upstream, `protocol = "both"`))
 		proxies := m.status(t).Proxies
 		busy, quiet := weir{address: proxies[0].Listen}, weir{address: proxies[1].Listen}
 		flow := quiet.dialUDP(t)
 		echoes(t, flow, "before")
 		for range 200 {
 			if conn, err := probe.DialTCP(busy.address, ""); err == nil {
-				manage(t, conn)
+				setUpConn(t, conn)
 			}
 		}
 		must(t, m.Await(func() bool { p := m.status(t).Proxies[0]; return p.Opened+p.Refused == 200 }))
@@ -129,10 +130,10 @@ func TestOneProxyCannotTakeEveryDescriptor(t *testing.T) {
 
 func TestALoopBetweenTwoWeirsEnds(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		a, b := reserveAddress(t), reserveAddress(t)
-		start := func(listen, upstream string) managed {
-			return p.manage(t, "", fmt.Sprintf("[proxy.p]\nlisten = %q\nupstream = %q\n%s\n%s", listen, upstream, udp, adminTable))
+		start := func(listen, upstream string) adminWeir {
+			return p.startWithAdmin(t, "", fmt.Sprintf("[proxy.p]\nlisten = %q\nupstream = %q\n%s\n%s", listen, upstream, udp, adminTable))
 		}
 		first, second := start(a, b), start(b, a)
 		send(t, first.dialUDP(t), []byte("round and round"))
@@ -144,14 +145,14 @@ func TestALoopBetweenTwoWeirsEnds(t *testing.T) {
 }
 
 func TestTheStatusShowsWhatIsDeliveredAndWhatIsDiscarded(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		m := p.manage(t, "", proxyTable("p", serveFlood(t), `down.rate = "1MB/s"`, `down.state = "blackhole"`, `protocol = "both"`, `up.loss = "100%"`)+adminTable)
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		m := p.startWithAdmin(t, "", proxyTable("p", serveFlood(t), `down.rate = "1MB/s"`, `down.state = "blackhole"`, `protocol = "both"`, `up.loss = "100%"`)+adminTable)
 		m.dial(t)
 		flow := m.dialUDP(t)
 		must(t, m.Await(func() bool {
-			send(t, flow, distinct(1000)...)
+			send(t, flow, distinctDatagrams(1000)...)
 			p := m.status(t).Proxies[0]
-			// What is charged a moment before it is discarded may show in the rate.
+			// Bytes are charged a moment before they are discarded, so a few may show in the rate.
 			return p.Down.Discarded > 200e3 && p.Down.Rate < p.Down.Discarded/10 && p.Up.Discarded > 0 && p.Up.Rate < p.Up.Discarded/10
 		}))
 		m.command(t, "status", 0, " discarded)")

@@ -27,13 +27,13 @@ func hangingAddress(t *testing.T) string {
 	return address
 }
 
-func TestADialThatHangsHoldsUpNobody(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+func TestAHangingDialBlocksNoOtherConnection(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, hangingAddress(t), `connect_timeout = "1h"`, `max_connections = 3`)
 		for range 3 {
 			w.dial(t)
 		}
-		if !w.turnsAway() {
+		if !w.resetsNewConnection() {
 			t.Error("the fourth client was not accepted and refused")
 		}
 		w.interrupt(t)
@@ -41,7 +41,7 @@ func TestADialThatHangsHoldsUpNobody(t *testing.T) {
 		w.stop(t)
 
 		w = p.start(t, hangingAddress(t), `connect_timeout = "200ms"`)
-		if !w.turnsAway() {
+		if !w.resetsNewConnection() {
 			t.Error("the client was not reset")
 		}
 		w.awaitLog(t, "timeout")
@@ -49,7 +49,7 @@ func TestADialThatHangsHoldsUpNobody(t *testing.T) {
 }
 
 func TestAcceptingRecoversFromRunningOutOfDescriptors(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, serve(t, probe.Echo))
 		var limit unix.Rlimit
 		must(t, unix.Prlimit(w.PID(), unix.RLIMIT_NOFILE, nil, &limit))
@@ -68,7 +68,7 @@ func TestAcceptingRecoversFromRunningOutOfDescriptors(t *testing.T) {
 }
 
 func TestUrgentDataDoesNotStopAStream(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const size = 100_000
 		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
 			pattern := make([]byte, 2*size)
@@ -78,20 +78,20 @@ func TestUrgentDataDoesNotStopAStream(t *testing.T) {
 			_ = raw.Write(func(fd uintptr) bool { return unix.Send(int(fd), []byte("!"), unix.MSG_OOB) == nil })
 			_, _ = c.Write(pattern[size:])
 		}), `rate = "10MB/s"`).dial(t)
-		readPattern(conn).wantWhole(t, 2*size)
+		readPattern(conn).wantComplete(t, 2*size)
 	})
 }
 
-func TestTheKernelsDropsAreCountedApart(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		const sent = 400 // 24 MB, for a buffer of 8 at most
+func TestKernelDropsAreCountedSeparately(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		const sent = 400 // This is 24 MB, and the socket buffer holds at most 8 MB.
 		w := p.start(t, serve(t, probe.Handlers{}), udp)
 		conn := w.dialUDP(t)
 		must(t, w.Signal(unix.SIGSTOP))
-		send(t, conn, slices.Repeat(distinct(60_000), sent)...)
+		send(t, conn, slices.Repeat(distinctDatagrams(60_000), sent)...)
 		must(t, w.Signal(unix.SIGCONT))
 		w.awaitLog(t, "up.kernel=")
-		if log := w.stop(t); count(t, log, "up.kernel") == 0 || count(t, log, "up.datagrams")+count(t, log, "up.dropped") != sent {
+		if log := w.stop(t); loggedCount(t, log, "up.kernel") == 0 || loggedCount(t, log, "up.datagrams")+loggedCount(t, log, "up.dropped") != sent {
 			t.Error("the counts do not add up")
 		}
 	})

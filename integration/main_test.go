@@ -21,8 +21,8 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// patience bounds every wait. It is far more than any needs.
-const patience = 60 * time.Second
+// waitTimeout bounds every wait. It is far longer than any wait should take.
+const waitTimeout = 60 * time.Second
 
 var weirBinary string
 
@@ -44,16 +44,16 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A path is the value of --disable.
-type path string
+// An ioPath selects the fast or the portable I/O path. It is the value of --disable.
+type ioPath string
 
-const fast, portable path = "", "all"
+const fast, portable ioPath = "", "all"
 
-// onEachPath runs a test on the fast path and on the portable one.
-func onEachPath(t *testing.T, test func(*testing.T, path)) {
+// onEachPath runs a test on the fast path and on the portable path.
+func onEachPath(t *testing.T, test func(*testing.T, ioPath)) {
 	t.Helper()
 	t.Parallel()
-	for name, p := range map[string]path{"fast": fast, "portable": portable} {
+	for name, p := range map[string]ioPath{"fast": fast, "portable": portable} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, p)
@@ -95,13 +95,13 @@ func serveTCP(t *testing.T, handle func(*net.TCPConn)) string {
 	return serve(t, probe.Handlers{TCP: handle})
 }
 
-// start runs weir from a file whose proxy has the given lines too.
-func (p path) start(t *testing.T, upstream string, lines ...string) weir {
+// start runs weir with one proxy in front of upstream. The lines are added to the proxy's table.
+func (p ioPath) start(t *testing.T, upstream string, lines ...string) weir {
 	t.Helper()
 	return launch(t, weirBinary, p.arguments(t, upstream, lines...)...)
 }
 
-func (p path) arguments(t *testing.T, upstream string, lines ...string) []string {
+func (p ioPath) arguments(t *testing.T, upstream string, lines ...string) []string {
 	t.Helper()
 	text := fmt.Sprintf("upstream = %q\n%s\n", upstream, strings.Join(lines, "\n"))
 	if !strings.Contains(text, "listen =") {
@@ -112,6 +112,7 @@ func (p path) arguments(t *testing.T, upstream string, lines ...string) []string
 	return []string{"run", "--config", file, "--disable", string(p)}
 }
 
+// launch runs a program that starts weir, and waits until the first proxy is listening.
 func launch(t *testing.T, program string, args ...string) weir {
 	t.Helper()
 	p := spawn(t, program, args...)
@@ -165,7 +166,7 @@ func (w weir) dialFrom(t *testing.T, from string) *net.TCPConn {
 	t.Helper()
 	conn, err := probe.DialTCP(w.address, from)
 	must(t, err)
-	manage(t, conn)
+	setUpConn(t, conn)
 	return conn
 }
 
@@ -178,25 +179,26 @@ func (w weir) dialUDPFrom(t *testing.T, from string) *net.UDPConn {
 	t.Helper()
 	conn, err := probe.DialUDP(w.address, from)
 	must(t, err)
-	manage(t, conn)
+	setUpConn(t, conn)
 	return conn
 }
 
-// turnsAway reports whether a new connection is reset, which may be before the
-// dial has returned.
-func (w weir) turnsAway() bool {
+// resetsNewConnection reports whether weir resets a new connection. The reset may arrive
+// before the dial has returned.
+func (w weir) resetsNewConnection() bool {
 	conn, err := probe.DialTCP(w.address, "")
 	if err == nil {
 		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(patience))
+		_ = conn.SetDeadline(time.Now().Add(waitTimeout))
 		_, err = conn.Read(make([]byte, 1))
 	}
 	return isReset(err)
 }
 
-func manage(t *testing.T, conn net.Conn) {
+// setUpConn gives conn a deadline, and closes it when the test ends.
+func setUpConn(t *testing.T, conn net.Conn) {
 	t.Helper()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(waitTimeout))
 	t.Cleanup(func() { _ = conn.Close() })
 }
 
@@ -212,7 +214,7 @@ func receive[T any](t *testing.T, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatal("nothing came")
 		panic("unreachable")
 	}
@@ -228,32 +230,32 @@ func sendPattern(w io.Writer, size int64) error {
 	return err
 }
 
-// An outcome is how much of the pattern a reader got, and how that ended.
-type outcome struct {
+// A readResult says how many bytes of the test pattern were read, and which error ended the read.
+type readResult struct {
 	size int64
 	err  error
 }
 
-func readPattern(r io.Reader) outcome {
+func readPattern(r io.Reader) readResult {
 	size, err := probe.Verify(r, 1)
-	return outcome{size, err}
+	return readResult{size, err}
 }
 
-func (o outcome) wantWhole(t *testing.T, size int64) {
+func (o readResult) wantComplete(t *testing.T, size int64) {
 	t.Helper()
 	if o.size != size || o.err != nil {
 		t.Errorf("got %d bytes and %v, want %d and a clean end", o.size, o.err, size)
 	}
 }
 
-func (o outcome) wantReset(t *testing.T, atLeast int64) {
+func (o readResult) wantReset(t *testing.T, atLeast int64) {
 	t.Helper()
 	if o.size < atLeast || !isReset(o.err) {
 		t.Errorf("got %d bytes and %v, want at least %d and a reset", o.size, o.err, atLeast)
 	}
 }
 
-// echoes fails unless a message comes back whole, on either protocol.
+// echoes fails the test unless message is echoed in full. conn may be TCP or UDP.
 func echoes(t *testing.T, conn net.Conn, message string) {
 	t.Helper()
 	_, err := io.WriteString(conn, message)
@@ -265,6 +267,7 @@ func echoes(t *testing.T, conn net.Conn, message string) {
 	}
 }
 
+// abort closes conn with a reset.
 func abort(conn *net.TCPConn) {
 	_ = conn.SetLinger(0)
 	_ = conn.Close()

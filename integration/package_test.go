@@ -9,7 +9,7 @@ import (
 )
 
 // runMaintainerScript runs a script of the .deb as if systemd were running, and returns
-// the commands that it called. Those only record their arguments, and then fail.
+// the commands that it called. The commands are stubs that record their arguments and fail.
 func runMaintainerScript(t *testing.T, call string) string {
 	t.Helper()
 	dir, args := t.TempDir(), strings.Fields(call)
@@ -17,7 +17,7 @@ func runMaintainerScript(t *testing.T, call string) string {
 	must(t, err)
 	var stubs strings.Builder
 	for name, status := range map[string]string{"systemctl": "1", "deb-systemd-invoke": "1", "deb-systemd-helper": "1", "rm": "0"} {
-		// A function's name cannot have a hyphen in every shell, but that of an alias can.
+		// Some shells forbid a hyphen in a function's name, but all allow one in an alias.
 		stubs.WriteString("alias " + name + "='record " + status + " " + name + "'\n")
 	}
 	stubs.WriteString(`record() { status=$1; shift; echo "$@" >>calls; return $status; }` + "\n: >calls\n")

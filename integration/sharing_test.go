@@ -17,7 +17,7 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// proxy returns w with the address of another of its proxies.
+// proxy returns a copy of w whose address is that of the named proxy.
 func (w weir) proxy(t *testing.T, name string) weir {
 	t.Helper()
 	line := regexp.MustCompile(`msg=listening proxy=` + name + ` .*listen=(\S+) `)
@@ -26,9 +26,9 @@ func (w weir) proxy(t *testing.T, name string) weir {
 }
 
 func TestProxiesOnALinkAddUpToItsRate(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		const size = 300_000
-		uploaded := make(chan outcome, 1)
+		uploaded := make(chan readResult, 1)
 		w := p.start(t, serveFile(t, size), `listen = 0`, `link = "wan"`, `down.guarantee = "100kB/s"`,
 			`[proxy.facing]`, `listen = 0`, `link = "wan"`, `link_reverse = true`, `weight = 2`,
 			fmt.Sprintf("upstream = %q", serveTCP(t, func(c *net.TCPConn) { uploaded <- readPattern(c) })),
@@ -36,8 +36,8 @@ func TestProxiesOnALinkAddUpToItsRate(t *testing.T) {
 		start, upload := time.Now(), w.proxy(t, "facing").dial(t)
 		var transfers sync.WaitGroup
 		transfers.Go(func() { _, _ = sendPattern(upload, size), upload.CloseWrite() })
-		readPattern(w.dial(t)).wantWhole(t, size)
-		receive(t, uploaded).wantWhole(t, size)
+		readPattern(w.dial(t)).wantComplete(t, size)
+		receive(t, uploaded).wantComplete(t, size)
 		transfers.Wait()
 		wantNoFaster(t, start, 2*size, 1e6)
 	})
@@ -54,29 +54,29 @@ func serveCounted(t *testing.T, connections *atomic.Int64) string {
 
 func TestWhatIsNotAdmittedNeverReachesTheUpstream(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		for _, algorithm := range []string{"token-bucket", "fixed-window", "sliding-log", "sliding-counter"} {
 			var reached atomic.Int64
 			w := p.start(t, serveCounted(t, &reached), `protocol = "both"`, `admit.limit = "2/h"`, `admit.algorithm = "`+algorithm+`"`)
 			first, flow := w.dial(t), w.dialUDP(t)
 			echoes(t, first, "first")
 			echoes(t, flow, "second")
-			if !w.turnsAway() {
+			if !w.resetsNewConnection() {
 				t.Errorf("%s admitted a third", algorithm)
 			}
 			echoes(t, flow, "a flow is admitted once")
 			other := w.dialFrom(t, "127.0.0.2")
 			echoes(t, other, "another client")
 			_, _ = first.Close(), other.Close()
-			if log := w.stop(t); count(t, log, "refused.not_admitted") != 1 || reached.Load() != 2 {
+			if log := w.stop(t); loggedCount(t, log, "refused.not_admitted") != 1 || reached.Load() != 2 {
 				t.Errorf("under %s, %d reached the upstream", algorithm, reached.Load())
 			}
 		}
 	})
 }
 
-func TestALeakyBucketLetsThemInAtAnEvenPace(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+func TestALeakyBucketAdmitsAtAnEvenPace(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, serve(t, probe.Echo), `protocol = "both"`, `admit = { algorithm = "leaky-bucket", limit = "5/s", per = "proxy" }`)
 		start := time.Now()
 		conns := []net.Conn{w.dial(t), w.dial(t), w.dial(t)}
@@ -88,15 +88,15 @@ func TestALeakyBucketLetsThemInAtAnEvenPace(t *testing.T) {
 	})
 }
 
-func TestAClientsCapHoldsAndARuleChangesIt(t *testing.T) {
+func TestAClientsConnectionLimitHoldsAndARuleChangesIt(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		var reached atomic.Int64
 		w := p.start(t, serveCounted(t, &reached), anyPort, `max_client_connections = 1`,
 			rule(`from = "127.0.0.2"`, `max_client_connections = 3`))
 		only := w.dial(t)
 		echoes(t, only, "one")
-		if !w.turnsAway() {
+		if !w.resetsNewConnection() {
 			t.Error("a second got in")
 		}
 		for range 3 {
@@ -113,13 +113,13 @@ func TestAClientsCapHoldsAndARuleChangesIt(t *testing.T) {
 
 var sources = flag.Int("sources", 100_000, "how many addresses flood")
 
-func TestAFloodOfOneShotSourcesDisplacesNobody(t *testing.T) {
+func TestAFloodOfOneShotSourcesEvictsNoFlow(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
-		var home atomic.Pointer[netip.AddrPort] // where the quiet flow's datagrams come from
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		var quietSource atomic.Pointer[netip.AddrPort] // This is the quiet flow's address, as the upstream sees it.
 		var moved atomic.Bool
 		w := p.start(t, serve(t, probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
-			if string(d) == "quiet" && !home.CompareAndSwap(nil, &from) && *home.Load() != from {
+			if string(d) == "quiet" && !quietSource.CompareAndSwap(nil, &from) && *quietSource.Load() != from {
 				moved.Store(true)
 			}
 			probe.Echo.UDP(socket, from, d)
@@ -134,8 +134,8 @@ func TestAFloodOfOneShotSourcesDisplacesNobody(t *testing.T) {
 		flood, to := ipv4.NewPacketConn(socket), net.UDPAddrFromAddrPort(netip.MustParseAddrPort(w.address))
 		var early int64
 		for i := range *sources {
-			if i%100 == 0 { // which also keeps the flood to what weir can read
-				must(t, busy.SetDeadline(time.Now().Add(patience)))
+			if i%100 == 0 { // Waiting for the echo also paces the flood, so that weir can read all of it.
+				must(t, busy.SetDeadline(time.Now().Add(waitTimeout)))
 				echoes(t, busy, "busy")
 			}
 			if i == *sources/4 {
@@ -145,15 +145,15 @@ func TestAFloodOfOneShotSourcesDisplacesNobody(t *testing.T) {
 			must(t, err)
 		}
 
-		newcomer := w.dialUDPFrom(t, "127.0.0.3")
-		send(t, newcomer, []byte("retry"))
+		newClient := w.dialUDPFrom(t, "127.0.0.3")
+		send(t, newClient, []byte("retry"))
 		echoes(t, busy, "so that the two are not read as one try")
-		echoes(t, newcomer, "retry")
-		must(t, quiet.SetDeadline(time.Now().Add(patience)))
+		echoes(t, newClient, "retry")
+		must(t, quiet.SetDeadline(time.Now().Add(waitTimeout)))
 		echoes(t, quiet, "quiet")
 		late, log := w.Resident(), w.stop(t)
 		t.Logf("%d MB after a quarter, and %d MB at the end", early>>20, late>>20)
-		if unseen := count(t, log, "refused.unseen"); moved.Load() || unseen < int64(*sources)/2 || late > early+64<<20 {
+		if unseen := loggedCount(t, log, "refused.unseen"); moved.Load() || unseen < int64(*sources)/2 || late > early+64<<20 {
 			t.Errorf("%d were turned away; the quiet flow was displaced: %t", unseen, moved.Load())
 		}
 	})

@@ -38,51 +38,53 @@ const soakPollers = 4
 
 // A soak is a weir under random traffic and random changes.
 type soak struct {
-	managed
+	adminWeir
 	soakHosts
 	t         *testing.T
-	ports     map[string]string // by proxy
-	upstreams [3]string         // the last one keeps dying
-	source    string            // sends without end to a client that asks
-	redis     string            // or empty
+	ports     map[string]string // These are the listen addresses, by proxy name.
+	upstreams [3]string         // The last upstream is stopped and restarted repeatedly.
+	source    string            // This server sends endless data after a client's first byte.
+	redis     string            // This is empty if redis-server is not installed.
 
-	uploaded, downloaded  probe.Meter
-	whole, cut, datagrams atomic.Int64
+	uploaded, downloaded     probe.Meter
+	complete, cut, datagrams atomic.Int64
 }
 
-// soakHosts say where the parts of a soak are.
+// soakHosts provides the addresses for a soak.
 type soakHosts struct {
-	clients string // what their addresses begin with
+	clients string // Each client's address starts with this text.
 	// newServer and newPort return a free address for a server, and for a proxy.
 	newServer, newPort func() string
-	// named returns a server's address as weir is given it.
+	// named returns a server's address in the form that weir's configuration uses.
 	named func(address string) string
 }
 
 // steadyRate is the limit of a download that stays backlogged through the whole soak.
 const steadyRate = 200e3
 
-type dice struct{ *rand.Rand }
+type soakRNG struct{ *rand.Rand }
 
-func (d dice) pick(choices ...string) string { return choices[d.IntN(len(choices))] }
+func (rng soakRNG) pick(choices ...string) string { return choices[rng.IntN(len(choices))] }
 
-// seldom returns a line one time in four.
-func (d dice) seldom(choices ...string) string { return d.pick(d.pick(choices...), "", "", "") + "\n" }
+// maybe returns one of the choices one time in four, and otherwise an empty line.
+func (rng soakRNG) maybe(choices ...string) string {
+	return rng.pick(rng.pick(choices...), "", "", "") + "\n"
+}
 
-func (d dice) sleep(ctx context.Context, most time.Duration) {
+func (rng soakRNG) sleep(ctx context.Context, most time.Duration) {
 	select {
-	case <-time.After(time.Duration(d.Int64N(int64(most)))):
+	case <-time.After(time.Duration(rng.Int64N(int64(most)))):
 	case <-ctx.Done():
 	}
 }
 
-// draw returns a configuration with any of the features that keep data intact, or
-// with nil the plain one.
-func (s *soak) draw(d *dice) string {
+// randomConfig returns a configuration with a random set of the features that keep data intact.
+// If rng is nil, it returns the configuration without any of them.
+func (s *soak) randomConfig(rng *soakRNG) string {
 	var text strings.Builder
 	add := func(choices ...string) {
-		if d != nil {
-			text.WriteString(d.seldom(choices...))
+		if rng != nil {
+			text.WriteString(rng.maybe(choices...))
 		}
 	}
 	text.WriteString("drain = '1s'\n")
@@ -111,7 +113,7 @@ func (s *soak) draw(d *dice) string {
 		add(rule+"chance = '20%'\ndown.cut_after = '30kB'", rule+"from = '"+s.clients+"2'\ntogether = true\nclient_rate = '500kB/s'",
 			rule+"for = '100ms'\nevery = '700ms'\nstate = 'stall'", rule+"for = '50ms'\nevery = '900ms'\nstate = 'blackhole'")
 	}
-	// Nothing here changes the steady download's rate, though all of it touches its buckets.
+	// These settings affect the steady download's buckets, but none of them changes its rate.
 	fmt.Fprintf(&text, "[proxy.steady]\nlisten = %q\nupstream = %q\nclient_prefix.ipv4 = 24\ndown.client_rate = '%.0fB/s'\n", s.ports["steady"], s.named(s.source), steadyRate)
 	add("down.burst = '20kB'", "down.connection_rate = '1MB/s'", "down.rate = '1MB/s'", "sharing = 'fifo'")
 	add("[[proxy.steady.rule]]\nfrom = '" + s.clients + "2'\ndown.burst = '64kB'")
@@ -124,46 +126,46 @@ func (s *soak) draw(d *dice) string {
 	return text.String()
 }
 
-func (s *soak) change(ctx context.Context, d dice) {
-	if d.IntN(2) == 0 {
-		s.write(s.t, s.draw(&d))
-		s.succeed(s.t, "POST", "/api/v1/reload", "")
+func (s *soak) change(ctx context.Context, rng soakRNG) {
+	if rng.IntN(2) == 0 {
+		s.write(s.t, s.randomConfig(&rng))
+		s.mustCall(s.t, "POST", "/api/v1/reload", "")
 	} else {
-		patch := d.pick(`"rate": "500kB/s"`, `"delay": "30ms"`, `"state": "stall"`, `"state": "reset"`, `"state": "refuse"`, `"profile": "cable"`)
-		s.succeed(s.t, "PATCH", "/api/v1/proxies/"+d.pick("ring", "front", "back", "forward")+"?for=200ms", "{"+patch+"}")
+		patch := rng.pick(`"rate": "500kB/s"`, `"delay": "30ms"`, `"state": "stall"`, `"state": "reset"`, `"state": "refuse"`, `"profile": "cable"`)
+		s.mustCall(s.t, "PATCH", "/api/v1/proxies/"+rng.pick("ring", "front", "back", "forward")+"?for=200ms", "{"+patch+"}")
 	}
-	s.succeed(s.t, "GET", d.pick("/metrics", "/api/v1/status"), "")
-	d.sleep(ctx, 500*time.Millisecond)
+	s.mustCall(s.t, "GET", rng.pick("/metrics", "/api/v1/status"), "")
+	rng.sleep(ctx, 500*time.Millisecond)
 }
 
-// handlers echo, and count what has come.
+// handlers returns echo handlers that count the bytes they receive.
 func (s *soak) handlers() probe.Handlers {
 	return probe.Handlers{
 		TCP: func(c *net.TCPConn) {
-			_ = c.SetLinger(0) // so that a server that dies resets
+			_ = c.SetLinger(0) // A server that is stopped then resets its connections.
 			if _, err := io.Copy(struct{ io.Writer }{c}, io.TeeReader(c, &s.uploaded)); err == nil {
 				_ = c.SetLinger(-1)
 			}
 		},
-		UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
-			s.uploaded.Add(len(d))
-			probe.Echo.UDP(socket, from, d)
+		UDP: func(socket *net.UDPConn, from netip.AddrPort, datagram []byte) {
+			s.uploaded.Add(len(datagram))
+			probe.Echo.UDP(socket, from, datagram)
 		},
 	}
 }
 
-// stream has some data echoed, by a client who may be rude. It may be cut, but what
-// comes must be right, and a clean end must be after all of it.
-func (s *soak) stream(ctx context.Context, d dice) {
-	name, seed, size := d.pick("ring", "front", "forward"), byte(d.IntN(256)), d.Int64N(1<<d.IntN(22))
-	conn, err := probe.DialTCP(s.ports[name], fmt.Sprint(s.clients, 2+d.IntN(6)))
+// stream sends data to an echo server, from a client that may abort or pause. The connection may
+// be cut, but the bytes that arrive must be correct, and a clean end must follow the last byte.
+func (s *soak) stream(ctx context.Context, rng soakRNG) {
+	name, seed, size := rng.pick("ring", "front", "forward"), byte(rng.IntN(256)), rng.Int64N(1<<rng.IntN(22))
+	conn, err := probe.DialTCP(s.ports[name], fmt.Sprint(s.clients, 2+rng.IntN(6)))
 	if err != nil {
-		d.sleep(ctx, 50*time.Millisecond)
+		rng.sleep(ctx, 50*time.Millisecond)
 		return
 	}
 	defer abort(conn)
 	defer context.AfterFunc(ctx, func() { abort(conn) })()
-	_ = conn.SetDeadline(time.Now().Add(5 * patience))
+	_ = conn.SetDeadline(time.Now().Add(5 * waitTimeout))
 	if name == "forward" {
 		const established = "HTTP/1.1 200 Connection established\r\n\r\n"
 		answer := make([]byte, len(established))
@@ -180,37 +182,37 @@ func (s *soak) stream(ctx context.Context, d dice) {
 		}
 		sent <- err
 	}()
-	switch d.IntN(10) {
+	switch rng.IntN(10) {
 	case 0:
-		d.sleep(ctx, 200*time.Millisecond)
+		rng.sleep(ctx, 200*time.Millisecond)
 		return
 	case 1:
-		d.sleep(ctx, 3*time.Second)
+		rng.sleep(ctx, 3*time.Second)
 	}
 
 	got, err := probe.Verify(conn, seed)
 	abort(conn)
-	// A write takes the reset from the socket, and the read then shows a clean end.
+	// If the write received the reset error, the read returned EOF instead.
 	if failure := <-sent; err == nil && got != size {
 		err = failure
 	}
 	switch {
 	case err == nil && got == size:
-		s.whole.Add(1)
+		s.complete.Add(1)
 	case err == nil, strings.Contains(err.Error(), "wrong bytes"), strings.Contains(err.Error(), "timeout"):
 		s.t.Errorf("through %s came %d of %d bytes, and %v", name, got, size, err)
 	default:
 		s.cut.Add(1)
-		d.sleep(ctx, 50*time.Millisecond)
+		rng.sleep(ctx, 50*time.Millisecond)
 	}
 }
 
-// visit opens and closes a connection beside the steady download, as the same client.
-func (s *soak) visit(ctx context.Context, d dice) {
-	if conn, err := probe.DialTCP(s.ports["steady"], fmt.Sprint(s.clients, 2+d.IntN(2))); err == nil {
+// connectBriefly opens and closes a connection beside the steady download, as the same client.
+func (s *soak) connectBriefly(ctx context.Context, rng soakRNG) {
+	if conn, err := probe.DialTCP(s.ports["steady"], fmt.Sprint(s.clients, 2+rng.IntN(2))); err == nil {
 		defer conn.Close()
 	}
-	d.sleep(ctx, 300*time.Millisecond)
+	rng.sleep(ctx, 300*time.Millisecond)
 }
 
 // startSteady begins the steady download, which lasts until ctx ends.
@@ -230,7 +232,7 @@ func (s *soak) startSteady(ctx context.Context, workers *sync.WaitGroup) {
 }
 
 // wantSteady fails if the download fell short of its rate in any window. The margin is for
-// a busy machine, on which weir makes up for no more than 100 ms at a time.
+// a busy machine, because weir makes up for at most 100 ms of a late timer.
 func (s *soak) wantSteady(start time.Time) (worst float64) {
 	window := min(10*time.Second, *soakTime)
 	worst = math.Inf(1)
@@ -243,15 +245,15 @@ func (s *soak) wantSteady(start time.Time) (worst float64) {
 	return worst
 }
 
-// numbered returns the datagram of a number, which decides its size and content.
-func numbered(number uint64) []byte {
+// numberedDatagram returns a datagram whose size and content are derived from number.
+func numberedDatagram(number uint64) []byte {
 	content := binary.BigEndian.AppendUint64(nil, number)
 	return bytes.Repeat(content, 1+int(number*number%400))
 }
 
-// flow has some datagrams echoed. They may be lost, but none may be wrong.
-func (s *soak) flow(ctx context.Context, d dice) {
-	conn, err := probe.DialUDP(s.ports["ring"], fmt.Sprint(s.clients, 2+d.IntN(120)))
+// flow sends datagrams to an echo server. They may be lost, but none may be corrupted.
+func (s *soak) flow(ctx context.Context, rng soakRNG) {
+	conn, err := probe.DialUDP(s.ports["ring"], fmt.Sprint(s.clients, 2+rng.IntN(120)))
 	if err != nil {
 		s.t.Error(err)
 		return
@@ -260,31 +262,31 @@ func (s *soak) flow(ctx context.Context, d dice) {
 	reader.Go(func() {
 		probe.ReadDatagrams(conn, func(_ netip.AddrPort, got []byte) {
 			s.datagrams.Add(1)
-			if len(got) < 8 || !bytes.Equal(got, numbered(binary.BigEndian.Uint64(got))) {
+			if len(got) < 8 || !bytes.Equal(got, numberedDatagram(binary.BigEndian.Uint64(got))) {
 				s.t.Errorf("a wrong datagram of %d bytes", len(got))
 			}
 		})
 	})
-	for first, i := uint64(d.Uint32()), uint64(0); i < 1<<d.IntN(8); i++ {
-		_, _ = conn.Write(numbered(first + i)) // the port may be refusing
+	for first, i := uint64(rng.Uint32()), uint64(0); i < 1<<rng.IntN(8); i++ {
+		_, _ = conn.Write(numberedDatagram(first + i)) // The port may be closed by state = "refuse".
 	}
-	d.sleep(ctx, 100*time.Millisecond)
+	rng.sleep(ctx, 100*time.Millisecond)
 	_ = conn.Close()
 	reader.Wait()
 }
 
 func (s *soak) gauge(name string) float64 {
-	value := regexp.MustCompile(`\n` + name + ` (\S+)`).FindStringSubmatch(s.succeed(s.t, "GET", "/metrics", ""))
+	value := regexp.MustCompile(`\n` + name + ` (\S+)`).FindStringSubmatch(s.mustCall(s.t, "GET", "/metrics", ""))
 	n, err := strconv.ParseFloat(value[1], 64)
 	must(s.t, err)
 	return n
 }
 
-// A footprint is what a weir holds.
+// A footprint is the resources that a weir process uses.
 type footprint struct{ descriptors, goroutines, queued, heap float64 }
 
 func (s *soak) footprint() footprint {
-	live := s.gauge("go_memstats_next_gc_bytes") / 2 // the goal is twice what the last collection left
+	live := s.gauge("go_memstats_next_gc_bytes") / 2 // The GC's target is twice the live heap.
 	return footprint{s.gauge("process_open_fds"), s.gauge("go_goroutines"), s.gauge("weir_memory_bytes"), live}
 }
 
@@ -314,95 +316,95 @@ var soakWrapper = []string{"sh", "-c", fmt.Sprintf(`ulimit -n 160 && GOMAXPROCS=
 
 func TestSoakOnLoopback(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		free := func() string { return reserveAddress(t) }
 		s := newSoak(t, soakHosts{"127.0.0.", free, free, func(address string) string { return address }})
 		s.file = filepath.Join(t.TempDir(), "weir.toml")
-		s.write(t, s.draw(nil))
+		s.write(t, s.randomConfig(nil))
 		s.weir = launch(t, soakWrapper[0], append(soakWrapper[1:], weirBinary, "run", "--config", s.file, "--admin", "0", "--disable", string(p))...)
-		s.admin = s.serving(t, "admin.listen")
+		s.admin = s.adminAddress(t, "admin.listen")
 		s.run(p)
 	})
 }
 
 func TestSoakAcrossAVeth(t *testing.T) {
 	onTwoHosts(t, func(t *testing.T, far farSide) {
-		port := 10_000 // these hosts have no other programs
+		port := 10_000 // No other program uses ports on these hosts.
 		on := func(host string) func() string {
 			return func() string { port++; return fmt.Sprint(host, ":", port) }
 		}
 		s := newSoak(t, soakHosts{"192.0.2.", on(nearHost), on(farHost), byName})
-		s.managed = far.manage(t, s.draw(nil), soakWrapper...)
-		s.run(far.path)
+		s.adminWeir = far.startWithAdmin(t, s.randomConfig(nil), soakWrapper...)
+		s.run(far.ioPath)
 	})
 }
 
-func (s *soak) run(p path) {
+func (s *soak) run(p ioPath) {
 	t := s.t
-	managed{file: filepath.Join(filepath.Dir(s.file), "trace")}.write(t, "1\n1\n1\n5\n")
+	adminWeir{file: filepath.Join(filepath.Dir(s.file), "trace")}.write(t, "1\n1\n1\n5\n")
 	before, start := s.footprint(), time.Now()
 	ctx, stop := context.WithTimeout(t.Context(), *soakTime)
 	defer stop()
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	seeds := rand.New(rand.NewPCG(*soakSeed, 0))
-	keep := func(n int, work func(context.Context, dice)) {
+	startWorkers := func(n int, work func(context.Context, soakRNG)) {
 		for range n {
-			d := dice{rand.New(rand.NewPCG(seeds.Uint64(), 0))}
+			rng := soakRNG{rand.New(rand.NewPCG(seeds.Uint64(), 0))}
 			workers.Go(func() {
 				for ctx.Err() == nil && !t.Failed() {
-					work(ctx, d)
+					work(ctx, rng)
 				}
 			})
 		}
 	}
 	s.startSteady(ctx, &workers)
-	keep(1, s.visit)
-	keep(24, s.stream)
-	keep(4, s.flow)
-	keep(1, s.change)
-	keep(1, func(ctx context.Context, d dice) {
+	startWorkers(1, s.connectBriefly)
+	startWorkers(24, s.stream)
+	startWorkers(4, s.flow)
+	startWorkers(1, s.change)
+	startWorkers(1, func(ctx context.Context, rng soakRNG) {
 		if server, err := probe.Serve(s.upstreams[2], s.handlers()); err == nil {
-			d.sleep(ctx, 10*time.Second)
+			rng.sleep(ctx, 10*time.Second)
 			server.Close()
 		}
-		d.sleep(ctx, 3*time.Second)
+		rng.sleep(ctx, 3*time.Second)
 	})
 	workers.Wait()
 
-	// A window may also hold what delay lines and stuck readers had kept back.
-	const window, keptBack = 20 * time.Second, 3 * soakRate
+	// A window may also include data that was buffered earlier, in delay lines or behind stuck readers.
+	const window, buffered = 20 * time.Second, 3 * soakRate
 	wantNoFaster(t, start, s.uploaded.Total(), soakRate)
 	for at := start; time.Since(at) > window; at = at.Add(time.Second) {
-		if got := float64(s.uploaded.Bytes(at, at.Add(window))); got > soakRate*window.Seconds()+keptBack {
+		if got := float64(s.uploaded.Bytes(at, at.Add(window))); got > soakRate*window.Seconds()+buffered {
 			t.Fatalf("%.0f bytes in the %v from %v on", got, window, at.Sub(start))
 		}
 	}
 
 	t.Logf("at worst, the steady download had %.1f%% of its rate", 100*s.wantSteady(start))
 
-	s.write(t, strings.ReplaceAll(s.draw(nil), "link = ", "idle_timeout = '1s'\nlink = "))
-	s.succeed(t, "POST", "/api/v1/reload", "")
-	after := s.awaitRest(before, p)
+	s.write(t, strings.ReplaceAll(s.randomConfig(nil), "link = ", "idle_timeout = '1s'\nlink = "))
+	s.mustCall(t, "POST", "/api/v1/reload", "")
+	after := s.awaitBaseline(before, p)
 	t.Logf("%d streams were whole and %d cut, %d datagrams came back, and %d MB went up, under %.0f reloads; before %v, after %v",
-		s.whole.Load(), s.cut.Load(), s.datagrams.Load(), s.uploaded.Total()/1e6, s.gauge(`weir_config_reloads_total{result="success"}`), before, after)
-	if s.whole.Load() == 0 || s.datagrams.Load() == 0 {
+		s.complete.Load(), s.cut.Load(), s.datagrams.Load(), s.uploaded.Total()/1e6, s.gauge(`weir_config_reloads_total{result="success"}`), before, after)
+	if s.complete.Load() == 0 || s.datagrams.Load() == 0 {
 		t.Error("nothing came through")
 	}
 	s.stop(t)
 }
 
-// awaitRest waits until weir holds no more than at first. Its heap follows only with
-// garbage collections, which each look at the metrics brings nearer.
-func (s *soak) awaitRest(before footprint, p path) footprint {
+// awaitBaseline waits until weir's footprint is back to its value before the soak. The heap shrinks
+// only in a garbage collection, which the allocations of repeated metrics requests bring about.
+func (s *soak) awaitBaseline(before footprint, p ioPath) footprint {
 	s.t.Helper()
-	// These stay once they are made: the doorkeeper's filters, compressors for the
-	// metrics, and each poller's room for datagrams.
+	// Some memory is never freed once it is allocated: the Bloom filters against floods, the
+	// compressors for the metrics, and each poller's datagram buffers.
 	heap := before.heap + 8e6
 	if p == fast {
 		heap += soakPollers * 4.4e6
 	}
-	for deadline := time.Now().Add(2 * patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * waitTimeout); ; time.Sleep(20 * time.Millisecond) {
 		now := s.footprint()
 		if now.descriptors <= before.descriptors && now.goroutines <= before.goroutines && now.queued == 0 && now.heap < heap {
 			return now

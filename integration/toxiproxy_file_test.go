@@ -20,7 +20,7 @@ func TestTheToxicsOfAFileAreInForce(t *testing.T) {
 		entry := fmt.Sprintf(`{"name": "db", "listen": %q, "upstream": %q, "colour": "red",
 			"toxics": [{"name": "slow", "type": "latency", "attributes": {"latency": 200}}]}`, anyAddress, serve(t, probe.Echo))
 		must(t, os.WriteFile(file, fmt.Appendf(nil, layout, entry), 0o600))
-		s := path("").standIn(t, "-config", file)
+		s := fast.startCompat(t, "-config", file)
 		p, err := s.Proxy("db")
 		must(t, err)
 		start := time.Now()
@@ -50,12 +50,12 @@ func TestTheImageStartsAsTestcontainersStartsIt(t *testing.T) {
 	for want, args := range map[string][]string{"{}": imageArguments(t, "CMD"), `"db"`: {"-host=0.0.0.0", "-config=" + file}} {
 		w := weir{Process: spawn(t, program, append(args, "-port=0")...)}
 		w.awaitLog(t, "Starting Toxiproxy HTTP server")
-		address := w.serving(t, "toxiproxy")
+		address := w.adminAddress(t, "toxiproxy")
 		if !strings.HasPrefix(address, "[::]:") && !strings.HasPrefix(address, "0.0.0.0:") {
 			t.Errorf("with %q it listens only on %s", args, address)
 		}
-		api := managed{admin: "127.0.0.1" + address[strings.LastIndex(address, ":"):]}
-		if got := api.succeed(t, "GET", "/proxies", ""); !strings.Contains(got, want) {
+		api := adminWeir{admin: "127.0.0.1" + address[strings.LastIndex(address, ":"):]}
+		if got := api.mustCall(t, "GET", "/proxies", ""); !strings.Contains(got, want) {
 			t.Errorf("with %q it has %s", args, got)
 		}
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// conversation is a method, a path and a body on each line. $A and $B are free
-// addresses, and $TAKEN is not.
-const conversation = `GET /proxies
+// apiRequests has one request on each line: a method, a path and a body. $A and $B stand for
+// free addresses, and $TAKEN for an address that is in use.
+const apiRequests = `GET /proxies
 GET /nothing
 GET /metrics
 PUT /proxies {}
@@ -83,13 +83,13 @@ POST /populate [{"name": "a", "listen": "$B", "upstream": "127.0.0.1:3"}, {"name
 POST /populate [{"name": "c", "listen": "$A", "upstream": "127.0.0.1:1"}, {"name": "d", "listen": "$A", "upstream": "127.0.0.1:1"}]
 GET /proxies`
 
-// decoderDetail names Go's own types, which differ.
+// decoderDetail matches the part of a JSON error that names Go types, which differ between the two servers.
 var decoderDetail = regexp.MustCompile(`(json: cannot unmarshal \w+) [^"]*`)
 
-// answers returns what an API says to the conversation, with keys in one order.
-func answers(t *testing.T, api managed, addresses *strings.Replacer) (all []string) {
+// apiResponses returns a server's responses to apiRequests, with the JSON keys sorted.
+func apiResponses(t *testing.T, api adminWeir, addresses *strings.Replacer) (all []string) {
 	t.Helper()
-	for line := range strings.Lines(addresses.Replace(conversation)) {
+	for line := range strings.Lines(addresses.Replace(apiRequests)) {
 		parts := append(strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 3), "")
 		status, answer := api.call(t, parts[0], parts[1], parts[2])
 		var value any
@@ -103,10 +103,10 @@ func answers(t *testing.T, api managed, addresses *strings.Replacer) (all []stri
 }
 
 // startToxiproxy runs Toxiproxy's own server.
-func startToxiproxy(t *testing.T) managed {
+func startToxiproxy(t *testing.T) adminWeir {
 	t.Helper()
 	needsLinux(t)
-	original := managed{admin: reserveAddress(t)}
+	original := adminWeir{admin: reserveAddress(t)}
 	host, port, _ := net.SplitHostPort(original.admin)
 	original.Process = spawn(t, needsProgram(t, "toxiproxy-server"), "-host", host, "-port", port)
 	must(t, original.Await(func() bool {
@@ -120,9 +120,9 @@ func TestToxiproxyItselfGivesTheSameAnswers(t *testing.T) {
 	t.Parallel()
 	original := startToxiproxy(t)
 	addresses := strings.NewReplacer("$A", reserveAddress(t), "$B", reserveAddress(t), "$TAKEN", serve(t, probe.Handlers{}))
-	want := answers(t, original, addresses)
+	want := apiResponses(t, original, addresses)
 	original.Kill()
-	for i, got := range answers(t, path("").standIn(t).managed, addresses) {
+	for i, got := range apiResponses(t, fast.startCompat(t).adminWeir, addresses) {
 		if got != want[i] {
 			t.Errorf("weir: %s\nToxiproxy: %s", got, want[i])
 		}
@@ -131,9 +131,9 @@ func TestToxiproxyItselfGivesTheSameAnswers(t *testing.T) {
 
 // repeatListen creates a proxy with a toxic, and then sends its listen address again. It
 // returns the status of that request, and what became of the toxic and of a connection.
-func repeatListen(t *testing.T, api managed, upstream, route, first, second string, enabled bool) string {
+func repeatListen(t *testing.T, api adminWeir, upstream, route, first, second string, enabled bool) string {
 	t.Helper()
-	for range 20 { // another socket may take the port while it is closed
+	for range 20 { // Retry, because another socket may take the port while it is closed.
 		_, port, _ := net.SplitHostPort(reserveAddress(t))
 		body := func(listen string) string {
 			return fmt.Sprintf(`{"name": "a", "listen": %q, "upstream": %q, "enabled": %t}`, strings.ReplaceAll(listen, "$P", port), upstream, enabled)
@@ -142,9 +142,9 @@ func repeatListen(t *testing.T, api managed, upstream, route, first, second stri
 		if status, answer := api.call(t, "POST", "/proxies", body(first)); strings.Contains(answer, "in use") {
 			continue
 		} else if status != http.StatusCreated {
-			return fmt.Sprint("creating it got ", status) // the host has no IPv6
+			return fmt.Sprint("creating it got ", status) // This happens if the host has no IPv6.
 		}
-		api.succeed(t, "POST", "/proxies/a/toxics", `{"type": "noop"}`)
+		api.mustCall(t, "POST", "/proxies/a/toxics", `{"type": "noop"}`)
 		var conn *net.TCPConn
 		if enabled {
 			conn = weir{address: "127.0.0.1:" + port}.dial(t)
@@ -160,9 +160,9 @@ func repeatListen(t *testing.T, api managed, upstream, route, first, second stri
 		}
 		var echo string
 		if enabled {
-			echo, _ = converse(conn, "after")
+			echo, _ = sendAndReadAll(conn, "after")
 		}
-		return fmt.Sprintf("status %d, toxics %s, echo %q", status, strings.TrimSpace(api.succeed(t, "GET", "/proxies/a/toxics", "")), echo)
+		return fmt.Sprintf("status %d, toxics %s, echo %q", status, strings.TrimSpace(api.mustCall(t, "GET", "/proxies/a/toxics", "")), echo)
 	}
 	t.Fatal("no port stayed free")
 	return ""
@@ -170,14 +170,14 @@ func repeatListen(t *testing.T, api managed, upstream, route, first, second stri
 
 func TestToxiproxyItselfReplacesTheSameProxies(t *testing.T) {
 	t.Parallel()
-	original, standIn, upstream := startToxiproxy(t), path("").standIn(t).managed, serve(t, probe.Echo)
+	original, compatServer, upstream := startToxiproxy(t), fast.startCompat(t).adminWeir, serve(t, probe.Echo)
 	spellings := []string{"0.0.0.0:$P", ":$P", "[::]:$P", "127.0.0.1:$P", "localhost:$P", "[::ffff:127.0.0.1]:$P", "127.0.0.1:0$P"}
 	for _, route := range []string{"/populate", "/proxies/a"} {
 		for _, enabled := range []bool{true, false} {
 			for _, first := range spellings {
 				for _, second := range append([]string{"127.0.0.1:0", "", "$P"}, spellings...) {
 					want := repeatListen(t, original, upstream, route, first, second, enabled)
-					if got := repeatListen(t, standIn, upstream, route, first, second, enabled); got != want {
+					if got := repeatListen(t, compatServer, upstream, route, first, second, enabled); got != want {
 						t.Errorf("%s from %q to %q, enabled %t\nweir: %s\nToxiproxy: %s", route, first, second, enabled, got, want)
 					}
 				}

@@ -20,70 +20,70 @@ import (
 	"github.com/weir/weir/internal/probe"
 )
 
-// A standIn is weir as Toxiproxy, with that program's own client.
-type standIn struct {
-	managed // whose admin is the API
+// A compatServer is weir running as a Toxiproxy-compatible server, with Toxiproxy's own Go client.
+type compatServer struct {
+	adminWeir // Its admin address is that of the Toxiproxy API.
 	*toxiproxy.Client
 }
 
-func (p path) standIn(t *testing.T, args ...string) standIn {
+func (p ioPath) startCompat(t *testing.T, args ...string) compatServer {
 	t.Helper()
 	needsLinux(t)
 	w := weir{Process: spawn(t, weirBinary, append([]string{"toxiproxy", "-host", "127.0.0.1", "-port=0", "--disable", string(p)}, args...)...)}
-	api := w.serving(t, "toxiproxy")
-	return standIn{managed{weir: w, admin: api}, toxiproxy.NewClient(api)}
+	api := w.adminAddress(t, "toxiproxy")
+	return compatServer{adminWeir{weir: w, admin: api}, toxiproxy.NewClient(api)}
 }
 
-// A poisoned is a proxy of a stand-in.
-type poisoned struct {
+// A compatProxy is a proxy that was created through the Toxiproxy API.
+type compatProxy struct {
 	weir
 	*toxiproxy.Proxy
-	api managed
+	api adminWeir
 }
 
-func (s standIn) create(t *testing.T, name, upstream string) poisoned {
+func (s compatServer) create(t *testing.T, name, upstream string) compatProxy {
 	t.Helper()
 	p, err := s.CreateProxy(name, anyAddress, upstream)
 	must(t, err)
-	return poisoned{weir{s.Process, p.Listen}, p, s.managed}
+	return compatProxy{weir{s.Process, p.Listen}, p, s.adminWeir}
 }
 
-// anyAddress is apart from that of outgoing sockets, so that a port which was closed
-// can be opened again.
+// anyAddress has an IP address that outgoing sockets do not use, so that none of them takes a
+// port while its proxy is disabled.
 const anyAddress = "127.0.0.8:0"
 
 type attributes = toxiproxy.Attributes
 
-func (p poisoned) add(t *testing.T, name, kind, stream string, a attributes) {
+func (p compatProxy) add(t *testing.T, name, kind, stream string, a attributes) {
 	t.Helper()
 	_, err := p.AddToxic(name, kind, stream, 1, a)
 	must(t, err)
 }
 
-func (p poisoned) update(t *testing.T, name string, a attributes) {
+func (p compatProxy) update(t *testing.T, name string, a attributes) {
 	t.Helper()
 	_, err := p.UpdateToxic(name, -1, a)
 	must(t, err)
 }
 
-// awaitTaken waits until weir has taken n bytes from the upstream, in all.
-func (p poisoned) awaitTaken(t *testing.T, n int) {
+// awaitReceived waits until weir has read a total of n bytes from the upstream.
+func (p compatProxy) awaitReceived(t *testing.T, n int) {
 	t.Helper()
 	line := regexp.MustCompile(fmt.Sprintf(`received_bytes_total{direction="downstream".* %d\n`, n))
-	must(t, p.Await(func() bool { return line.MatchString(p.api.succeed(t, "GET", "/metrics", "")) }))
+	must(t, p.Await(func() bool { return line.MatchString(p.api.mustCall(t, "GET", "/metrics", "")) }))
 }
 
-// onEachStandIn runs a test on each path, with a proxy in front of an upstream.
-func onEachStandIn(t *testing.T, upstream probe.Handlers, test func(*testing.T, poisoned)) {
+// withCompatProxy runs a test on each path, with a proxy in front of an upstream.
+func withCompatProxy(t *testing.T, upstream probe.Handlers, test func(*testing.T, compatProxy)) {
 	t.Helper()
-	onEachPath(t, func(t *testing.T, p path) {
-		test(t, p.standIn(t, "-proxy-metrics").create(t, "test", serve(t, upstream)))
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		test(t, p.startCompat(t, "-proxy-metrics").create(t, "test", serve(t, upstream)))
 	})
 }
 
 func TestToxiproxysClientManagesProxies(t *testing.T) {
-	onEachPath(t, func(t *testing.T, path path) {
-		s, echo := path.standIn(t, "-proxy-metrics", "--admin", "0"), serve(t, probe.Echo)
+	onEachPath(t, func(t *testing.T, mode ioPath) {
+		s, echo := mode.startCompat(t, "-proxy-metrics", "--admin", "0"), serve(t, probe.Echo)
 		version, err := s.Version()
 		must(t, err)
 		if !strings.Contains(string(version), `"2.12.0"`) {
@@ -98,10 +98,10 @@ func TestToxiproxysClientManagesProxies(t *testing.T) {
 			t.Errorf("it populated %+v", populated)
 		}
 		echoes(t, conn, "678")
-		managed{admin: s.serving(t, "admin.listen")}.command(t, "status", 0, "db 1 down")
+		adminWeir{admin: s.adminAddress(t, "admin.listen")}.command(t, "status", 0, "db 1 down")
 
 		must(t, p.Disable())
-		readPattern(conn).wantWhole(t, 0)
+		readPattern(conn).wantComplete(t, 0)
 		if _, err := probe.DialTCP(p.Listen, ""); err == nil {
 			t.Error("its port is open")
 		}
@@ -109,12 +109,12 @@ func TestToxiproxysClientManagesProxies(t *testing.T) {
 		conn = p.dial(t)
 		echoes(t, conn, "90")
 		metrics := `toxiproxy_proxy_sent_bytes_total{direction="upstream",listener="` + p.Listen + `",proxy="db",upstream="` + echo + `"} 10`
-		must(t, s.Await(func() bool { return strings.Contains(s.succeed(t, "GET", "/metrics", ""), metrics) }))
+		must(t, s.Await(func() bool { return strings.Contains(s.mustCall(t, "GET", "/metrics", ""), metrics) }))
 
 		p.Enabled, p.Upstream = true, serveFile(t, 7)
 		must(t, p.Save())
-		readPattern(conn).wantWhole(t, 0)
-		readPattern(p.dial(t)).wantWhole(t, 7)
+		readPattern(conn).wantComplete(t, 0)
+		readPattern(p.dial(t)).wantComplete(t, 7)
 
 		must(t, p.Delete())
 		all, err := s.Proxies()
@@ -129,7 +129,7 @@ func TestToxiproxysClientManagesProxies(t *testing.T) {
 }
 
 func TestLatenciesAddUpAndTheirRemovalLosesNothing(t *testing.T) {
-	onEachStandIn(t, probe.Echo, func(t *testing.T, p poisoned) {
+	withCompatProxy(t, probe.Echo, func(t *testing.T, p compatProxy) {
 		conn := p.dial(t)
 		p.add(t, "a", "latency", "upstream", attributes{"latency": 100})
 		p.add(t, "b", "latency", "upstream", attributes{"latency": 150, "jitter": 50})
@@ -144,7 +144,7 @@ func TestLatenciesAddUpAndTheirRemovalLosesNothing(t *testing.T) {
 		must(t, conn.CloseWrite())
 		time.Sleep(50 * time.Millisecond)
 		must(t, p.RemoveToxic("a"))
-		readPattern(conn).wantWhole(t, 50_000)
+		readPattern(conn).wantComplete(t, 50_000)
 		toxics, err := p.Toxics()
 		must(t, err)
 		if len(toxics) != 3 || toxics[1].Name != "latency_downstream" {
@@ -155,12 +155,12 @@ func TestLatenciesAddUpAndTheirRemovalLosesNothing(t *testing.T) {
 
 func TestBandwidthIsForEachConnectionUnlessSharedAndZeroStalls(t *testing.T) {
 	const size = 100_000
-	onEachStandIn(t, probe.Handlers{TCP: func(c *net.TCPConn) { _ = sendPattern(c, size) }}, func(t *testing.T, p poisoned) {
+	withCompatProxy(t, probe.Handlers{TCP: func(c *net.TCPConn) { _ = sendPattern(c, size) }}, func(t *testing.T, p compatProxy) {
 		download := func(n int) {
 			var all sync.WaitGroup
 			for range n {
 				conn := p.dial(t)
-				all.Go(func() { readPattern(conn).wantWhole(t, size) })
+				all.Go(func() { readPattern(conn).wantComplete(t, size) })
 			}
 			all.Wait()
 		}
@@ -181,19 +181,19 @@ func TestBandwidthIsForEachConnectionUnlessSharedAndZeroStalls(t *testing.T) {
 		if n, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("at a rate of 0, %d bytes and %v", n, err)
 		}
-		must(t, conn.SetReadDeadline(time.Now().Add(patience)))
+		must(t, conn.SetReadDeadline(time.Now().Add(waitTimeout)))
 		must(t, p.RemoveToxic("b"))
-		readPattern(conn).wantWhole(t, size)
+		readPattern(conn).wantComplete(t, size)
 	})
 }
 
 func TestTimeoutDiscardsAndThenCloses(t *testing.T) {
-	onEachStandIn(t, probe.Echo, func(t *testing.T, p poisoned) {
+	withCompatProxy(t, probe.Echo, func(t *testing.T, p compatProxy) {
 		idle := p.dial(t)
 		echoes(t, idle, "before")
 		p.add(t, "t", "timeout", "downstream", nil)
 		halfClosed := p.dial(t)
-		if got, err := converse(halfClosed, "eaten"); got != "" || err != nil {
+		if got, err := sendAndReadAll(halfClosed, "eaten"); got != "" || err != nil {
 			t.Errorf("the upstream's close came as %q and %v", got, err)
 		}
 		for _, toxicity := range []float32{0, 1} {
@@ -204,18 +204,18 @@ func TestTimeoutDiscardsAndThenCloses(t *testing.T) {
 			}
 		}
 		must(t, p.RemoveToxic("t"))
-		readPattern(idle).wantWhole(t, 0)
+		readPattern(idle).wantComplete(t, 0)
 
 		p.add(t, "t", "timeout", "downstream", attributes{"timeout": 1000})
 		start, conn := time.Now(), p.dial(t)
 		must(t, sendPattern(conn, 100))
-		readPattern(conn).wantWhole(t, 0)
+		readPattern(conn).wantComplete(t, 0)
 		wantAtLeast(t, start, time.Second)
 	})
 }
 
 func TestResetPeerWaitsForDataOrTheEnd(t *testing.T) {
-	onEachStandIn(t, probe.Echo, func(t *testing.T, p poisoned) {
+	withCompatProxy(t, probe.Echo, func(t *testing.T, p compatProxy) {
 		for _, stream := range []string{"upstream", "downstream"} {
 			p.add(t, "r", "reset_peer", stream, attributes{"timeout": 100})
 			spared, writes, ends := p.dial(t), p.dial(t), p.dial(t)
@@ -232,17 +232,17 @@ func TestResetPeerWaitsForDataOrTheEnd(t *testing.T) {
 }
 
 func TestAResetThatIsUnderWayOutlastsAChange(t *testing.T) {
-	onEachStandIn(t, probe.Echo, func(t *testing.T, p poisoned) {
+	withCompatProxy(t, probe.Echo, func(t *testing.T, p compatProxy) {
 		for i, change := range []func(){
 			func() { p.update(t, "r", attributes{"timeout": 1}) },
 			func() { must(t, p.RemoveToxic("r")) },
 		} {
-			_ = p.RemoveToxic("r") // at first there is none
+			_ = p.RemoveToxic("r") // The toxic does not exist the first time.
 			p.add(t, "r", "reset_peer", "downstream", attributes{"timeout": 1 << 40})
 			conn := p.dial(t)
 			_, err := conn.Write([]byte("?"))
 			must(t, err)
-			p.awaitTaken(t, i+1)
+			p.awaitReceived(t, i+1)
 			change()
 			readPattern(conn).wantReset(t, 0)
 		}
@@ -250,9 +250,9 @@ func TestAResetThatIsUnderWayOutlastsAChange(t *testing.T) {
 }
 
 func TestACutLetsTheOtherDirectionFinishAndWaitsForSlowClose(t *testing.T) {
-	onEachPath(t, func(t *testing.T, path path) {
-		uploaded := make(chan outcome, 1)
-		p := path.standIn(t).create(t, "test", serveTCP(t, func(c *net.TCPConn) {
+	onEachPath(t, func(t *testing.T, mode ioPath) {
+		uploaded := make(chan readResult, 1)
+		p := mode.startCompat(t).create(t, "test", serveTCP(t, func(c *net.TCPConn) {
 			var first [1]byte
 			_, _ = c.Read(first[:])
 			_ = sendPattern(c, 100)
@@ -263,15 +263,15 @@ func TestACutLetsTheOtherDirectionFinishAndWaitsForSlowClose(t *testing.T) {
 		p.add(t, "", "slow_close", "downstream", attributes{"delay": 500})
 		start, conn := time.Now(), p.dial(t)
 		must(t, sendPattern(conn, 300))
-		receive(t, uploaded).wantWhole(t, 300)
+		receive(t, uploaded).wantComplete(t, 300)
 		wantAtLeast(t, start, 290*time.Millisecond)
-		readPattern(conn).wantWhole(t, 5)
+		readPattern(conn).wantComplete(t, 5)
 		wantAtLeast(t, start, 500*time.Millisecond)
 	})
 }
 
-func TestLimitDataCountsFromWhenItJoined(t *testing.T) {
-	onEachStandIn(t, probe.Echo, func(t *testing.T, p poisoned) {
+func TestLimitDataCountsFromWhenItWasAdded(t *testing.T) {
+	withCompatProxy(t, probe.Echo, func(t *testing.T, p compatProxy) {
 		conn := p.dial(t)
 		echoes(t, conn, "not counted")
 		p.add(t, "l", "limit_data", "downstream", attributes{"bytes": 10})
@@ -279,10 +279,10 @@ func TestLimitDataCountsFromWhenItJoined(t *testing.T) {
 		p.add(t, "later", "limit_data", "downstream", attributes{"bytes": 1000})
 		p.update(t, "l", attributes{"bytes": 1003})
 		must(t, sendPattern(conn, 2000))
-		readPattern(conn).wantWhole(t, 999)
+		readPattern(conn).wantComplete(t, 999)
 
 		p.update(t, "l", attributes{"bytes": 0})
-		if got, err := converse(p.dial(t), "none"); got != "" || err != nil {
+		if got, err := sendAndReadAll(p.dial(t), "none"); got != "" || err != nil {
 			t.Errorf("under a limit of 0 came %q and %v", got, err)
 		}
 	})
@@ -290,7 +290,7 @@ func TestLimitDataCountsFromWhenItJoined(t *testing.T) {
 
 func TestSlicerSlowCloseAndLossKeepTheStreamWhole(t *testing.T) {
 	const size = 20_000
-	onEachStandIn(t, probe.Handlers{TCP: func(c *net.TCPConn) { _ = sendPattern(c, size) }}, func(t *testing.T, p poisoned) {
+	withCompatProxy(t, probe.Handlers{TCP: func(c *net.TCPConn) { _ = sendPattern(c, size) }}, func(t *testing.T, p compatProxy) {
 		for _, c := range []struct {
 			kind       string
 			attributes attributes
@@ -302,14 +302,14 @@ func TestSlicerSlowCloseAndLossKeepTheStreamWhole(t *testing.T) {
 		} {
 			p.add(t, c.kind, c.kind, "downstream", c.attributes)
 			start := time.Now()
-			readPattern(p.dial(t)).wantWhole(t, size)
+			readPattern(p.dial(t)).wantComplete(t, size)
 			wantAtLeast(t, start, c.least)
 			must(t, p.RemoveToxic(c.kind))
 		}
 		p.add(t, "", "slicer", "", attributes{"average_size": 1000, "delay": 10_000})
 		p.add(t, "", "latency", "", attributes{"latency": 10})
 		start := time.Now()
-		readPattern(p.dial(t)).wantWhole(t, size)
+		readPattern(p.dial(t)).wantComplete(t, size)
 		wantAtLeast(t, start, 200*time.Millisecond)
 	})
 }
@@ -318,7 +318,7 @@ func TestToxicityPicksTheSameConnectionsUnderASeed(t *testing.T) {
 	t.Parallel()
 	upstream := serveFile(t, 10)
 	picked := func(seed string) (cut []bool) {
-		p := path("").standIn(t, "-seed", seed).create(t, "test", upstream)
+		p := fast.startCompat(t, "-seed", seed).create(t, "test", upstream)
 		_, err := p.AddToxic("", "limit_data", "", 0.5, attributes{"bytes": 1})
 		must(t, err)
 		for range 64 {
@@ -335,7 +335,7 @@ func TestToxicityPicksTheSameConnectionsUnderASeed(t *testing.T) {
 
 func TestToxicsComeAndGoBesideAStuckReader(t *testing.T) {
 	const size = 30 << 20
-	onEachStandIn(t, probe.Handlers{TCP: func(c *net.TCPConn) { _ = sendPattern(c, size) }}, func(t *testing.T, p poisoned) {
+	withCompatProxy(t, probe.Handlers{TCP: func(c *net.TCPConn) { _ = sendPattern(c, size) }}, func(t *testing.T, p compatProxy) {
 		conn := p.dial(t)
 		for range 30 {
 			p.add(t, "l", "latency", "", attributes{"latency": 1})
@@ -343,11 +343,11 @@ func TestToxicsComeAndGoBesideAStuckReader(t *testing.T) {
 			time.Sleep(5 * time.Millisecond)
 			must(t, errors.Join(p.RemoveToxic("l"), p.RemoveToxic("b")))
 		}
-		readPattern(conn).wantWhole(t, size)
+		readPattern(conn).wantComplete(t, size)
 	})
 }
 
-func TestTheStandInTakesItsNameItsFileAndUDP(t *testing.T) {
+func TestTheCompatServerRunsUnderToxiproxysNameWithAFileAndUDP(t *testing.T) {
 	needsLinux(t)
 	t.Parallel()
 	dir := t.TempDir()
@@ -355,8 +355,8 @@ func TestTheStandInTakesItsNameItsFileAndUDP(t *testing.T) {
 	must(t, os.Symlink(weirBinary, name))
 	must(t, os.WriteFile(file, []byte("\ufeff[\r\n"+`{"name": "dns", "listen": "127.0.0.1:0", "upstream": "`+serve(t, probe.Echo)+`", "protocol": "udp"}]`), 0o600))
 	w := launch(t, name, "-port", "0", "-config="+file)
-	m := managed{weir: w, admin: w.serving(t, "toxiproxy")}
-	m.succeed(t, "POST", "/proxies/dns/toxics", `{"type": "latency", "attributes": {"latency": 100}}`)
+	m := adminWeir{weir: w, admin: w.adminAddress(t, "toxiproxy")}
+	m.mustCall(t, "POST", "/proxies/dns/toxics", `{"type": "latency", "attributes": {"latency": 100}}`)
 	start := time.Now()
 	echoes(t, w.dialUDP(t), "a datagram")
 	wantAtLeast(t, start, 100*time.Millisecond)
@@ -370,9 +370,9 @@ func TestTheStandInTakesItsNameItsFileAndUDP(t *testing.T) {
 	m.command(t, "toxiproxy -port 0 -config "+file, 2, "proxies.json:2: name: a JSON number does not belong here")
 }
 
-func TestTheStandInRefusesBrowsersAndNonsense(t *testing.T) {
+func TestTheCompatServerRefusesBrowsersAndInvalidRequests(t *testing.T) {
 	t.Parallel()
-	s := path("").standIn(t)
+	s := fast.startCompat(t)
 	for _, headers := range [][]string{{"User-Agent", "Mozilla/5.0"}, {"Origin", "null"}, {"Sec-Fetch-Site", "same-origin"}, {"Host", "evil.example:8474"}} {
 		if status, _ := s.call(t, "POST", "/proxies", `{"name": "a", "listen": "127.0.0.1:0", "upstream": "127.0.0.1:1"}`, headers...); status != 403 {
 			t.Errorf("%q got %d", headers, status)
@@ -382,7 +382,7 @@ func TestTheStandInRefusesBrowsersAndNonsense(t *testing.T) {
 		t.Errorf("Node's fetch got %d %s", status, answer)
 	}
 
-	if p := s.create(t, "a", "forward"); !p.turnsAway() {
+	if p := s.create(t, "a", "forward"); !p.resetsNewConnection() {
 		t.Error("an upstream that is no address was used")
 	}
 	for _, toxic := range []string{

@@ -23,8 +23,8 @@ const udp = `protocol = "udp"`
 
 var queries = flag.Int("queries", 3000, "how many DNS-like queries to send, at up to 5000 a second")
 
-// collect starts an upstream that passes on what it gets.
-func collect(t *testing.T) (string, <-chan []byte) {
+// serveCollector starts an upstream that sends each datagram that it receives to the returned channel.
+func serveCollector(t *testing.T) (string, <-chan []byte) {
 	t.Helper()
 	got := make(chan []byte, 1000)
 	return serve(t, probe.Handlers{UDP: func(_ *net.UDPConn, _ netip.AddrPort, d []byte) { got <- bytes.Clone(d) }}), got
@@ -38,8 +38,8 @@ func send(t *testing.T, conn net.Conn, datagrams ...[]byte) {
 	}
 }
 
-// distinct returns datagrams of the given sizes, each with other contents.
-func distinct(sizes ...int) (datagrams [][]byte) {
+// distinctDatagrams returns datagrams of the given sizes, each with different contents.
+func distinctDatagrams(sizes ...int) (datagrams [][]byte) {
 	pattern := probe.Pattern(2)
 	for _, size := range sizes {
 		d := make([]byte, size)
@@ -59,8 +59,8 @@ func wantDatagrams(t *testing.T, conn net.Conn, want [][]byte) {
 	}
 }
 
-// count returns a figure of the line that weir logs at its end.
-func count(t *testing.T, log, key string) int64 {
+// loggedCount returns a counter from the line that weir logs when it stops.
+func loggedCount(t *testing.T, log, key string) int64 {
 	t.Helper()
 	m := regexp.MustCompile(`msg=stopped.* ` + regexp.QuoteMeta(key) + `=(\d+)`).FindStringSubmatch(log)
 	if m == nil {
@@ -83,7 +83,7 @@ func needsIPv6(t *testing.T) {
 func TestAWildcardAnswersFromTheAddressThatWasWrittenTo(t *testing.T) {
 	needsLinux(t)
 	needsIPv6(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		for listen, hosts := range map[string][]string{"0.0.0.0:0": {"127.0.0.2", "127.0.0.3"}, ":0": {"127.0.0.2", "::1"}, "[::1]:0": {"::1"}} {
 			w := p.start(t, serveAt(t, "[::1]:0", probe.Echo).Addr, `protocol = "both"`, `listen = "`+listen+`"`)
 			_, port, _ := net.SplitHostPort(w.address)
@@ -97,9 +97,9 @@ func TestAWildcardAnswersFromTheAddressThatWasWrittenTo(t *testing.T) {
 }
 
 func TestDatagramsOfEverySizePassWholeAndInOrder(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		// Runs of one size, with shorter, longer and empty ones between, make trains.
-		datagrams := distinct(0, 1, 1501, 8193, 65507, 0, 0, 1200, 1200, 1200, 7, 1200, 1200, 0, 1200, 1300, 30_000, 30_000, 30_000, 1)
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		// Runs of equal sizes form GSO batches. Shorter, longer and empty datagrams separate the runs.
+		datagrams := distinctDatagrams(0, 1, 1501, 8193, 65507, 0, 0, 1200, 1200, 1200, 7, 1200, 1200, 0, 1200, 1300, 30_000, 30_000, 30_000, 1)
 		upstream := serve(t, probe.Echo)
 		for _, limit := range []string{``, `rate = "2MB/s"`, `connection_rate = "1gbit"` + "\n" + `burst = "100B"`, `packet_rate = "200/s"`} {
 			for _, host := range []string{upstream, strings.Replace(upstream, "127.0.0.1", "localhost", 1)} {
@@ -112,9 +112,9 @@ func TestDatagramsOfEverySizePassWholeAndInOrder(t *testing.T) {
 }
 
 func TestAVideoFrameIsSmoothedNotDropped(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
-		upstream, got := collect(t)
-		frame := distinct(slices.Repeat([]int{1200}, 30)...)
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		upstream, got := serveCollector(t)
+		frame := distinctDatagrams(slices.Repeat([]int{1200}, 30)...)
 		w, start := p.start(t, upstream, udp, `rate = "3mbit"`), time.Now()
 		send(t, w.dialUDP(t), frame...)
 		for i, want := range frame {
@@ -123,15 +123,15 @@ func TestAVideoFrameIsSmoothedNotDropped(t *testing.T) {
 			}
 		}
 		wantNoFaster(t, start, 30*1200, 375e3)
-		if log := w.stop(t); count(t, log, "up.datagrams") != 30 || len(got) > 0 {
+		if log := w.stop(t); loggedCount(t, log, "up.datagrams") != 30 || len(got) > 0 {
 			t.Error("more or fewer than 30 were delivered")
 		}
 	})
 }
 
 func TestOverloadIsDeliveredInOrderAndEveryDropIsCounted(t *testing.T) {
-	needsLinux(t) // elsewhere the kernel's drops are not known
-	onEachPath(t, func(t *testing.T, p path) {
+	needsLinux(t) // Other systems do not report the kernel's drops.
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		for _, overflow := range []string{"drop", "drop-oldest"} {
 			var tally probe.Tally
 			upstream := serve(t, probe.Handlers{UDP: func(_ *net.UDPConn, _ netip.AddrPort, d []byte) { tally.Take(d, 500) }})
@@ -143,20 +143,20 @@ func TestOverloadIsDeliveredInOrderAndEveryDropIsCounted(t *testing.T) {
 			wantNoFaster(t, start, tally.Total(), 200e3)
 
 			log := w.stop(t)
-			delivered, dropped := count(t, log, "up.datagrams"), count(t, log, "up.dropped")
-			for deadline := time.Now().Add(patience); tally.Total() < 500*delivered && time.Now().Before(deadline); {
+			delivered, dropped := loggedCount(t, log, "up.datagrams"), loggedCount(t, log, "up.dropped")
+			for deadline := time.Now().Add(waitTimeout); tally.Total() < 500*delivered && time.Now().Before(deadline); {
 				time.Sleep(time.Millisecond)
 			}
-			if received, misplaced := tally.Counts(); received != delivered || delivered+dropped != sent || misplaced > 0 {
-				t.Errorf("%d were sent and %d received, %d of them out of order", sent, received, misplaced)
+			if received, outOfOrder := tally.Counts(); received != delivered || delivered+dropped != sent || outOfOrder > 0 {
+				t.Errorf("%d were sent and %d received, %d of them out of order", sent, received, outOfOrder)
 			}
 		}
 	})
 }
 
-func TestAnUpstreamThatReturnsMissesNothing(t *testing.T) {
+func TestARestartedUpstreamMissesNoDatagram(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		address := reserveAddress(t)
 		w := p.start(t, address, udp)
 		conn := w.dialUDP(t)
@@ -168,14 +168,14 @@ func TestAnUpstreamThatReturnsMissesNothing(t *testing.T) {
 }
 
 func TestAReplyToAClosedPortStopsNothing(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		gone := make(chan struct{})
 		w := p.start(t, serve(t, probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
 			<-gone
 			probe.Echo.UDP(socket, from, d)
 		}}), udp)
 		stays, leaves := w.dialUDP(t), w.dialUDP(t)
-		send(t, leaves, distinct(10, 10, 10)...)
+		send(t, leaves, distinctDatagrams(10, 10, 10)...)
 		must(t, leaves.Close())
 		close(gone)
 		echoes(t, stays, "one")
@@ -183,11 +183,11 @@ func TestAReplyToAClosedPortStopsNothing(t *testing.T) {
 	})
 }
 
-func TestQueriesFromEverNewPortsAreAllAnswered(t *testing.T) {
+func TestQueriesFromManySourcePortsAreAllAnswered(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
-		// The limit makes flows give way after a fraction of a second, as they do
-		// after some seconds under an ordinary one.
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		// With so few descriptors, idle flows are evicted after a fraction of a second. Under an
+		// ordinary limit, the same happens after some seconds.
 		limit := fmt.Sprintf(`ulimit -n %d; exec "$0" "$@"`, min(*queries/4, 16_000))
 		w := launch(t, "sh", append([]string{"-c", limit, weirBinary}, p.arguments(t, serve(t, probe.Echo), `protocol = "both"`)...)...)
 
@@ -197,7 +197,7 @@ func TestQueriesFromEverNewPortsAreAllAnswered(t *testing.T) {
 		for i := range *queries {
 			time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / 5000)))
 			group.Go(func() error { return query(w.address, i) })
-			if i%1000 == 999 && !works(w.address) {
+			if i%1000 == 999 && !echoWorks(w.address) {
 				t.Error("TCP did not get in")
 			}
 		}
@@ -212,7 +212,7 @@ func query(address string, number int) error {
 		return err
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(waitTimeout))
 	question, answer := strconv.Itoa(number), make([]byte, 64)
 	_, _ = conn.Write([]byte(question))
 	if n, err := conn.Read(answer); string(answer[:n]) != question {
@@ -222,12 +222,12 @@ func query(address string, number int) error {
 }
 
 func TestALightFlowLosesNothingBesideAFlood(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, serve(t, probe.Echo), udp, `rate = "100kB/s"`)
 		flood, light := w.dialUDP(t), w.dialUDP(t)
 		for range 30 {
 			// The answer shows that weir has read the flood, so the kernel drops none.
-			send(t, flood, slices.Repeat(distinct(1000), 40)...)
+			send(t, flood, slices.Repeat(distinctDatagrams(1000), 40)...)
 			echoes(t, light, strings.Repeat("light", 200))
 		}
 		w.awaitLog(t, "up.queue_full=")

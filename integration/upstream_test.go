@@ -27,9 +27,9 @@ func serveName(t *testing.T, address string) *probe.Server {
 	})
 }
 
-// placement returns the upstream of each of 30 clients, which must be the same
+// upstreamsByClient returns the upstream of each of 30 clients, which must be the same
 // for both protocols.
-func (w weir) placement(t *testing.T) (upstreams []string) {
+func (w weir) upstreamsByClient(t *testing.T) (upstreams []string) {
 	t.Helper()
 	for client := range 30 {
 		from := fmt.Sprint("127.0.1.", client+1)
@@ -47,24 +47,24 @@ func (w weir) placement(t *testing.T) (upstreams []string) {
 	return upstreams
 }
 
-func TestClientsKeepTheirUpstreamAndMoveOnWhileItIsDown(t *testing.T) {
+func TestClientsKeepTheirUpstreamAndFailOverWhileItIsDown(t *testing.T) {
 	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		addresses := []string{reserveAddress(t), reserveAddress(t), reserveAddress(t)}
 		var servers []*probe.Server
 		for _, address := range addresses {
 			servers = append(servers, serveName(t, address))
 		}
 		w := p.start(t, strings.Join(addresses, ","), `protocol = "both"`)
-		before := w.placement(t)
+		before := w.upstreamsByClient(t)
 		slices.Reverse(addresses)
-		if other := p.start(t, strings.Join(addresses, ","), `protocol = "both"`).placement(t); before == nil || !slices.Equal(before, other) {
+		if other := p.start(t, strings.Join(addresses, ","), `protocol = "both"`).upstreamsByClient(t); before == nil || !slices.Equal(before, other) {
 			t.Fatalf("one instance has %v, and another %v", before, other)
 		}
 
 		down := servers[slices.IndexFunc(servers, func(s *probe.Server) bool { return s.Addr == before[0] })]
 		down.Close()
-		during := w.placement(t)
+		during := w.upstreamsByClient(t)
 		for i, was := range before {
 			if during == nil || (during[i] == was) == (was == down.Addr) {
 				t.Fatalf("without %s, %v became %v", down.Addr, before, during)
@@ -72,7 +72,7 @@ func TestClientsKeepTheirUpstreamAndMoveOnWhileItIsDown(t *testing.T) {
 		}
 
 		serveName(t, down.Addr)
-		for deadline := time.Now().Add(patience); !slices.Equal(w.placement(t), before); time.Sleep(2 * time.Second) {
+		for deadline := time.Now().Add(waitTimeout); !slices.Equal(w.upstreamsByClient(t), before); time.Sleep(2 * time.Second) {
 			if time.Now().After(deadline) {
 				t.Fatal("the clients did not go back")
 			}
@@ -80,9 +80,9 @@ func TestClientsKeepTheirUpstreamAndMoveOnWhileItIsDown(t *testing.T) {
 	})
 }
 
-// serveOrigin starts an upstream that answers with what a PROXY header says, and
+// serveProxyHeaderEcho starts an upstream that reports the contents of the PROXY header, and
 // then echoes.
-func serveOrigin(t *testing.T) string {
+func serveProxyHeaderEcho(t *testing.T) string {
 	t.Helper()
 	return serveTCP(t, func(c *net.TCPConn) {
 		in := bufio.NewReader(c)
@@ -93,10 +93,10 @@ func serveOrigin(t *testing.T) string {
 	})
 }
 
-// converse sends pieces one by one, half-closes, and returns the answer.
-func converse(conn *net.TCPConn, pieces ...string) (string, error) {
+// sendAndReadAll sends pieces one by one, half-closes, and returns the answer.
+func sendAndReadAll(conn *net.TCPConn, pieces ...string) (string, error) {
 	for _, piece := range pieces {
-		_, _ = io.WriteString(conn, piece) // the read fails too
+		_, _ = io.WriteString(conn, piece) // If the write fails, the read fails too.
 		time.Sleep(10 * time.Millisecond)
 	}
 	_ = conn.CloseWrite()
@@ -110,9 +110,9 @@ func TestAProxyHeaderIsTakenFromTrustedSendersAndPassedOn(t *testing.T) {
 	must(t, err)
 	const v1 = "PROXY TCP4 10.0.0.1 10.0.0.2 1 2\r\n"
 	long := strings.Repeat("x", 100_000)
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		for _, version := range []string{"v1", "v2"} {
-			w := p.start(t, serveOrigin(t), `accept_proxy_protocol = "127.0.0.1"`, `send_proxy_protocol = "`+version+`"`)
+			w := p.start(t, serveProxyHeaderEcho(t), `accept_proxy_protocol = "127.0.0.1"`, `send_proxy_protocol = "`+version+`"`)
 			untrusted, local := w.dialFrom(t, "127.0.0.2"), w.dial(t)
 			for _, c := range []struct {
 				conn   *net.TCPConn
@@ -125,7 +125,7 @@ func TestAProxyHeaderIsTakenFromTrustedSendersAndPassedOn(t *testing.T) {
 				{w.dial(t), []string{string(v2[:9]), string(v2[9:]) + "hi"}, "[fd00::1]:1 [fd00::2]:2 hi"},
 				{untrusted, []string{v1}, fmt.Sprint(untrusted.LocalAddr(), " ", w.address, " ", v1)},
 			} {
-				if got, err := converse(c.conn, c.pieces...); got != version+" "+c.want || err != nil {
+				if got, err := sendAndReadAll(c.conn, c.pieces...); got != version+" "+c.want || err != nil {
 					t.Errorf("%.60q got %.80q and %v, want %s %.80q", c.pieces, got, err, version, c.want)
 				}
 			}
@@ -134,17 +134,17 @@ func TestAProxyHeaderIsTakenFromTrustedSendersAndPassedOn(t *testing.T) {
 }
 
 func TestLimitsFollowTheClientInTheHeader(t *testing.T) {
-	onEachPath(t, func(t *testing.T, p path) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
 		w := p.start(t, serve(t, probe.Echo), `accept_proxy_protocol = ["127.0.0.0/8"]`, `allow = ["10.0.0.0/24"]`, `admit.limit = "1/h"`)
 		from := func(client string) string { return "PROXY TCP4 " + client + " 10.9.9.9 1 2\r\nhi" }
 		for _, c := range []struct{ sent, want string }{
 			{from("10.0.0.1"), "hi"}, {from("10.0.0.2"), "hi"}, {from("10.0.0.1"), ""}, {from("10.0.1.1"), ""}, {"GET / HTTP/1.0\r\n\r\n", ""},
 		} {
-			if got, _ := converse(w.dial(t), c.sent); got != c.want {
+			if got, _ := sendAndReadAll(w.dial(t), c.sent); got != c.want {
 				t.Errorf("%q got %q", c.sent, got)
 			}
 		}
-		if _, err := converse(w.dial(t)); err != nil {
+		if _, err := sendAndReadAll(w.dial(t)); err != nil {
 			t.Errorf("an empty probe got %v", err)
 		}
 		if log := w.stop(t); !strings.Contains(log, "connections=2 refused.denied=1 refused.bad_header=1 refused.not_admitted=1 ") {

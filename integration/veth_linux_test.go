@@ -15,15 +15,15 @@ import (
 
 func TestTwoHostsOverASmallMTU(t *testing.T) {
 	onTwoHosts(t, func(t *testing.T, far farSide) {
-		for here, there := range map[string]string{nearHost: farHost, nearHost6: farHost6} {
-			upstream := serveAt(t, net.JoinHostPort(here, "0"), probe.Echo).Addr
-			w := far.manage(t, farProxy(upstream, `protocol = "both"`, `rate = "200mbit"`, `delay = "5ms"`))
-			w.address = net.JoinHostPort(there, portOf(w.address))
+		for nearAddress, farAddress := range map[string]string{nearHost: farHost, nearHost6: farHost6} {
+			upstream := serveAt(t, net.JoinHostPort(nearAddress, "0"), probe.Echo).Addr
+			w := far.startWithAdmin(t, farProxy(upstream, `protocol = "both"`, `rate = "200mbit"`, `delay = "5ms"`))
+			w.address = net.JoinHostPort(farAddress, portOf(w.address))
 
 			const size = 5 << 20
 			conn := w.dial(t)
 			go func() { _, _ = sendPattern(conn, size), conn.CloseWrite() }()
-			readPattern(conn).wantWhole(t, size)
+			readPattern(conn).wantComplete(t, size)
 
 			flow, reply := w.dialUDP(t), make([]byte, 1<<16)
 			for _, size := range []int{1200, 1400, 1200, 9000, 100, 1232, 1253} {
@@ -31,7 +31,7 @@ func TestTwoHostsOverASmallMTU(t *testing.T) {
 				for i := range byte(burst) {
 					send(t, flow, bytes.Repeat([]byte{i}, size))
 				}
-				seen := make(map[byte]bool) // two cores may reorder them on a veth
+				seen := make(map[byte]bool) // On a veth, two cores may reorder the datagrams.
 				for range burst {
 					n, err := flow.Read(reply)
 					if err != nil || seen[reply[0]] || !bytes.Equal(reply[:n], bytes.Repeat(reply[:1], size)) {
@@ -44,17 +44,17 @@ func TestTwoHostsOverASmallMTU(t *testing.T) {
 	})
 }
 
-func TestWordsBeforeAResetCrossAVeth(t *testing.T) {
+func TestDataBeforeAResetCrossesAVeth(t *testing.T) {
 	onTwoHosts(t, func(t *testing.T, far farSide) {
 		upstream := serveAt(t, nearHost+":0", probe.Handlers{TCP: sayBusyAndReset}).Addr
-		wantBusyAndReset(t, far.manage(t, farProxy(upstream)))
-		wantBusyAndReset(t, far.manage(t, farProxy(byName(upstream))))
+		wantBusyAndReset(t, far.startWithAdmin(t, farProxy(upstream)))
+		wantBusyAndReset(t, far.startWithAdmin(t, farProxy(byName(upstream))))
 	})
 }
 
 func TestAReplyLeavesFromALinkLocalAddress(t *testing.T) {
 	onTwoHosts(t, func(t *testing.T, far farSide) {
-		w := far.manage(t, farProxy(serveAt(t, nearHost+":0", probe.Echo).Addr, `protocol = "both"`))
+		w := far.startWithAdmin(t, farProxy(serveAt(t, nearHost+":0", probe.Echo).Addr, `protocol = "both"`))
 		w.address = net.JoinHostPort("fe80::2%v", portOf(w.address))
 		echoes(t, w.dialUDP(t), "a datagram")
 		echoes(t, w.dial(t), "a stream")
@@ -72,7 +72,7 @@ func TestAFlowFollowsItsUpstreamsName(t *testing.T) {
 		port := portOf(first.Addr)
 		second := serveAt(t, "192.0.2.2:"+port, answer("second"))
 		serveAt(t, "192.0.2.3:"+port, answer("third"))
-		m := far.manage(t, farProxy(byName(first.Addr), udp))
+		m := far.startWithAdmin(t, farProxy(byName(first.Addr), udp))
 		flow := m.dialUDP(t)
 		awaitAnswer := func(want string) {
 			reply := make([]byte, 100)
@@ -86,12 +86,12 @@ func TestAFlowFollowsItsUpstreamsName(t *testing.T) {
 		awaitAnswer("first")
 
 		far.setAddress(t, "192.0.2.2")
-		first.Close() // so its host refuses
+		first.Close() // Its host now answers with ICMP port unreachable.
 		awaitAnswer("second")
 
 		far.setAddress(t, "192.0.2.3")
 		second.Close()
-		serveAt(t, second.Addr, probe.Handlers{}) // which is silent
+		serveAt(t, second.Addr, probe.Handlers{}) // This server never answers.
 		awaitAnswer("third")
 		if opened := m.status(t).Proxies[0].Opened; opened != 1 {
 			t.Errorf("there were %d flows", opened)
@@ -103,9 +103,9 @@ func TestARemoteClientReachesTheHostOnlyIfThatIsAllowed(t *testing.T) {
 	onTwoHosts(t, func(t *testing.T, far farSide) {
 		// Another weir stands for a service on the far host's loopback.
 		origin := serveAt(t, nearHost+":0", probe.Echo).Addr
-		service := portOf(far.manage(t, farProxy(origin)).address)
+		service := portOf(far.startWithAdmin(t, farProxy(origin)).address)
 		for _, allowed := range []bool{false, true} {
-			m := far.manage(t, farProxy("forward", `allow = "192.0.2.0/24"`, fmt.Sprint("forward_to_host = ", allowed)))
+			m := far.startWithAdmin(t, farProxy("forward", `allow = "192.0.2.0/24"`, fmt.Sprint("forward_to_host = ", allowed)))
 			for target, want := range map[string]bool{
 				byName(origin): true, farHost + ":" + service: true,
 				"127.0.0.1:" + service: allowed, "localhost:" + service: allowed, ":" + service: false, "0.0.0.0:" + service: allowed,

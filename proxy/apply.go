@@ -92,7 +92,7 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 		if c := &s.config.Links[i]; links[c.Name] == nil {
 			l := s.links[c.Name]
 			l.update(c, l.cluster, zone) // This drops the link's overrides.
-			l.stop()
+			l.schedule.Load().stop()
 			time.AfterFunc(cfg.DrainTime()+time.Second, l.removeLimits) // Draining proxies keep the limits.
 		}
 	}
@@ -115,7 +115,7 @@ func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
 			p = s.newProxy(c.Name)
 		}
 		proxies[c.Name] = p
-		if p.config == nil || p.config.Listen != c.Listen || p.config.Protocol != c.Protocol {
+		if p.base == nil || p.base.Listen != c.Listen || p.base.Protocol != c.Protocol {
 			requests = append(requests, listener.BindRequest{Listener: p.listener, Address: c.ListenAddress(), TCP: c.Protocol.HasTCP(), UDP: c.Protocol.HasUDP()})
 			names[p.listener] = c.Name
 		}
@@ -135,7 +135,7 @@ func (s *Server) bind(cfg *config.Config) (map[string]*proxy, error) {
 		return proxies, nil
 	}
 	for _, p := range proxies {
-		if p.config == nil { // This call created the proxy.
+		if p.base == nil { // This call created the proxy.
 			p.listener.Close()
 		}
 	}

@@ -21,7 +21,7 @@ type link struct {
 	cluster clusterScope
 }
 
-// newLink returns a link without limits. The caller must update it, and later stop it.
+// newLink returns a link without limits. The caller must update it, and later stop its schedule.
 func (s *Server) newLink(name string) *link {
 	l := &link{shapers: Pair[*shaper.Link]{s.scheduler.NewLink(shaper.LinkSettings{}), s.scheduler.NewLink(shaper.LinkSettings{})}}
 	l.log = s.log.With("link", name)
@@ -40,8 +40,7 @@ func (l *link) update(c *config.Link, cluster clusterScope, zone *time.Location)
 	}
 	l.config, l.cluster = c, cluster
 	s := l.newSchedule(c.Up, c.Down, c.Rules, zone)
-	s.onChange = func(active []bool) {
-		shaping := s.resolve(s.generalRules(active))
+	s.onChange = func(_ []bool, shaping Pair[config.Shaping]) {
 		up, down := shaping.Up.LinkLimits(), shaping.Down.LinkLimits()
 		up.Pooled, down.Pooled = cluster.pooled(config.Up), cluster.pooled(config.Down)
 		l.shapers.Up.Set(up)
@@ -60,9 +59,6 @@ func (l *link) losesLimit(c *config.Link) bool {
 	limited := func(s config.Shaping) bool { return s.LinkLimits().Limit().Rate > 0 }
 	return l.config != nil && (limited(l.config.Up) && !limited(c.Up) || limited(l.config.Down) && !limited(c.Down))
 }
-
-// stop stops the link's schedule. The present limits stay in force.
-func (l *link) stop() { l.schedule.Load().stop() }
 
 // removeLimits makes the link unlimited, which also releases its leases in a cluster.
 func (l *link) removeLimits() {

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"log/slog"
 	"strings"
 	"time"
@@ -14,13 +13,13 @@ func (p *proxy) logSettings(message string) {
 	address := p.listener.Addr().String()
 	shaping := p.policy.schedule.inForce()
 	log := p.log
-	if p.config.Link != "" {
-		log = log.With("link", p.config.Link, "weight", max(1, p.config.Weight))
+	if p.base.Link != "" {
+		log = log.With("link", p.base.Link, "weight", max(1, p.base.Weight))
 	}
 	log.Info(message,
-		"protocol", p.config.Protocol.String(),
+		"protocol", p.base.Protocol.String(),
 		"listen", address,
-		"upstream", strings.Join(p.config.Upstreams(), ","),
+		"upstream", strings.Join(p.base.Upstreams(), ","),
 		"up", config.FormatLimits(shaping.Up),
 		"down", config.FormatLimits(shaping.Down),
 		"round_trip", (shaping.Up.Delay + shaping.Down.Delay).String(),
@@ -52,7 +51,7 @@ func (l *link) logSettings(message string) {
 // logHours logs the state of each rule that has hours. The owner calls it for its first schedule.
 func (s *schedule) logHours() {
 	for i, active := range s.activeNow() {
-		if hasHours(&s.rules[i]) {
+		if s.rules[i].Hours.String() != "" {
 			s.logRule(i, active, time.Now())
 		}
 	}
@@ -94,7 +93,7 @@ func describeOverrides(overrides config.Overrides, t config.Target) string {
 // logStopped logs the proxy's final counters.
 func (p *proxy) logStopped() {
 	stats := p.listener.Stats()
-	p.log.LogAttrs(context.Background(), slog.LevelInfo, "stopped",
+	p.log.Info("stopped",
 		slog.Int64("connections", stats.Opened),
 		slog.GroupAttrs("refused", listener.Attrs(stats.Refusals.All())...),
 		slog.Int64("cut", stats.Cut),
@@ -107,7 +106,7 @@ func (p *proxy) logStopped() {
 // trafficAttr returns the counters of one direction. It omits the impairment counters that are zero.
 func (p *proxy) trafficAttr(d config.Direction, t listener.Traffic) slog.Attr {
 	attrs := []slog.Attr{slog.Int64("bytes", t.Bytes)}
-	if p.config.Protocol.HasUDP() {
+	if p.base.Protocol.HasUDP() {
 		attrs = append(attrs, slog.Int64("datagrams", t.Delivered), slog.Int64("dropped", t.Drops.Total()))
 	}
 	for _, a := range []slog.Attr{

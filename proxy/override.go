@@ -26,13 +26,14 @@ func (s *Server) Set(target string, patch config.Patch, duration time.Duration) 
 		until = time.Now().Add(duration)
 	}
 	overrides, err := s.config.Patch(s.overrides, t, patch, until)
-	if err == nil {
-		err = s.apply(s.config, overrides)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		s.log.Info("overrides changed", "target", t.String(), "now", describeOverrides(overrides, t))
+	if err := s.apply(s.config, overrides); err != nil {
+		return err
 	}
-	return err
+	s.log.Info("overrides changed", "target", t.String(), "now", describeOverrides(overrides, t))
+	return nil
 }
 
 // setOverrideTimer sets the timer for the override that expires first. The caller must hold mu.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -32,11 +33,11 @@ type policy struct {
 	ruleBytes     ruleBytes
 	allow, deny   cidr.Table[struct{}]
 	rulesBySource cidr.Table[int] // This maps each prefix in a rule's from key to the rule's index.
+	refusing      atomic.Bool
 
-	mu        sync.Mutex // mu guards the remaining fields. [Server] gives the lock order.
-	active    []bool     // This says, by index, whether a rule's time conditions hold.
-	anySource []int      // These are the indexes of the active rules without a from key.
-	refusing  bool
+	mu        sync.Mutex             // mu guards the remaining fields. [Server] gives the lock order.
+	active    []bool                 // This says, by index, whether a rule's time conditions hold.
+	anySource []int                  // These are the indexes of the active rules without a from key.
 	cache     map[string]*resolution // The key encodes the protocol and the matching rules.
 }
 
@@ -67,26 +68,26 @@ func newPolicy(c *config.Proxy, shared sharedLimits, bytes ruleBytes, s *schedul
 // start starts the policy's schedule. It calls onChange with the limits of the whole proxy,
 // once before it returns, and again whenever the set of active rules changes.
 func (p *policy) start(onChange func(up, down shaper.Settings)) {
-	p.schedule.onChange = func(active []bool) {
-		shaping := p.schedule.resolve(p.schedule.generalRules(active))
-		p.setActive(active, max(shaping.Up.State, shaping.Down.State) == fault.Refuse)
+	p.schedule.onChange = func(active []bool, shaping Pair[config.Shaping]) {
+		p.setActive(active)
+		p.refusing.Store(max(shaping.Up.State, shaping.Down.State) == fault.Refuse)
+		if p.Refusing() {
+			p.schedule.startClock() // The port is closed, so no traffic can start the clock.
+		}
 		onChange(p.limits(config.Up, &shaping.Up), p.limits(config.Down, &shaping.Down))
 	}
 	p.schedule.evaluate()
 }
 
-// setActive records the state that later calls of Resolve and Refusing use.
-func (p *policy) setActive(active []bool, refusing bool) {
+// setActive records the active rules for later calls of Resolve.
+func (p *policy) setActive(active []bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.active, p.anySource, p.refusing = active, nil, refusing
+	p.active, p.anySource = active, nil
 	for i := range active {
 		if active[i] && len(p.config.Rules[i].From) == 0 {
 			p.anySource = append(p.anySource, i)
 		}
-	}
-	if refusing {
-		p.schedule.startClock() // The port is closed, so no traffic can start the clock.
 	}
 }
 
@@ -101,11 +102,7 @@ func (p *policy) limits(d config.Direction, s *config.Shaping) shaper.Settings {
 }
 
 // Refusing reports whether the proxy's port should be closed.
-func (p *policy) Refusing() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.refusing
-}
+func (p *policy) Refusing() bool { return p.refusing.Load() }
 
 // Resolve returns the client whose buckets a connection or flow is charged to, and the
 // resolved policy that applies to it now. The resolved policy is nil if the source is denied.

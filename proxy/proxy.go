@@ -20,9 +20,8 @@ type proxy struct {
 	options  *Options
 
 	// Server.mu guards the remaining fields.
-	config    *config.Proxy // This includes the overrides. It is nil before the first update.
-	base      *config.Proxy // This is config without the overrides.
-	policy    *policy
+	policy    *policy       // The configuration in the policy includes the overrides.
+	base      *config.Proxy // This is the configuration without the overrides. It is nil before the first update.
 	seed      uint64
 	admitter  listener.Admitter
 	ruleBytes ruleBytes
@@ -47,16 +46,15 @@ func (p *proxy) update(c, base *config.Proxy, shared sharedLimits, zone *time.Lo
 	old, oldBase := p.policy, p.base
 	p.base = base
 	if old != nil {
-		if old.shared == shared && old.schedule.inZone(zone) && p.config.Equal(c) {
+		if old.shared == shared && old.schedule.inZone(zone) && old.config.Equal(c) {
 			return
 		}
 		old.schedule.stop()
 	}
-	if old == nil || p.config.Admit != c.Admit || old.shared.cluster != shared.cluster {
+	if old == nil || old.config.Admit != c.Admit || old.shared.cluster != shared.cluster {
 		closeAdmitter(p.admitter)
 		p.admitter = newAdmitter(c.Admit, shared.cluster)
 	}
-	p.config = c
 	if c.Seed != nil {
 		p.seed = *c.Seed
 	}

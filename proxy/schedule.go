@@ -31,8 +31,9 @@ type schedule struct {
 	zone  *time.Location
 	base  Pair[config.Shaping] // The rules modify this shaping.
 	rules []config.Rule
-	// onChange is called at the start and after each change. active is indexed like rules.
-	onChange func(active []bool)
+	// onChange is called at the start and after each change. active is indexed like rules,
+	// and shaping is the result of the active rules that match every connection.
+	onChange func(active []bool, shaping Pair[config.Shaping])
 
 	clockStarted atomic.Bool // This lets startClock return without taking a lock.
 
@@ -70,12 +71,14 @@ func (s *schedule) evaluate() {
 	now, previous, stopped := time.Now(), s.active, s.stopped
 	active, wait := s.activeAt(now)
 	s.active = active
-	s.setTimer(wait)
+	if !stopped {
+		s.timer.Reset(wait)
+	}
 	s.mu.Unlock()
 	if stopped || previous != nil && slices.Equal(active, previous) {
 		return
 	}
-	s.onChange(active)
+	s.onChange(active, s.resolve(s.generalRules(active)))
 	for i := range previous {
 		if previous[i] != active[i] {
 			s.logRule(i, active[i], now)
@@ -91,7 +94,7 @@ func (s *schedule) startClock() {
 	s.owner.firstTraffic.CompareAndSwap(nil, new(time.Now()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.setTimer(0) // The caller may hold locks that onChange needs, so the timer's goroutine evaluates.
+	s.timer.Reset(0) // The caller may hold locks that onChange needs, so the timer's goroutine evaluates.
 }
 
 // activeAt returns which rules are active at a time, and how long it is until that may change.
@@ -110,22 +113,14 @@ func (s *schedule) activeAt(now time.Time) (active []bool, wait time.Duration) {
 		if firstTraffic != nil {
 			wait = min(wait, unchangedFor)
 		}
-		if hasHours(r) {
-			if next := r.Hours.Next(local); !next.IsZero() {
-				wait = min(wait, next.Sub(now), maxWallClockWait)
-			}
+		if r.Hours.String() == "" {
+			continue
+		}
+		if next := r.Hours.Next(local); !next.IsZero() {
+			wait = min(wait, next.Sub(now), maxWallClockWait)
 		}
 	}
 	return active, wait
-}
-
-func hasHours(r *config.Rule) bool { return r.Hours.String() != "" }
-
-// setTimer arranges for evaluate to run after wait. The caller must hold mu.
-func (s *schedule) setTimer(wait time.Duration) {
-	if !s.stopped {
-		s.timer.Reset(wait)
-	}
 }
 
 // stop waits for any running call of onChange, and prevents further calls.

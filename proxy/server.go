@@ -56,8 +56,7 @@ type Server struct {
 	//  1. Server.mu
 	//  2. schedule.changeMu
 	//  3. the locks of packages listener and shaper
-	//  4. policy.mu
-	//  5. schedule.mu
+	//  4. policy.mu or schedule.mu, never both
 	mu            sync.Mutex
 	config        config.Config // This does not include the overrides.
 	overrides     config.Overrides
@@ -160,7 +159,7 @@ func (s *Server) Close() {
 			p.close()
 		}
 		for _, l := range s.links {
-			l.stop()
+			l.schedule.Load().stop()
 		}
 		s.host.Close()
 		if s.member != nil {

@@ -1,10 +1,11 @@
-// Package api declares the answers of the admin API, as any client would from docs/api.md.
+// Package api declares the responses of the admin API for the integration tests. It follows
+// docs/api.md and shares no types with the server, as with any other client.
 package api
 
 import "time"
 
-// A Status is what the API says of a weir. Rates are bytes a second, with zero for
-// no limit, and spans of time are seconds.
+// A Status is the response of GET /api/v1/status. Rates are in bytes per second, and a limit
+// of zero means unlimited. Durations are in seconds.
 type Status struct {
 	Version  string    `json:"version"`
 	Time     time.Time `json:"time"`
@@ -22,10 +23,10 @@ type Status struct {
 
 	Proxies []Proxy `json:"proxies"`
 	Links   []Link  `json:"links"`
-	Omitted int     `json:"omitted"` // by the request's match or limit
+	Omitted int     `json:"omitted"` // The request's match or limit left out this many entries.
 }
 
-// A Cluster is a cluster's state.
+// A Cluster describes the instance's view of its cluster.
 type Cluster struct {
 	Name      string   `json:"name"`
 	Redis     string   `json:"redis"`
@@ -37,22 +38,22 @@ type Cluster struct {
 	Lower     []string `json:"lower,omitempty"`
 }
 
-// A Target is what proxies, links and named rules have in common.
+// A Target holds the fields that proxies, links and named rules have in common.
 type Target struct {
 	Name      string     `json:"name"`
-	Target    string     `json:"target"` // as weir set takes it
+	Target    string     `json:"target"` // This is the name that weir set accepts.
 	Settings  Settings   `json:"settings"`
 	Overrides []Override `json:"overrides"`
 }
 
-// Settings are what is in force.
+// Settings holds the shaping that is in force.
 type Settings struct {
 	Profile string  `json:"profile,omitempty"`
 	Up      Shaping `json:"up"`
 	Down    Shaping `json:"down"`
 }
 
-// Shaping is the settings of one direction.
+// Shaping holds the settings of one direction.
 type Shaping struct {
 	Summary        string  `json:"summary"`
 	Rate           float64 `json:"rate"`
@@ -63,14 +64,14 @@ type Shaping struct {
 	State          string  `json:"state"`
 }
 
-// An Override is one key that differs from the file.
+// An Override is a key that was set at run time, in place of its value in the configuration.
 type Override struct {
 	Key   string    `json:"key"`
 	Value string    `json:"value"`
 	Until time.Time `json:"until,omitzero"`
 }
 
-// Shaped is what proxies and links have in common.
+// Shaped holds the fields that proxies and links have in common.
 type Shaped struct {
 	Target
 	Up    Traffic `json:"up"`
@@ -78,15 +79,15 @@ type Shaped struct {
 	Rules []Rule  `json:"rules"`
 }
 
-// Traffic is what goes one way.
+// Traffic holds the counters of one direction.
 type Traffic struct {
-	Rate float64 `json:"rate"` // delivered in the last second
-	// Discarded is what passed the limit in the last second, and was then lost or blackholed.
+	Rate float64 `json:"rate"` // This was delivered in the last second.
+	// Discarded is the rate of the data that passed the limit in the last second, and was then lost or blackholed.
 	Discarded float64 `json:"discarded"`
 	Bytes     int64   `json:"bytes"`
-	Share     float64 `json:"share,omitempty"` // of a clustered rate
+	Share     float64 `json:"share,omitempty"` // This is the instance's share of a clustered rate.
 
-	QueueWait       float64 `json:"queue_wait"` // the mean, in the last second
+	QueueWait       float64 `json:"queue_wait"` // This is the mean over the last second.
 	QueuedBytes     int     `json:"queued_bytes"`
 	QueuedDatagrams int     `json:"queued_datagrams"`
 	WaitingStreams  int     `json:"waiting_connections"`
@@ -96,7 +97,7 @@ type Traffic struct {
 	Drops     map[string]int64 `json:"drops,omitempty"`
 }
 
-// A Rule is one with a name.
+// A Rule is the status of a named rule.
 type Rule struct {
 	Target
 	Due       bool  `json:"due"`
@@ -104,13 +105,13 @@ type Rule struct {
 	DownBytes int64 `json:"down_bytes"`
 }
 
-// A Link is one link.
+// A Link is the status of a link.
 type Link struct {
 	Shaped
 	Proxies []string `json:"proxies"`
 }
 
-// A Proxy is one proxy.
+// A Proxy is the status of a proxy.
 type Proxy struct {
 	Shaped
 	Protocol  string     `json:"protocol"`
@@ -128,14 +129,14 @@ type Proxy struct {
 	Clients     []Client         `json:"clients"`
 }
 
-// An Upstream is one of a proxy's.
+// An Upstream is the status of one of a proxy's upstreams.
 type Upstream struct {
 	Address  string `json:"address"`
 	Failures int64  `json:"failures"`
 	Failing  bool   `json:"failing"`
 }
 
-// A Client is one of a proxy's busiest.
+// A Client is one of a proxy's busiest clients.
 type Client struct {
 	Name        string  `json:"name"`
 	UpRate      float64 `json:"up_rate"`
@@ -143,7 +144,7 @@ type Client struct {
 	Connections int     `json:"connections"`
 }
 
-// Reloads says how reloading has gone. Before the first, it is about the start.
+// Reloads describes the latest reload, or the start if there has been no reload, and counts all reloads.
 type Reloads struct {
 	Possible  bool      `json:"possible"`
 	OK        bool      `json:"ok"`
@@ -153,10 +154,10 @@ type Reloads struct {
 	Failed    int64     `json:"failed"`
 }
 
-// A Failure is the body of an error.
+// A Failure is the body of an error response.
 type Failure struct {
 	Message string `json:"error"`
-	// Key is that of the first problem.
+	// Key is the key of the first problem.
 	Key      string    `json:"key,omitempty"`
 	Problems []Problem `json:"problems,omitempty"`
 }

@@ -184,6 +184,7 @@ func (s *store) replaceAdmitClient(client *redis.UniversalClient) {
 	}
 }
 
+// close closes both clients.
 func (s *store) close() {
 	s.disconnect()
 	s.replaceAdmitClient(nil)
