@@ -386,3 +386,17 @@ func TestAPolicedStreamGoesOnAfterItsReaderWasStuck(t *testing.T) {
 		readPattern(conn).wantComplete(t, size+tail)
 	})
 }
+
+// A server's kernel discards what it has not sent when it resets, so the first receive window must take a short response.
+func TestAShortResponseBeforeAResetArrivesUnderASlowLimit(t *testing.T) {
+	needsLinux(t)
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		const size = 20_000
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			_ = sendPattern(c, size)
+			time.Sleep(50 * time.Millisecond) // The rate passes only a quarter of the response in this time.
+			abort(c)
+		}), `rate = "800kbit"`).dial(t)
+		readPattern(conn).wantReset(t, size)
+	})
+}

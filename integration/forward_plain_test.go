@@ -166,3 +166,17 @@ func TestNoClientOfAForwardProxyReachesWeirsOwnPorts(t *testing.T) {
 		}
 	})
 }
+
+func TestAClientThatClosesWhileItAwaitsAnUpgradeIsNoticed(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		closed := make(chan error, 1)
+		server := serveTCP(t, func(c *net.TCPConn) {
+			_, err := io.Copy(io.Discard, c)
+			closed <- err
+		})
+		conn := p.start(t, "forward").dial(t)
+		fmt.Fprintf(conn, "GET http://%s/ HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n", server)
+		must(t, conn.Close())
+		must(t, receive(t, closed))
+	})
+}

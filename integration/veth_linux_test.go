@@ -64,8 +64,10 @@ func TestAReplyLeavesFromALinkLocalAddress(t *testing.T) {
 func TestAFlowFollowsItsUpstreamsName(t *testing.T) {
 	onTwoHosts(t, func(t *testing.T, far farSide) {
 		answer := func(name string) probe.Handlers {
-			return probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, _ []byte) {
-				probe.Echo.UDP(socket, from, []byte(name))
+			return probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
+				if string(d) != "ack" {
+					probe.Echo.UDP(socket, from, []byte(name))
+				}
 			}}
 		}
 		first := serveAt(t, nearHost+":0", answer("first"))
@@ -85,7 +87,15 @@ func TestAFlowFollowsItsUpstreamsName(t *testing.T) {
 		}
 		awaitAnswer("first")
 
+		// A pause after a datagram that needs no answer is not a failure of the server.
 		far.setAddress(t, "192.0.2.2")
+		send(t, flow, []byte("ack"))
+		time.Sleep(6 * time.Second) // Go caches the hosts file for 5 s.
+		for range 2 {
+			awaitAnswer("first")
+			time.Sleep(1500 * time.Millisecond)
+		}
+
 		first.Close() // Its host now answers with ICMP port unreachable.
 		awaitAnswer("second")
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/sock"
@@ -150,27 +149,20 @@ func (p *pendingConn) delay(ctx context.Context) error {
 // watchForReset cancels the wait if the client resets its connection, which frees its slot.
 // stop must be called before the client's connection is closed or passed to the relay.
 func (p *pendingConn) watchForReset() (stop func()) {
-	var (
-		mu    sync.Mutex
-		timer *time.Timer // nil after stop
-	)
-	mu.Lock()
-	defer mu.Unlock()
-	timer = time.AfterFunc(resetGrace, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if timer != nil && p.conn.Failed() {
-			p.cancel(forward.ErrSilent)
-		} else if timer != nil {
-			timer.Reset(resetPollInterval)
+	stopping := make(chan struct{})
+	go func() {
+		for wait := resetGrace; ; wait = resetPollInterval {
+			select {
+			case <-stopping:
+				return
+			case <-time.After(wait):
+				if p.conn.Failed() {
+					p.cancel(forward.ErrSilent)
+				}
+			}
 		}
-	})
-	return func() {
-		mu.Lock()
-		defer mu.Unlock()
-		timer.Stop()
-		timer = nil
-	}
+	}()
+	return func() { stopping <- struct{}{} }
 }
 
 // Refresh ends the wait if an outage has begun, and otherwise has the connect delay read again.

@@ -128,7 +128,7 @@ func (r *Router) Alarm() sock.Alarm { return r.client.Alarm() }
 // Close gives up any dial, and closes the server's connection.
 func (r *Router) Close(clean bool) {
 	if r.dialing != nil {
-		r.dialing.abandon()
+		r.options.Background(r.dialing.abandon)
 	}
 	r.closeServer(clean)
 	r.releaseMemory()

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"sync"
 
 	"github.com/weir/weir/internal/sock"
 )
@@ -13,26 +12,36 @@ import (
 // An asyncDial is a connection that is being dialed on another goroutine.
 type asyncDial struct {
 	cancel context.CancelFunc
-
-	mu              sync.Mutex
-	conn            sock.Conn
-	err             error
-	done, abandoned bool
+	result chan dialResult // gets one value
 }
 
+type dialResult struct {
+	conn sock.Conn
+	err  error
+}
+
+// dial starts to connect to a server, and wakes the relay when the result is there.
 func (r *Router) dial(to origin) *asyncDial {
 	ctx, cancel := context.WithCancel(context.Background())
-	d := &asyncDial{cancel: cancel}
+	d := &asyncDial{cancel, make(chan dialResult, 1)}
 	r.options.Background(func() {
 		defer cancel()
 		conn, err := r.options.Dial(ctx, to.address)
 		if err == nil && to.secure {
 			conn, err = secure(ctx, conn, to.address)
 		}
-		d.finish(conn, err)
+		d.result <- dialResult{conn, err}
 		r.waker.Wake()
 	})
 	return d
+}
+
+// abandon cancels the dial, and closes the connection if it was made anyway. It blocks until the dial has ended.
+func (d *asyncDial) abandon() {
+	d.cancel()
+	if result := <-d.result; result.err == nil {
+		result.conn.Close(false)
+	}
 }
 
 func secure(ctx context.Context, conn sock.Conn, address string) (sock.Conn, error) {
@@ -44,27 +53,4 @@ func secure(ctx context.Context, conn sock.Conn, address string) (sock.Conn, err
 		return nil, fmt.Errorf("TLS with %s: %w", address, err)
 	}
 	return conn, nil
-}
-
-func (d *asyncDial) finish(conn sock.Conn, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.conn, d.err, d.done = conn, err, true; d.abandoned && err == nil {
-		conn.Close(false)
-	}
-}
-
-func (d *asyncDial) take() (conn sock.Conn, done bool, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.conn, d.done, d.err
-}
-
-func (d *asyncDial) abandon() {
-	d.cancel()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.abandoned = true; d.done && d.err == nil {
-		d.conn.Close(false)
-	}
 }

@@ -119,16 +119,17 @@ func (r *Router) changeServer() {
 		r.closeServer(true)
 		r.dialing = r.dial(r.next.origin)
 	}
-	conn, done, err := r.dialing.take()
-	if !done {
+	if len(r.dialing.result) == 0 {
 		return
 	}
-	if r.dialing = nil; err == nil {
+	result := <-r.dialing.result
+	r.dialing = nil
+	if result.err == nil {
 		r.origin, r.responses = r.next.origin, framer{}
-		r.server, err = r.options.Network.Stream(conn, r.waker, r.client)
+		r.server, result.err = r.options.Network.Stream(result.conn, r.waker, r.client)
 	}
-	if err != nil {
-		r.fail(err)
+	if result.err != nil {
+		r.fail(result.err)
 	}
 }
 

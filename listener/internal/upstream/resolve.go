@@ -54,27 +54,12 @@ func destination(host netip.Addr, port uint16) netip.AddrPort {
 	return netip.AddrPortFrom(host, port)
 }
 
-// splitFamilies returns the addresses of one IP version, and the others.
-func splitFamilies(addrs []netip.AddrPort, ipv4 bool) (wanted, others []netip.AddrPort) {
-	for _, a := range addrs {
-		if a.Addr().Is4() == ipv4 {
-			wanted = append(wanted, a)
-		} else {
-			others = append(others, a)
-		}
-	}
-	return wanted, others
-}
-
-// alternateFamilies orders addresses so that a broken IP version delays a dial only once.
+// alternateFamilies interleaves IPv4 and IPv6 addresses, so that a broken IP version delays a dial only once.
 func alternateFamilies(addrs []netip.AddrPort) (mixed []netip.AddrPort) {
-	first, second := splitFamilies(addrs, addrs[0].Addr().Is4())
-	for i := range max(len(first), len(second)) {
-		if i < len(first) {
-			mixed = append(mixed, first[i])
-		}
-		if i < len(second) {
-			mixed = append(mixed, second[i])
+	for wantIPv4 := addrs[0].Addr().Is4(); len(addrs) > 0; wantIPv4 = !wantIPv4 {
+		if i := slices.IndexFunc(addrs, func(a netip.AddrPort) bool { return a.Addr().Is4() == wantIPv4 }); i >= 0 {
+			mixed = append(mixed, addrs[i])
+			addrs = slices.Delete(addrs, i, i+1)
 		}
 	}
 	return mixed
@@ -89,7 +74,8 @@ func (u *Upstream) ResolveUDP(ctx context.Context, timeout time.Duration) ([]net
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	addrs, err := resolve(ctx, "udp", u.Address)
-	return slices.Concat(splitFamilies(addrs, true)), err
+	slices.SortStableFunc(addrs, func(a, b netip.AddrPort) int { return a.Addr().BitLen() - b.Addr().BitLen() })
+	return addrs, err
 }
 
 // recheckInterval is the least time between two lookups by [Upstream.Moved].
