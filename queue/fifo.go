@@ -1,12 +1,12 @@
 package queue
 
-// keptSlots is the largest ring that an empty FIFO holds on to. A larger one
-// was grown for a burst, and would otherwise be kept by every idle flow.
-const keptSlots = 64
+// maxIdleCapacity is the largest ring that an empty FIFO keeps. A larger ring is freed,
+// so that an idle flow does not hold the memory that one burst needed.
+const maxIdleCapacity = 64
 
-// A FIFO is a ring that grows as needed. The zero value is empty.
+// A FIFO is a ring buffer that grows as needed. The zero value is empty.
 type FIFO[T any] struct {
-	ring       []T // its length is zero or a power of two
+	ring       []T // The length is zero or a power of two.
 	head, size int
 }
 
@@ -14,10 +14,10 @@ type FIFO[T any] struct {
 func (f *FIFO[T]) Len() int { return f.size }
 
 // Oldest returns the item that was pushed first. f must not be empty.
-func (f *FIFO[T]) Oldest() *T { return f.at(0) }
+func (f *FIFO[T]) Oldest() *T { return f.At(0) }
 
 // Newest returns the item that was pushed last. f must not be empty.
-func (f *FIFO[T]) Newest() *T { return f.at(f.size - 1) }
+func (f *FIFO[T]) Newest() *T { return f.At(f.size - 1) }
 
 // Push adds item as the newest.
 func (f *FIFO[T]) Push(item T) {
@@ -35,20 +35,22 @@ func (f *FIFO[T]) Push(item T) {
 func (f *FIFO[T]) PopOldest() T {
 	slot := f.Oldest()
 	f.head = (f.head + 1) & (len(f.ring) - 1)
-	return f.vacate(slot)
+	return f.remove(slot)
 }
 
 // PopNewest removes and returns the newest item. f must not be empty.
-func (f *FIFO[T]) PopNewest() T { return f.vacate(f.Newest()) }
+func (f *FIFO[T]) PopNewest() T { return f.remove(f.Newest()) }
 
-func (f *FIFO[T]) at(i int) *T { return &f.ring[(f.head+i)&(len(f.ring)-1)] }
+// At returns the item at index i, where 0 is the oldest. i must be less than Len.
+func (f *FIFO[T]) At(i int) *T { return &f.ring[(f.head+i)&(len(f.ring)-1)] }
 
-func (f *FIFO[T]) vacate(slot *T) T {
+// remove clears the slot of the oldest or the newest item, and returns the item.
+func (f *FIFO[T]) remove(slot *T) T {
 	var zero T
 	item := *slot
 	*slot = zero
 	f.size--
-	if f.size == 0 && len(f.ring) > keptSlots {
+	if f.size == 0 && len(f.ring) > maxIdleCapacity {
 		*f = FIFO[T]{}
 	}
 	return item

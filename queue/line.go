@@ -25,8 +25,8 @@ func (l *Line[T]) Push(item T, due int64) {
 
 // Hasten makes every item due by latest.
 func (l *Line[T]) Hasten(latest int64) {
-	for i := l.Len() - 1; i >= 0 && l.fifo.at(i).due > latest; i-- {
-		l.fifo.at(i).due = latest
+	for i := l.Len() - 1; i >= 0 && l.fifo.At(i).due > latest; i-- {
+		l.fifo.At(i).due = latest
 	}
 }
 

@@ -11,17 +11,17 @@ type Memory struct {
 	limit, used atomic.Int64
 }
 
-// NewMemory returns a Memory that grants up to limit bytes at a time.
+// NewMemory returns a Memory in which at most limit bytes can be reserved at once.
 func NewMemory(limit int64) *Memory {
 	m := new(Memory)
 	m.SetLimit(limit)
 	return m
 }
 
-// SetLimit holds for later reservations.
+// SetLimit changes the limit. Existing reservations are not affected.
 func (m *Memory) SetLimit(limit int64) { m.limit.Store(limit) }
 
-// Reserve takes n bytes and reports true, or takes nothing.
+// Reserve reserves either all n bytes or none, and reports whether it succeeded.
 func (m *Memory) Reserve(n int) bool {
 	for {
 		used := m.used.Load()
@@ -40,55 +40,62 @@ func (m *Memory) Release(n int) { m.used.Add(-int64(n)) }
 // Used returns the bytes that are reserved now.
 func (m *Memory) Used() int64 { return m.used.Load() }
 
-// A Account is one holder's part of a Memory. It is bounded by a dynamic threshold, as in
-// a switch's shared buffer, so that holders who are stuck leave room for the others:
+// An Account is one user's part of a [Memory]. An account is bounded by a dynamic
+// threshold (Choudhury and Hahne, 1998), as a port is in a switch's shared buffer, so that
+// stalled users cannot take all of the memory:
 //
-//   - A share may grow until its fraction of the whole is the square of the fraction
-//     that is free. So a single holder gets 38%, and n that are stuck leave about 1/n.
-//   - A holder that has passed data on is not stuck. It may hold as much as it has
-//     released, up to half of what is free.
-//   - Half of what the others in its group hold is taken off what is free, and so for
-//     the group's group. However many holders a group has, it leaves a third.
+//   - An account may grow until its fraction of the memory equals the square of the
+//     fraction that is free. A single account can so reach 38%, and n stalled accounts
+//     leave about 1/n free.
+//   - An account that has released memory is making progress. It may hold as many bytes
+//     as it has released so far, up to half of the free memory.
+//   - Accounts form groups through Parent. For each group above an account, half of what
+//     the rest of the group holds is subtracted from the free memory in the rules above.
+//     A group therefore leaves a third of the memory free, however many accounts it has.
 //
-// It is safe for concurrent use.
+// An Account is safe for concurrent use.
 type Account struct {
 	Memory *Memory
-	// Parent, if set, adds up this share and others. It reserves nothing itself.
+	// Parent, if set, is the account's group. A parent only sums what its descendants
+	// hold, and reserves nothing itself.
 	Parent *Account
 
-	held, released atomic.Int64
+	held     atomic.Int64 // the bytes reserved now, by the account and its descendants
+	released atomic.Int64 // all bytes that the account has ever released
 }
 
-// Available returns how much more it may hold now. One reservation can go beyond that.
-func (s *Account) Available() int {
-	limit, held := float64(s.Memory.limit.Load()), float64(s.held.Load())
-	free := limit - float64(s.Memory.Used())
-	for g := s.Parent; g != nil; g = g.Parent {
-		free -= (float64(g.held.Load()) - held) / 2
+// Available returns how many more bytes the account may hold now. While the result is
+// positive, a single reservation may exceed it.
+func (a *Account) Available() int {
+	limit, held := float64(a.Memory.limit.Load()), float64(a.held.Load())
+	free := limit - float64(a.Memory.Used())
+	for group := a.Parent; group != nil; group = group.Parent {
+		free -= (float64(group.held.Load()) - held) / 2
 	}
 	free = max(0, free)
-	allowed := max(math.Ceil(free*free/max(1, limit)), min(float64(s.released.Load()), free/2))
-	return int(min(allowed-held, math.MaxInt32))
+	threshold := math.Ceil(free * free / max(1, limit))
+	earned := min(float64(a.released.Load()), free/2)
+	return int(min(max(threshold, earned)-held, math.MaxInt32))
 }
 
-// Reserve takes n bytes and reports true, or takes nothing.
-func (s *Account) Reserve(n int) bool {
-	if s.Available() <= 0 || !s.Memory.Reserve(n) {
+// Reserve reserves either all n bytes or none, and reports whether it succeeded.
+func (a *Account) Reserve(n int) bool {
+	if a.Available() <= 0 || !a.Memory.Reserve(n) {
 		return false
 	}
-	s.add(n)
+	a.add(n)
 	return true
 }
 
 // Release gives back n reserved bytes.
-func (s *Account) Release(n int) {
-	s.add(-n)
-	s.released.Add(int64(n))
-	s.Memory.Release(n)
+func (a *Account) Release(n int) {
+	a.add(-n)
+	a.released.Add(int64(n))
+	a.Memory.Release(n)
 }
 
-func (s *Account) add(n int) {
-	for ; s != nil; s = s.Parent {
-		s.held.Add(int64(n))
+func (a *Account) add(n int) {
+	for ; a != nil; a = a.Parent {
+		a.held.Add(int64(n))
 	}
 }

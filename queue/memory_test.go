@@ -4,15 +4,15 @@ import "testing"
 
 const chunk = 64 << 10
 
-// fill reserves as much as a share may hold, and returns how much that is.
-func fill(s *Account) (held int) {
-	for s.Reserve(chunk) {
+// fill reserves as much as an account may hold, and returns the number of bytes.
+func fill(a *Account) (held int) {
+	for a.Reserve(chunk) {
 		held += chunk
 	}
 	return held
 }
 
-func TestAGroupOfStuckHoldersLeavesRoomForOtherGroups(t *testing.T) {
+func TestAGroupOfStalledAccountsLeavesRoomForOtherGroups(t *testing.T) {
 	const limit = 1 << 30
 	memory, proxy := NewMemory(limit), new(Account)
 	client := &Account{Parent: proxy}
@@ -22,14 +22,14 @@ func TestAGroupOfStuckHoldersLeavesRoomForOtherGroups(t *testing.T) {
 	if used := memory.Used(); used > limit*51/100 {
 		t.Errorf("one client holds %d bytes", used)
 	}
-	neighbour := &Account{Memory: memory, Parent: &Account{Parent: proxy}}
-	stranger := &Account{Memory: memory, Parent: &Account{Parent: new(Account)}}
-	if neighbour.Available() < limit/20 || stranger.Available() < limit/5 {
-		t.Errorf("another client may hold %d bytes, and one of another proxy %d", neighbour.Available(), stranger.Available())
+	otherClient := &Account{Memory: memory, Parent: &Account{Parent: proxy}}
+	otherProxy := &Account{Memory: memory, Parent: &Account{Parent: new(Account)}}
+	if otherClient.Available() < limit/20 || otherProxy.Available() < limit/5 {
+		t.Errorf("another client may hold %d bytes, and a client of another proxy %d", otherClient.Available(), otherProxy.Available())
 	}
 }
 
-func TestAHolderThatPassesDataOnOutgrowsStuckOnes(t *testing.T) {
+func TestAnAccountThatReleasesMemoryOutgrowsStalledAccounts(t *testing.T) {
 	memory, client := NewMemory(1<<30), new(Account)
 	for range 70 {
 		fill(&Account{Memory: memory, Parent: client})
@@ -40,6 +40,6 @@ func TestAHolderThatPassesDataOnOutgrowsStuckOnes(t *testing.T) {
 		moving.Release(held)
 	}
 	if held < 2<<20 {
-		t.Errorf("after ten rounds it may hold %d bytes", held)
+		t.Errorf("after ten rounds the account may hold %d bytes", held)
 	}
 }

@@ -1,164 +1,184 @@
-// Package queue holds the data structures of a shaper: a tree of bounded FIFOs
-// that are served in turn.
+// Package queue holds the data structures of a shaper. The main one is [Queue], a tree
+// of bounded FIFOs with hierarchical fair queueing.
 //
-//	var link, a, b queue.Queue[string, string]
-//	link.Init("link", nil, queue.Datagrams)
-//	a.Init("a", &link, queue.Datagrams)
-//	b.Init("b", &link, queue.Datagrams)
+//	var root, a, b queue.Queue[string, string]
+//	root.Init("root", nil, queue.Datagrams)
+//	a.Init("a", &root, queue.Datagrams)
+//	b.Init("b", &root, queue.Datagrams)
 //
 //	a.Push(queue.Entry[string]{Item: "hello", Load: queue.Load{Bytes: 5, Packets: 1}})
-//	for q := link.Next(); q != nil; q = link.Next() {
-//		q.Served(q.Pop().Load.Bytes, &link)
+//	for leaf := root.Next(); leaf != nil; leaf = root.Next() {
+//		entry := leaf.Pop()
+//		leaf.Charge(entry.Load.Bytes, &root)
 //	}
 //
-// The package has no clock and starts no goroutine. Only [Memory] is safe for
-// concurrent use.
+// The files are:
+//
+//   - queue.go: the tree, and adding and removing entries.
+//   - rules.go: the settings of a node.
+//   - fairqueue.go: which leaf is served next, by start-time fair queueing.
+//   - drop.go: which leaf loses an entry on overflow, by longest-queue drop.
+//   - fifo.go: the ring buffer in each leaf.
+//   - memory.go: a bound on the memory of many queues, divided by a dynamic threshold.
+//
+// The package reads no clock and starts no goroutine. Only [Memory] and [Account] are
+// safe for concurrent use.
 package queue
 
 import "github.com/weir/weir/internal/minheap"
 
-// An Entry is one item in a FIFO.
+// An Entry is one item in a leaf.
 type Entry[T any] struct {
 	Item T
-	// Load counts against the bounds. An entry without one is never dropped.
+	// Load counts against the bounds. An entry with a zero Load is never dropped.
 	Load Load
-	// Order places the entry among those of other FIFOs under [InOrder].
+	// Order is a sequence number. Under [InOrder], the leaf whose oldest entry has the
+	// lowest Order is served first.
 	Order int64
 }
 
-// A Queue is a node in a tree. A leaf is a FIFO of entries; any other node
-// bounds all that lies below it, and serves its children by its [Sharing].
+// A Queue is a node in a tree. A leaf is a FIFO of entries. An inner node bounds the
+// total load of its subtree, and serves its children according to its [Sharing].
 //
-// An empty child is not referred to by its parent, and needs no removal.
+// A parent holds no reference to an empty child, so an empty child needs no removal.
 // A Queue must not be copied after Init.
 type Queue[O, T any] struct {
-	// Owner is the caller's way back from a queue to what it stands for.
+	// Owner is the caller's object that the queue belongs to.
 	Owner O
 
-	parent *Queue[O, T]
-	rules  Rules
-	lane   Lane
-	paused Lanes
-	// promoted puts it ahead of its siblings, by rank.
-	promoted bool
-	rank     int64
-
+	parent  *Queue[O, T]
+	rules   Rules
+	kind    Kind
+	paused  Kinds
 	entries FIFO[Entry[T]]
 
-	// Sums over this queue and all below it.
-	load          Load
-	count, leaves int
+	// These totals cover the whole subtree.
+	load   Load
+	count  int // entries
+	leaves int // leaves that are not empty
 
-	turns   [laneCount]minheap.Heap[*Queue[O, T]] // children that may go, first to go first
-	turn    [laneCount]minheap.Slot[*Queue[O, T]] // this queue in its parent's turns
-	weights int                                   // of the children in those turns
-	counted int                                   // this queue's part of its parent's weights
-	holders minheap.Heap[*Queue[O, T]]            // children with a load, first to give way first
-	holder  minheap.Slot[*Queue[O, T]]            // this queue in its parent's holders
+	// The active set of a kind holds the children that have an entry of that kind which is
+	// not paused. The child to serve next comes first.
+	active       [kindCount]minheap.Heap[*Queue[O, T]]
+	activeWeight int // the sum of the weights of the active children
+	// The backlog holds the children that have a load. The child to drop from comes first.
+	backlog minheap.Heap[*Queue[O, T]]
 
-	served int64 // the service that this queue has had for its weight, on its parent's clock
-	owed   int64 // how far that was behind after its last turn, which stepping out does not forfeit
-	rest   int   // of the division by its weight
-	clock  int64 // the service that a child which always waited would have had
+	// These fields are the queue's part of the three fields above in its parent.
+	activeSlot    [kindCount]minheap.Slot[*Queue[O, T]]
+	countedWeight int // zero while the queue is not active
+	backlogSlot   minheap.Slot[*Queue[O, T]]
+
+	// These fields are the state of start-time fair queueing, which fairqueue.go explains.
+	virtualTime int64 // the clock for the queue's children
+	startTag    int64 // the queue's position on its parent's clock
+	lag         int64 // how far startTag was behind the parent's clock after the last Charge
+	remainder   int   // the cost left over from the last division by the weight
+
+	// A promoted queue has strict priority over its siblings. See [Queue.Promote].
+	promoted bool
+	rank     int64
 }
 
-// Init makes q an unbounded child of parent, or a root if that is nil. If q is
-// used as a leaf, its entries travel in the given lane.
-func (q *Queue[O, T]) Init(owner O, parent *Queue[O, T], lane Lane) {
-	*q = Queue[O, T]{Owner: owner, parent: parent, lane: lane, rules: Rules{Bound: Unbounded}}
-	q.holder.Value = q
-	for l := range q.turn {
-		q.turn[l].Value = q
+// Init makes q an unbounded child of parent, or a root if parent is nil. If q is used
+// as a leaf, kind is the kind of its entries.
+func (q *Queue[O, T]) Init(owner O, parent *Queue[O, T], kind Kind) {
+	*q = Queue[O, T]{Owner: owner, parent: parent, kind: kind, rules: Rules{Bound: Unbounded}}
+	q.backlogSlot.Value = q
+	for k := range kindCount {
+		q.activeSlot[k].Value = q
 	}
 	if parent != nil {
-		q.served = parent.clock
+		q.startTag = parent.virtualTime
 	}
 }
 
-// Move makes q, with all that is below it, a child of parent, or a root if that
-// is nil. The entries stay: see [Queue.Victim].
+// Move makes q and its subtree a child of parent, or a root if parent is nil. Move drops
+// nothing, so the caller should then check [Queue.Victim].
 func (q *Queue[O, T]) Move(parent *Queue[O, T]) {
 	if old := q.parent; old != nil {
-		for l := range q.turn {
-			old.turns[l].Remove(&q.turn[l])
+		for k := range kindCount {
+			old.active[k].Remove(&q.activeSlot[k])
 		}
-		q.recount()
-		old.holders.Remove(&q.holder)
-		old.account(q.load, q.count, q.leaves, -1)
+		q.updateActiveWeight()
+		old.backlog.Remove(&q.backlogSlot)
+		old.addToTotals(q.load, q.count, q.leaves, -1)
 	}
 	q.parent = parent
 	if parent != nil {
-		q.served = parent.clock
-		q.refresh()
-		parent.account(q.load, q.count, q.leaves, +1)
+		q.startTag = parent.virtualTime
+		q.updateHeaps()
+		parent.addToTotals(q.load, q.count, q.leaves, +1)
 	}
 }
 
-// SetRules replaces the rules. To change the [Sharing] of a tree, set every
-// node, parents first. The entries stay: see [Queue.Victim].
+// SetRules replaces the rules of q. To change the [Sharing] of a tree, set every node,
+// parents first. SetRules drops nothing, so the caller should then check [Queue.Victim].
 func (q *Queue[O, T]) SetRules(r Rules) {
 	q.rules = r
-	q.refresh()
+	q.updateHeaps()
 }
 
-// Lane returns the lane of a leaf.
-func (q *Queue[O, T]) Lane() Lane { return q.lane }
+// Kind returns the kind of a leaf's entries.
+func (q *Queue[O, T]) Kind() Kind { return q.kind }
 
-// Len returns the number of entries in and below q.
+// Len returns the number of entries in the subtree of q.
 func (q *Queue[O, T]) Len() int { return q.count }
 
-// Load returns the room that they take.
+// Load returns the total load of the entries in the subtree of q.
 func (q *Queue[O, T]) Load() Load { return q.load }
 
-// Leaves returns the number of FIFOs in and below q that are not empty.
+// Leaves returns the number of leaves in the subtree of q that are not empty.
 func (q *Queue[O, T]) Leaves() int { return q.leaves }
 
-// Oldest returns the oldest item of a leaf that is not empty.
+// Oldest returns the oldest item of a leaf, which must not be empty.
 func (q *Queue[O, T]) Oldest() *T { return &q.entries.Oldest().Item }
 
-// Newest returns the newest item of a leaf that is not empty.
+// Newest returns the newest item of a leaf, which must not be empty.
 func (q *Queue[O, T]) Newest() *T { return &q.entries.Newest().Item }
 
-// Push adds e to a leaf, even beyond the bounds. The caller then drops from
-// [Queue.Victim] until there is none.
+// Push adds e to a leaf, even if that exceeds a bound. The caller should then drop from
+// [Queue.Victim] until Victim returns nil.
 func (q *Queue[O, T]) Push(e Entry[T]) {
 	q.entries.Push(e)
-	q.account(e.Load, 1, oneIf(q.entries.Len() == 1), +1)
+	q.addToTotals(e.Load, 1, oneIf(q.entries.Len() == 1), +1)
 }
 
-// Pop removes the oldest entry of a leaf that is not empty.
-func (q *Queue[O, T]) Pop() Entry[T] { return q.removed(q.entries.PopOldest()) }
+// Pop removes and returns the oldest entry of a leaf, which must not be empty.
+func (q *Queue[O, T]) Pop() Entry[T] { return q.subtract(q.entries.PopOldest()) }
 
-// PopNewest removes the newest entry of a leaf that is not empty.
-func (q *Queue[O, T]) PopNewest() Entry[T] { return q.removed(q.entries.PopNewest()) }
+// PopNewest removes and returns the newest entry of a leaf, which must not be empty.
+func (q *Queue[O, T]) PopNewest() Entry[T] { return q.subtract(q.entries.PopNewest()) }
 
-func (q *Queue[O, T]) removed(e Entry[T]) Entry[T] {
-	q.account(e.Load, 1, oneIf(q.entries.Len() == 0), -1)
+// subtract takes an entry that has just been removed off the totals, and returns the entry.
+func (q *Queue[O, T]) subtract(e Entry[T]) Entry[T] {
+	q.addToTotals(e.Load, 1, oneIf(q.entries.Len() == 0), -1)
 	return e
 }
 
-func oneIf(holds bool) int {
-	if holds {
+func oneIf(condition bool) int {
+	if condition {
 		return 1
 	}
 	return 0
 }
 
-// account adds to the sums from q upward, or with a sign of -1 takes from them.
-func (q *Queue[O, T]) account(l Load, count, leaves, sign int) {
+// addToTotals adds to the totals of q and its ancestors, or subtracts if sign is -1.
+func (q *Queue[O, T]) addToTotals(l Load, count, leaves, sign int) {
 	for n := q; n != nil; n = n.parent {
 		n.load.Bytes += sign * l.Bytes
 		n.load.Packets += sign * l.Packets
 		n.count += sign * count
 		n.leaves += sign * leaves
 	}
-	q.refresh()
+	q.updateHeaps()
 }
 
-// refresh puts q and its ancestors where they now belong in their parents.
-func (q *Queue[O, T]) refresh() {
+// updateHeaps moves q and each ancestor to the right place in its parent's active sets
+// and backlog.
+func (q *Queue[O, T]) updateHeaps() {
 	for ; q.parent != nil; q = q.parent {
-		q.placeInTurns()
-		q.placeInHolders()
+		q.updateActive()
+		q.updateBacklog()
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 type node = queue.Queue[string, int]
 
-// A tree numbers its entries in the order that they are pushed.
+// A tree numbers its entries in the order in which they are pushed.
 type tree struct {
 	root   node
 	rules  queue.Rules
@@ -29,14 +29,14 @@ func newTree(rules queue.Rules) *tree {
 	return t
 }
 
-func (t *tree) add(name string, parent *node, lane queue.Lane) *node {
+func (t *tree) add(name string, parent *node, kind queue.Kind) *node {
 	n := new(node)
-	n.Init(name, parent, lane)
+	n.Init(name, parent, kind)
 	n.SetRules(t.rules)
 	return n
 }
 
-// push returns the numbers of the entries that gave way.
+// push returns the numbers of the entries that were dropped.
 func (t *tree) push(leaf *node, size int) (dropped []int) {
 	t.pushed++
 	leaf.Push(queue.Entry[int]{Item: t.pushed, Load: queue.Load{Bytes: size, Packets: 1}, Order: int64(t.pushed)})
@@ -46,13 +46,13 @@ func (t *tree) push(leaf *node, size int) (dropped []int) {
 	return dropped
 }
 
-// serve returns the names of the leaves that had the next n turns.
-func (t *tree) serve(n int) (turns string) {
-	for leaf := t.root.Next(); leaf != nil && len(turns) < n; leaf = t.root.Next() {
-		leaf.Served(leaf.Pop().Load.Bytes, &t.root)
-		turns += leaf.Owner
+// serve serves up to n entries, and returns the names of their leaves in order.
+func (t *tree) serve(n int) (served string) {
+	for leaf := t.root.Next(); leaf != nil && len(served) < n; leaf = t.root.Next() {
+		leaf.Charge(leaf.Pop().Load.Bytes, &t.root)
+		served += leaf.Owner
 	}
-	return turns
+	return served
 }
 
 func packets(n int) queue.Load { return queue.Load{Bytes: math.MaxInt, Packets: n} }
@@ -105,7 +105,7 @@ func TestOverflow(t *testing.T) {
 	}
 }
 
-func TestTurnsAreFairByClientAndThenByFlow(t *testing.T) {
+func TestServiceIsFairByClientAndThenByFlow(t *testing.T) {
 	tr := newTree(queue.Rules{Bound: queue.Unbounded})
 	many, one := tr.add("", &tr.root, queue.Datagrams), tr.add("", &tr.root, queue.Datagrams)
 	a, b, c := tr.add("a", many, queue.Datagrams), tr.add("b", many, queue.Datagrams), tr.add("c", one, queue.Datagrams)
@@ -114,46 +114,46 @@ func TestTurnsAreFairByClientAndThenByFlow(t *testing.T) {
 		tr.push(b, 400)
 		tr.push(c, 200)
 	}
-	// In 160,000 bytes, c has half, and a and b a quarter each.
-	turns := tr.serve(900)
+	// Of 160,000 bytes, c should get half, and a and b a quarter each.
+	served := tr.serve(900)
 	for leaf, want := range map[string]int{"a": 400, "b": 100, "c": 400} {
-		if got := strings.Count(turns, leaf); got < want-4 || got > want+4 {
-			t.Errorf("%s had %d turns, want about %d", leaf, got, want)
+		if got := strings.Count(served, leaf); got < want-4 || got > want+4 {
+			t.Errorf("%s was served %d times, want about %d", leaf, got, want)
 		}
 	}
 }
 
-func TestNewcomersCannotStarveThoseWhoWait(t *testing.T) {
+func TestNewLeavesCannotStarveABackloggedLeaf(t *testing.T) {
 	tr := newTree(queue.Rules{Bound: queue.Unbounded})
 	old := tr.add("o", &tr.root, queue.Datagrams)
-	var turns string
+	var served string
 	for range 300 {
 		tr.push(old, 1000)
 		tr.push(tr.add("n", &tr.root, queue.Datagrams), 1000)
 		tr.push(tr.add("n", &tr.root, queue.Datagrams), 1000)
-		turns += tr.serve(2)
+		served += tr.serve(2)
 	}
-	if got := strings.Count(turns[100:], "o"); got < 10 {
-		t.Errorf("the old flow had %d of 500 turns", got)
+	if got := strings.Count(served[100:], "o"); got < 10 {
+		t.Errorf("the old flow was served %d times of 500", got)
 	}
 }
 
-func TestInOrderServesTheOldestThatMayGo(t *testing.T) {
+func TestInOrderServesTheOldestUnpausedEntry(t *testing.T) {
 	tr := newTree(queue.Rules{Bound: queue.Unbounded, Sharing: queue.InOrder})
 	client := tr.add("", &tr.root, queue.Datagrams)
 	leaves := map[rune]*node{'a': tr.add("a", client, queue.Datagrams), 'b': tr.add("b", client, queue.Datagrams), 'c': tr.add("c", &tr.root, queue.Datagrams)}
 	for _, leaf := range "aabcbacc" {
 		tr.push(leaves[leaf], 100)
 	}
-	leaves['b'].Pause(queue.AllLanes)
-	turns := tr.serve(4)
+	leaves['b'].Pause(queue.AllKinds)
+	served := tr.serve(4)
 	leaves['b'].Pause(0)
-	if turns += tr.serve(9); turns != "aacabbcc" {
-		t.Errorf("served %s, want aacabbcc", turns)
+	if served += tr.serve(9); served != "aacabbcc" {
+		t.Errorf("served %s, want aacabbcc", served)
 	}
 }
 
-func TestAPausedLaneLetsTheOtherPass(t *testing.T) {
+func TestPausingOneKindLetsTheOtherPass(t *testing.T) {
 	tr := newTree(queue.Rules{Bound: queue.Unbounded})
 	client := tr.add("", &tr.root, queue.Streams)
 	tr.push(tr.add("d", client, queue.Datagrams), 1)
@@ -161,10 +161,10 @@ func TestAPausedLaneLetsTheOtherPass(t *testing.T) {
 	tr.push(stream, 100)
 	tr.push(stream, 100)
 	tr.root.Pause(queue.Datagrams.Only())
-	turns := tr.serve(9)
+	served := tr.serve(9)
 	tr.root.Pause(0)
-	if turns += tr.serve(9); turns != "ssd" {
-		t.Errorf("served %s, want ssd", turns)
+	if served += tr.serve(9); served != "ssd" {
+		t.Errorf("served %s, want ssd", served)
 	}
 }
 
@@ -186,13 +186,13 @@ func TestEveryEntryIsServedInOrderDroppedOrHeld(t *testing.T) {
 			leaf := leaves[rapid.IntRange(0, 4).Draw(t, "leaf")]
 			switch op := rapid.IntRange(0, 9).Draw(t, "op"); {
 			case op == 0:
-				leaf.Pause(rapid.SampledFrom([]queue.Lanes{0, queue.AllLanes}).Draw(t, "pause"))
+				leaf.Pause(rapid.SampledFrom([]queue.Kinds{0, queue.AllKinds}).Draw(t, "pause"))
 			case op < 7:
 				gone += len(tr.push(leaf, rapid.IntRange(1, 1500).Draw(t, "size")))
 			case tr.root.Next() != nil:
 				leaf = tr.root.Next()
 				e := leaf.Pop()
-				leaf.Served(e.Load.Bytes, &tr.root)
+				leaf.Charge(e.Load.Bytes, &tr.root)
 				if e.Item <= last[leaf] {
 					t.Fatalf("%d came after %d", e.Item, last[leaf])
 				}

@@ -2,74 +2,75 @@ package queue
 
 import "math"
 
-// A Load is the room that entries take.
+// A Load is the space that entries take in a queue.
 type Load struct{ Bytes, Packets int }
 
-// Unbounded is the bound that every load fits.
+// Unbounded is a bound that no load exceeds.
 var Unbounded = Load{Bytes: math.MaxInt, Packets: math.MaxInt}
 
 // Sharing is the order in which a queue serves its children.
 type Sharing uint8
 
 const (
-	// Fair serves the child that has had least: a round robin by the byte.
+	// Fair serves the child that has received the least service for its weight.
 	Fair Sharing = iota
-	// InOrder serves the oldest entry that may go, as if all stood in one FIFO.
+	// InOrder serves the oldest entry that is not paused, as a single FIFO would.
 	InOrder
 )
 
-// Overflow says what gives way when a queue is over its bound.
+// Overflow says which entry is dropped when a queue exceeds its bound.
 type Overflow uint8
 
 const (
-	// DropNewest gives up the newest entry of the longest FIFO.
+	// DropNewest drops the newest entry of the longest leaf (tail drop).
 	DropNewest Overflow = iota
-	// DropOldest gives up the oldest entry of the longest FIFO.
+	// DropOldest drops the oldest entry of the longest leaf (head drop).
 	DropOldest
 )
 
-// Rules govern one [Queue].
+// Rules are the settings of one [Queue].
 type Rules struct {
-	// Bound is the most that the queue and all below it may hold. A single
-	// packet of any size fits, unless a figure of the bound is zero.
+	// Bound is the greatest load that the queue's subtree may hold. A single packet of
+	// any size always fits, unless a field of Bound is zero.
 	Bound    Load
 	Overflow Overflow
 	Sharing  Sharing
 
-	// PacketLength is what each packet adds to a child's bytes when the longest
-	// is chosen. Set it where packets are what is scarce.
-	PacketLength int
+	// PacketOverhead is the number of bytes that each packet adds to a child's length
+	// when the longest child is chosen. Set it if the bound is a number of packets.
+	PacketOverhead int
 
-	// Slack is the service that children may catch up on after an absence,
-	// divided among those that wait. Without it, a child with one flow would
-	// lose its turns whenever that flow steps out to write. Zero is the parent's.
-	Slack int
+	// CatchUp is the service that children may make up for after being inactive. It is
+	// divided among the active children. Without it, a child with a single stream would
+	// fall short of its fair share, because a stream is inactive while it writes. Zero
+	// means the parent's CatchUp.
+	CatchUp int
 
-	// Weight is the queue's share among its siblings under [Fair]. Zero is 1.
+	// Weight is the queue's weight among its siblings under [Fair]. Zero means 1.
 	Weight int
-	// Reserve times the parent's ReserveScale is the part of a queue's length that
-	// does not count when the longest is chosen. The rest is divided by its weight.
+	// Reserve, multiplied by the parent's ReserveScale, is the number of the queue's bytes
+	// that are ignored when the longest child is chosen.
 	Reserve, ReserveScale float64
 }
 
-// A Lane is a kind of entry that can be paused apart from the other.
-type Lane uint8
+// A Kind is a kind of traffic. Each kind can be paused separately, so that a limit on
+// datagrams does not hold up streams in the same tree.
+type Kind uint8
 
-// The lanes.
+// The kinds of traffic.
 const (
-	Streams Lane = iota
+	Streams Kind = iota
 	Datagrams
-	laneCount
+	kindCount
 )
 
-// Lanes is a set of lanes.
-type Lanes uint8
+// Kinds is a set of kinds of traffic.
+type Kinds uint8
 
-// AllLanes holds both lanes.
-const AllLanes Lanes = 1<<laneCount - 1
+// AllKinds is the set of both kinds.
+const AllKinds Kinds = 1<<kindCount - 1
 
-// Only returns the set that holds just l.
-func (l Lane) Only() Lanes { return 1 << l }
+// Only returns the set that holds only k.
+func (k Kind) Only() Kinds { return 1 << k }
 
-// Has reports whether l is in the set.
-func (s Lanes) Has(l Lane) bool { return s&l.Only() != 0 }
+func (s Kinds) has(k Kind) bool { return s&k.Only() != 0 }

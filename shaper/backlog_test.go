@@ -18,7 +18,7 @@ func (s *sim) backlogged(client Client, class *Class) *writer {
 }
 
 // A backlogged flow gets its rate, whatever opens, closes or changes beside it. Each
-// case has one level with a limit, and no change alters what the observed flow is due.
+// case has one level with a limit, and no change alters the rate that the observed flow should get.
 func TestABackloggedFlowGetsItsRate(t *testing.T) {
 	const rate, length = 100 * KB, 20 * time.Second
 	property.Check(t, func(t *rapid.T) {
@@ -36,12 +36,12 @@ func TestABackloggedFlowGetsItsRate(t *testing.T) {
 		classes := []*Class{nil, NewClass(draw()), NewClass(draw())}
 		drawClass := func() *Class { return classes[rapid.IntRange(0, 2).Draw(t, "class")] }
 
-		// Many waiting streams make each wait longer, and save up more tokens meanwhile.
+		// Many waiting streams make each wait longer, so that a bucket accumulates more tokens.
 		others := rapid.SampledFrom([]int{0, 3, 300}).Draw(t, "others")
 		for i := range others {
 			s.backlogged(clientNumber(1+i), nil)
 		}
-		var sent *ledger
+		var sent *sendLog
 		var observed *leaf
 		if rapid.Bool().Draw(t, "datagrams") {
 			d := s.sender(0).flood(400, 500, length)
@@ -57,13 +57,13 @@ func TestABackloggedFlowGetsItsRate(t *testing.T) {
 		for i := 0; s.now < length; i++ {
 			switch events[i%len(events)] {
 			case 0:
-				idle = append(idle, s.OpenStream(observed.client.id, drawClass(), new(writer)))
+				idle = append(idle, s.OpenStream(observed.client.id(), drawClass(), new(writer)))
 			case 1:
 				for _, stream := range idle {
 					stream.Close()
 				}
 			case 2:
-				observed.Assign(observed.client.id, drawClass())
+				observed.Assign(observed.client.id(), drawClass())
 			case 3:
 				observed.Assign(Client{Group: fmt.Sprint("rule ", i%2)}, drawClass())
 			default:
@@ -76,10 +76,10 @@ func TestABackloggedFlowGetsItsRate(t *testing.T) {
 		if level == "total" {
 			due /= float64(1 + others)
 		}
-		// The last turn may be yet to come.
-		least := 0.97*due - due/length.Seconds()*longestSlice.Seconds() - 2*quantum
+		// The last quantum may not have been granted yet.
+		least := 0.97*due - due/length.Seconds()*maxRound.Seconds() - 2*mtu
 		if got := float64(sent.between(0, length)); got < least {
-			t.Fatalf("it got %.0f bytes of the %.0f that it was due", got, due)
+			t.Fatalf("the flow got %.0f bytes, want %.0f", got, due)
 		}
 	})
 }
@@ -123,14 +123,14 @@ func TestALimitThatMovesBetweenLevelsLosesNothing(t *testing.T) {
 
 // The scheduler reads the clock once each time that it takes its lock.
 func TestWorkOnManyClientsReleasesTheLockBetweenBatches(t *testing.T) {
-	const clients = 20 * maxBatch
+	const clients = 20 * maxVisitedPerLock
 	s := newSim(Settings{Rate: 1 * KB})
 	var all []*writer
 	for i := range clients {
 		all = append(all, s.writer(i).send(10_000))
 	}
-	locks, now := 0, s.root.sched.clock.now
-	s.root.sched.clock.now = func() time.Time {
+	locks, now := 0, s.sched.clock.now
+	s.sched.clock.now = func() time.Time {
 		locks++
 		return now()
 	}
@@ -139,7 +139,7 @@ func TestWorkOnManyClientsReleasesTheLockBetweenBatches(t *testing.T) {
 		"Set":     func() { s.Set(Settings{}) },
 	} {
 		locks = 0
-		if work(); locks < clients/maxBatch {
+		if work(); locks < clients/maxVisitedPerLock {
 			t.Errorf("%s took the lock %d times for %d clients", name, locks, clients)
 		}
 	}
@@ -151,22 +151,22 @@ func TestWorkOnManyClientsReleasesTheLockBetweenBatches(t *testing.T) {
 	}
 }
 
-func TestAStreamBorrowsAheadOfTheQueueUpToOneFrame(t *testing.T) {
+func TestAStreamOverdrawsAheadOfTheQueueUpToOneMTU(t *testing.T) {
 	s := newSim(Settings{Rate: 1 * KB})
 	w := s.backlogged(clientNumber(0), nil)
 	s.run(ms)
-	borrowed := 0
+	overdrawn := 0
 	for w.stream.Overdraw(100) {
-		borrowed += 100
+		overdrawn += 100
 	}
-	if borrowed != quantum {
-		t.Errorf("it borrowed %d bytes", borrowed)
+	if overdrawn != mtu {
+		t.Errorf("the stream overdrew %d bytes", overdrawn)
 	}
 	s.run(10 * time.Second)
-	near(t, "all that was sent", w.sent.between(0, s.now)+borrowed, quantum+10_000, 0.01)
+	near(t, "all that was sent", w.sent.between(0, s.now)+overdrawn, mtu+10_000, 0.01)
 
 	s.Set(Settings{Paused: true})
 	if w.stream.Overdraw(1) {
-		t.Error("it borrowed while paused")
+		t.Error("the stream overdrew while paused")
 	}
 }

@@ -1,133 +1,106 @@
 package shaper
 
 import (
-	"cmp"
-	"math"
 	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/weir/weir/internal/minheap"
+	"github.com/weir/weir/queue"
 )
 
-// maxRepaid is the most lateness that any bucket makes up for.
-const maxRepaid = 100 * time.Millisecond
-
-// A bucket is a token bucket that repays lateness, but never idleness.
-//
-// Timers fire late, and a plain bucket spills what accrues meanwhile: one of
-// 5 ms that is served every 5 ms passes about 95% of its rate. So the limiter
-// has room to spare, and is trimmed to the burst whenever nobody was kept
-// waiting for the extra.
-//
-// The instants given to a bucket must never go back, which would mint tokens.
+// A bucket is the token bucket of a node. When a bucket has too few tokens for the next
+// item, the bucket is throttled: the traffic below it is paused, and the bucket stays in
+// the scheduler's timer heap until enough tokens have accumulated.
 type bucket struct {
-	limiter rate.Limiter
-	rate    float64 // tokens a second
-	burst   int
-	repays  time.Duration // the most lateness that it makes up for, if less than maxRepaid
-	owed    int           // the same in tokens
-	room    int           // the limiter's own burst
-	// trace, if set, says when tokens come, and rate is just their mean.
-	trace *playback
-
-	spilled time.Time // when it last had tokens to spare
-	awaited bool
-	// busyUntil is when the tokens of the last wait have had their time on the
-	// wire. Until then, those who waited are writing, and are not idle.
-	busyUntil time.Time
+	tokenBucket
+	node *node
+	// kinds is the traffic that the bucket limits: all traffic for a byte bucket, and only
+	// datagrams for a packet bucket.
+	kinds    queue.Kinds
+	timer    minheap.Slot[*bucket] // the bucket's place in Scheduler.timers
+	target   int                   // the number of tokens that a throttled bucket waits for
+	lease    *Lease                // set while the bucket has a lease on a pooled limit
+	flushing bool                  // set during [node.flush], when even one token is worth granting
 }
 
-// set changes the rate and the burst. A new bucket starts with its burst; any
-// other keeps the tokens or the debt that it had, up to keep.
-func (b *bucket) set(now time.Time, perSecond float64, burst, keep int) {
-	fresh := b.rate == 0
-	b.rate, b.burst = perSecond, burst
-	b.owed = during(cmp.Or(b.repays, maxRepaid), perSecond) + 1
-	limit := rate.Limit(perSecond)
+func newBucket(n *node, kinds queue.Kinds, trace *Trace) *bucket {
+	b := &bucket{node: n, kinds: kinds}
+	b.timer.Value = b
+	if trace != nil {
+		b.trace = &playback{Trace: trace}
+	}
+	return b
+}
+
+func (b *bucket) countsBytes() bool { return b.kinds == queue.AllKinds }
+
+// throttled reports whether the bucket is waiting for tokens. A nil bucket never is.
+func (b *bucket) throttled() bool { return b != nil && b.timer.InHeap() }
+
+// throttle pauses the traffic below the bucket until there are enough tokens to be worth
+// a wake-up. kind and size describe the next item.
+func (b *bucket) throttle(now time.Time, kind queue.Kind, size int) {
+	b.lease.noteThrottled(now)
+	b.node.sched.timers.Put(&b.timer, int64(b.planWait(now, kind, size)))
+	b.node.updatePause()
+}
+
+// unthrottle ends the wait of a throttled bucket, so that its traffic can be served.
+func (b *bucket) unthrottle(now time.Time) {
+	b.endWait(now, b.target)
+	b.cancelWait()
+}
+
+// cancelWait takes the bucket off the timer heap and resumes its traffic. Unlike
+// unthrottle, cancelWait gives the bucket no allowance for a late timer.
+func (b *bucket) cancelWait() {
+	b.waiting = false
+	b.node.sched.timers.Remove(&b.timer)
+	b.node.updatePause()
+}
+
+// cost returns the number of tokens that an item of size bytes costs.
+func (b *bucket) cost(size int) int {
+	if b.countsBytes() {
+		return size
+	}
+	return 1
+}
+
+// datagramThreshold returns the number of tokens that a datagram has to wait for. A
+// datagram larger than the burst waits for a full bucket and leaves a debt. With a trace
+// no debt is allowed, because the datagram would otherwise pass during a gap in the trace.
+func (b *bucket) datagramThreshold(size int) int {
 	if b.trace != nil {
-		b.owed, limit = max(b.owed, b.trace.peak)+MaxDatagram, rate.Limit(time.Second)
+		return max(1, size)
 	}
-	b.room = burst + b.owed + during(2*longestSlice, perSecond)
-	b.limiter.SetLimitAt(b.instant(now), limit)
-	b.trim(now, max(burst, keep))
-	if fresh {
-		b.charge(now, -burst)
-	}
+	return min(b.cost(size), b.burst)
 }
 
-// level returns the tokens at hand, or a debt. Unless the bucket is busy, it
-// first spills what is beyond both the burst and keep.
-func (b *bucket) level(now time.Time, keep int) float64 {
-	// Rounding must not leave a waiter a billionth of a token short.
-	const rounding = 1e-6
-
-	keep = max(keep, b.burst)
-	tokens := b.tokensAt(now)
-	if tokens > float64(keep) && !b.busy(now) {
-		b.trim(now, keep)
-		tokens, b.spilled = float64(keep), now
-	}
-	return tokens + rounding
-}
-
-func (b *bucket) busy(now time.Time) bool { return b.awaited || now.Before(b.busyUntil) }
-
-// instant returns the limiter's time. Under a trace that is not the clock's: it
-// moves on by a nanosecond for each byte that the trace lets through.
-func (b *bucket) instant(now time.Time) time.Time {
-	if b.trace == nil {
-		return now
-	}
-	return time.Unix(0, b.trace.bytesBy(now))
-}
-
-func (b *bucket) tokensAt(now time.Time) float64 { return b.limiter.TokensAt(b.instant(now)) }
-
-func (b *bucket) trim(now time.Time, keep int) {
-	now = b.instant(now)
-	b.limiter.SetBurstAt(now, keep)
-	b.limiter.SetBurstAt(now, b.room)
-}
-
-// charge takes n tokens, on debt if need be. A negative n gives tokens back.
-func (b *bucket) charge(now time.Time, n int) {
-	now = b.instant(now)
-	for ; n > b.room; n -= b.room { // the limiter ignores a larger reservation
-		b.limiter.ReserveN(now, b.room)
-	}
-	b.limiter.ReserveN(now, n)
-}
-
-// await begins a wait, and returns how long it takes to have n tokens.
-func (b *bucket) await(now time.Time, n int) time.Duration {
-	b.awaited = true
-	missing := float64(n) - b.tokensAt(now)
+// canOverdraw reports whether size bytes may go ahead of the waiting traffic, when the
+// bucket holds the given tokens. The debt may reach one MTU, except with a trace.
+func (b *bucket) canOverdraw(size int, tokens float64) bool {
 	if b.trace != nil {
-		return b.trace.timeFor(now, int64(math.Round(missing)))
+		return tokens >= float64(b.datagramThreshold(size))
 	}
-	return b.timeFor(missing)
+	return size <= mtu && tokens >= float64(b.cost(size)-b.cost(mtu))
 }
 
-// resume ends a wait for n tokens, after which its waiters are served.
-func (b *bucket) resume(now time.Time, n int) {
-	b.trim(now, max(b.burst, n)+b.owed)
-	b.awaited = false
-	b.busyUntil = now.Add(min(b.timeFor(b.tokensAt(now)), maxRepaid))
-}
-
-// repay lets a bucket that was not awaited keep, beyond its burst or keep, what
-// accrued while a timer was late.
-func (b *bucket) repay(now time.Time, keep int, lateness time.Duration) {
-	lateness = min(lateness, cmp.Or(b.repays, maxRepaid))
-	b.level(now, max(keep, b.burst)+during(lateness, b.rate))
-	if until := now.Add(lateness); until.After(b.busyUntil) {
-		b.busyUntil = until
+// tokens returns the number of tokens that may be spent now, after discarding any that
+// the bucket is not entitled to keep.
+func (b *bucket) tokens(now time.Time) float64 {
+	keep, sched := 0, b.node.sched
+	b.trace.begin(now)
+	if b.node.queue.Len() > 0 {
+		// While streams wait for another bucket, this bucket may accumulate a whole quantum.
+		// Otherwise its burst would split their grants into many small writes.
+		if b.countsBytes() && sched.claims > 0 {
+			keep = b.quantum()
+		}
+		// Every bucket on the path makes up for a late timer. Otherwise this bucket would
+		// hold back the extra traffic that the throttled bucket releases.
+		if sched.lateness > 0 {
+			b.allowLateness(now, keep, sched.lateness)
+		}
 	}
-}
-
-// abandon ends a wait whose waiters have left.
-func (b *bucket) abandon() { b.awaited = false }
-
-func (b *bucket) timeFor(tokens float64) time.Duration {
-	const longest = 24 * time.Hour // far from overflow; a waiter then asks again
-	return time.Duration(math.Ceil(max(0, min(tokens/b.rate*float64(time.Second), float64(longest)))))
+	return b.available(now, keep)
 }

@@ -2,14 +2,14 @@ package shaper
 
 import "time"
 
-// An Alarm wakes the [Waker] that it was made for.
+// An Alarm is a one-shot timer that calls the [Waker] which it was created with.
 type Alarm interface {
-	// Within has it ring once after wait, on another goroutine. While it is set,
-	// a scheduler only ever brings it forward.
+	// Within sets the alarm to fire once after wait, on another goroutine. While the alarm
+	// is set, a scheduler calls Within again only to make the alarm fire earlier.
 	Within(wait time.Duration)
 }
 
-// A clock is a scheduler's source of time and of goroutines. Tests simulate both.
+// A clock is a scheduler's source of time and of goroutines. Tests replace both with a simulation.
 type clock struct {
 	now      func() time.Time
 	newAlarm func(Waker) Alarm
@@ -20,7 +20,7 @@ type wakerFunc func()
 
 func (f wakerFunc) Wake() { f() }
 
-// A timerAlarm is a Go timer. The scheduler's lock guards it.
+// A timerAlarm is an [Alarm] that uses a Go timer. The scheduler's lock guards it.
 type timerAlarm struct {
 	waker Waker
 	timer *time.Timer

@@ -11,12 +11,12 @@ import (
 type Conn struct {
 	conn   net.Conn
 	reader *Reader // nil if reads are not shaped
-	writer *Writer // nil if writes are not
+	writer *Writer // nil if writes are not shaped
 }
 
-// NewConn shapes what is read from c with read, and what is written with write.
-// Either may be nil, for no limit. The client is c's remote address, by the
-// default [ClientPrefix]. c must be a stream, since writes are cut into pieces.
+// NewConn wraps c so that reads pass through the shaper read, and writes through the shaper
+// write. A nil shaper means no limit. The client is the remote address of c, under the
+// default [ClientPrefix]. c must be a byte stream, because one Write may become several.
 func NewConn(c net.Conn, read, write *Shaper) *Conn {
 	var client netip.Prefix
 	if remote, ok := c.RemoteAddr().(*net.TCPAddr); ok {
@@ -27,7 +27,7 @@ func NewConn(c net.Conn, read, write *Shaper) *Conn {
 		shaped.reader = &Reader{source: c, pacer: newPacer(read, client)}
 	}
 	if write != nil {
-		shaped.writer = &Writer{sink: c, pacer: newPacer(write, client)}
+		shaped.writer = &Writer{dest: c, pacer: newPacer(write, client)}
 	}
 	return shaped
 }
@@ -48,7 +48,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return c.writer.Write(p)
 }
 
-// Close ends any wait, with [net.ErrClosed], and closes the connection.
+// Close closes the connection. A call that is waiting for a shaper returns [net.ErrClosed].
 func (c *Conn) Close() error {
 	if c.reader != nil {
 		c.reader.pacer.close()
@@ -59,7 +59,8 @@ func (c *Conn) Close() error {
 	return c.conn.Close()
 }
 
-// CloseWrite half-closes the connection, or returns [errors.ErrUnsupported].
+// CloseWrite half-closes the connection. It returns [errors.ErrUnsupported] if the
+// underlying connection has no CloseWrite method.
 func (c *Conn) CloseWrite() error {
 	if half, ok := c.conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
@@ -67,12 +68,12 @@ func (c *Conn) CloseWrite() error {
 	return errors.ErrUnsupported
 }
 
-// SetDeadline sets both deadlines.
+// SetDeadline sets the read and write deadlines.
 func (c *Conn) SetDeadline(t time.Time) error {
 	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
 
-// SetReadDeadline holds for waiting in the shaper as for the connection.
+// SetReadDeadline sets the deadline for reads, including their wait for the shaper.
 func (c *Conn) SetReadDeadline(t time.Time) error {
 	if c.reader == nil {
 		return c.conn.SetReadDeadline(t)
@@ -80,7 +81,7 @@ func (c *Conn) SetReadDeadline(t time.Time) error {
 	return c.reader.SetReadDeadline(t)
 }
 
-// SetWriteDeadline holds for waiting in the shaper as for the connection.
+// SetWriteDeadline sets the deadline for writes, including their wait for the shaper.
 func (c *Conn) SetWriteDeadline(t time.Time) error {
 	if c.writer == nil {
 		return c.conn.SetWriteDeadline(t)
@@ -88,17 +89,17 @@ func (c *Conn) SetWriteDeadline(t time.Time) error {
 	return c.writer.SetWriteDeadline(t)
 }
 
-// LocalAddr returns the connection's.
+// LocalAddr returns the local address of the underlying connection.
 func (c *Conn) LocalAddr() net.Addr { return c.conn.LocalAddr() }
 
-// RemoteAddr returns the connection's.
+// RemoteAddr returns the remote address of the underlying connection.
 func (c *Conn) RemoteAddr() net.Addr { return c.conn.RemoteAddr() }
 
-// NetConn returns the connection beneath. What uses it directly is not shaped.
+// NetConn returns the underlying connection. Reads and writes on it bypass the shapers.
 func (c *Conn) NetConn() net.Conn { return c.conn }
 
 // NewListener returns a listener that wraps l's connections with [NewConn], so
-// that they share the limits of read and write.
+// that the limits of read and write apply to all of those connections together.
 func NewListener(l net.Listener, read, write *Shaper) net.Listener {
 	return &listener{l, read, write}
 }

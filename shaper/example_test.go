@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// A web server whose downloads share 100 Mbit/s, with at most 20 for a client.
+// A web server whose downloads share 100 Mbit/s, with at most 20 Mbit/s for each client.
 func ExampleNewListener() {
 	down := shaper.New(shaper.Settings{Rate: 100 * shaper.Mbit, ClientRate: 20 * shaper.Mbit})
 
@@ -36,7 +36,7 @@ func ExampleNewListener() {
 	// Output: 250000 bytes; slowed: true
 }
 
-// A deadline holds for the wait in the shaper too.
+// A deadline also applies to the wait for the shaper.
 func ExampleNewConn() {
 	near, far := net.Pipe()
 	go func() { _, _ = io.Copy(io.Discard, far) }()
@@ -83,7 +83,7 @@ func ExampleShaper_OpenFlow() {
 	// dropped 1
 }
 
-// Two shapers draw on one line. While both are busy, the first gets three quarters.
+// Two shapers are members of one link. While both are busy, the first gets three quarters of the rate.
 func ExampleNewLink() {
 	line := shaper.NewLink(shaper.LinkSettings{Rate: 8 * shaper.Mbit})
 	video := shaper.New(shaper.Settings{Link: line, Weight: 3}).Writer(io.Discard)

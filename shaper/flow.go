@@ -11,61 +11,62 @@ import (
 // MaxDatagram is the size of the largest datagram that a [Flow] can queue.
 const MaxDatagram = buffer.DefaultSize
 
-// smallestDatagram is the least room that a datagram takes in a queue, so that
-// empty ones cannot pile up without end.
-const smallestDatagram = 64
+// minDatagramLoad is the least queue space that a datagram takes, in bytes. It bounds the
+// number of empty datagrams in a queue.
+const minDatagramLoad = 64
 
-// A Sink takes the datagrams that leave a [Flow], in order and one call at a
-// time. Send must not keep the slices, wait, or call Offer on the same flow.
+// A Sink receives the datagrams that leave a [Flow], in order. Calls to Send never overlap.
+// Send must not retain the slices, block, or call Offer on the same flow.
 type Sink interface{ Send(datagrams [][]byte) }
 
 // A Flow shapes the datagrams from one sender to one receiver.
 type Flow struct {
 	leaf
 	sink Sink
-	// sending is held from taking a batch until it is sent. That keeps the
-	// order, and keeps the offers from outrunning the sink.
-	sending sync.Mutex
-	due     *batch // paid for and not yet taken, or nil
+	// sendMu is held from taking the outgoing batch until the sink has returned. That keeps
+	// the datagrams in order, and keeps Offer from running faster than the sink. sendMu is
+	// locked before the scheduler's lock.
+	sendMu   sync.Mutex
+	outgoing *batch // the datagrams that have been charged but not yet sent, or nil
 }
 
-// A batch is a run of datagrams on their way to a sink.
+// A batch holds the datagrams for one call to [Sink.Send].
 type batch struct {
 	datagrams [][]byte
-	copies    []*buffer.Buffer
+	buffers   []*buffer.Buffer // to be freed after the call
 }
 
-var batches = sync.Pool{New: func() any { return new(batch) }}
+var batchPool = sync.Pool{New: func() any { return new(batch) }}
 
-// OpenFlow is like [Shaper.OpenStream], for datagrams.
+// OpenFlow is like [Shaper.OpenStream], but for datagrams.
 func (s *Shaper) OpenFlow(client Client, class *Class, sink Sink) *Flow {
 	f := &Flow{sink: sink}
-	s.open(&f.leaf, f, queue.Datagrams, client, class)
+	f.open(s, f, queue.Datagrams, client, class)
 	return f
 }
 
-// Offer sends the datagrams that need not wait before it returns, and queues
-// copies of the others. It returns how many datagrams, of this flow or another,
-// were dropped as a result.
+// Offer submits datagrams to the flow. The datagrams that need not wait reach the sink
+// before Offer returns, and the others are copied into the queue. Offer returns how many
+// of the shaper's datagrams were dropped as a result, from this flow or from another.
 func (f *Flow) Offer(datagrams ...[]byte) (dropped int) {
-	f.sending.Lock()
-	defer f.sending.Unlock()
+	f.sendMu.Lock()
+	defer f.sendMu.Unlock()
 
 	now := f.sched.lock()
-	f.recognize(now)
-	stats := &f.shaper.stats
-	before := stats.Overflowed + stats.OutOfMemory + stats.Abandoned
+	f.leaveOverflowIfDue(now)
+	stats := &f.shaper.counters.stats
+	before := stats.dropped()
 	for _, data := range datagrams {
 		f.offer(now, data)
 	}
-	dropped = int(stats.Overflowed + stats.OutOfMemory + stats.Abandoned - before)
-	f.sched.told(f)
+	dropped = int(stats.dropped() - before)
+	f.sched.skipNotify(f)
 	f.unlockAndSend(now)
 	return dropped
 }
 
 func (f *Flow) offer(now time.Time, data []byte) {
-	stats := &f.shaper.stats
+	stats := &f.shaper.counters.stats
 	stats.Offered++
 	if f.closed() {
 		stats.Abandoned++
@@ -73,49 +74,51 @@ func (f *Flow) offer(now time.Time, data []byte) {
 	}
 	it := item{size: len(data), data: data}
 	if f.queue.Len() == 0 {
-		if _, ok := f.pass(now, it.size); ok {
-			f.makeDue(it)
+		if _, ok := f.tryPass(now, it.size); ok {
+			f.addOutgoing(it)
 			return
 		}
 	}
 
-	f.count(it, +1)
-	f.enqueue(now, it, queue.Load{Bytes: max(it.size, smallestDatagram), Packets: 1})
-	// It is copied only now, because under overload it is the likeliest to go.
-	if f.queue.Len() == 0 || f.queue.Newest().kept != nil {
+	stats.QueuedBytes += int64(it.size)
+	f.enqueue(now, it, queue.Load{Bytes: max(it.size, minDatagramLoad), Packets: 1})
+	// The datagram is copied only if it is still queued. Under overload, enqueue usually
+	// drops the new datagram, and an earlier copy would be wasted.
+	if f.queue.Len() == 0 || f.queue.Newest().buffer != nil {
 		return
 	}
 	queued := f.queue.Newest()
 	if it.size <= MaxDatagram {
-		queued.kept = buffer.Alloc(&f.memory, it.size)
+		queued.buffer = buffer.Alloc(&f.memory, it.size)
 	}
-	if queued.kept == nil {
-		f.discard(f.queue.PopNewest().Item, &stats.OutOfMemory)
-		f.left()
+	if queued.buffer == nil {
+		stats.OutOfMemory++
+		f.discard(f.queue.PopNewest().Item)
+		f.afterRemoval()
 		return
 	}
-	copy(queued.kept.Bytes, data)
-	queued.data = queued.kept.Bytes
+	copy(queued.buffer.Bytes, data)
+	queued.data = queued.buffer.Bytes
 }
 
-// Hold keeps the flow's datagrams in the queue, or with false lets them go again.
+// Hold pauses the flow if held is true, so that its datagrams stay in the queue. It
+// resumes the flow if held is false.
 func (f *Flow) Hold(held bool) {
 	now := f.sched.lock()
 	defer f.sched.unlock(now)
 	f.held = held
-	f.repause()
+	f.updatePause()
 }
 
-// Busy reports whether the flow holds datagrams that its sink has not yet been
-// given.
+// Busy reports whether the flow holds datagrams that have not yet been passed to its sink.
 func (f *Flow) Busy() bool {
 	f.sched.mu.Lock()
 	defer f.sched.mu.Unlock()
-	return f.queue.Len() > 0 || f.due != nil
+	return f.queue.Len() > 0 || f.outgoing != nil
 }
 
-// Close drops what is queued, and whatever is offered later. It may be called
-// more than once, and by the sink.
+// Close drops the queued datagrams, and any that are offered later. It may be called more
+// than once, and from within [Sink.Send].
 func (f *Flow) Close() {
 	now := f.sched.lock()
 	defer f.sched.unlock(now)
@@ -123,73 +126,70 @@ func (f *Flow) Close() {
 		return
 	}
 	for f.queue.Len() > 0 {
-		f.discard(f.queue.Pop().Item, &f.shaper.stats.Abandoned)
+		f.shaper.counters.stats.Abandoned++
+		f.discard(f.queue.Pop().Item)
 	}
-	f.left()
-	f.detach(now)
+	f.afterRemoval()
+	f.close(now)
 }
 
-// count adds an item to the queued ones, or with a sign of -1 takes it off.
-func (f *Flow) count(it item, sign int64) {
-	f.shaper.stats.Queued += sign
-	f.shaper.stats.QueuedBytes += sign * int64(it.size)
-}
-
-func (f *Flow) discard(it item, reason *int64) {
-	*reason++
-	f.count(it, -1)
-	if it.kept != nil {
-		it.kept.Put()
+// discard frees a datagram that has been taken out of the queue and will not be sent.
+func (f *Flow) discard(it item) {
+	f.shaper.counters.stats.QueuedBytes -= int64(it.size)
+	if it.buffer != nil {
+		it.buffer.Put()
 	}
 }
 
-func (f *Flow) makeDue(it item) {
-	if f.due == nil {
-		f.due, _ = batches.Get().(*batch)
+// addOutgoing appends a datagram that has been charged to the outgoing batch.
+func (f *Flow) addOutgoing(it item) {
+	if f.outgoing == nil {
+		f.outgoing, _ = batchPool.Get().(*batch)
 	}
-	f.shaper.stats.Passed++
-	f.due.datagrams = append(f.due.datagrams, it.data)
-	if it.kept != nil {
-		f.due.copies = append(f.due.copies, it.kept)
+	f.shaper.counters.stats.Passed++
+	f.outgoing.datagrams = append(f.outgoing.datagrams, it.data)
+	if it.buffer != nil {
+		f.outgoing.buffers = append(f.outgoing.buffers, it.buffer)
 	}
 }
 
-// unlockAndSend takes what is due, releases the scheduler's lock, and sends.
+// unlockAndSend takes the outgoing batch, unlocks the scheduler, and passes the batch to
+// the sink. The caller must hold sendMu.
 func (f *Flow) unlockAndSend(now time.Time) {
-	due := f.due
-	f.due = nil
+	out := f.outgoing
+	f.outgoing = nil
 	f.sched.unlock(now)
-	if due == nil {
+	if out == nil {
 		return
 	}
-	f.sink.Send(due.datagrams)
-	for _, c := range due.copies {
-		c.Put()
+	f.sink.Send(out.datagrams)
+	for _, b := range out.buffers {
+		b.Put()
 	}
-	clear(due.datagrams)
-	clear(due.copies)
-	due.datagrams, due.copies = due.datagrams[:0], due.copies[:0]
-	batches.Put(due)
+	clear(out.datagrams)
+	clear(out.buffers)
+	out.datagrams, out.buffers = out.datagrams[:0], out.buffers[:0]
+	batchPool.Put(out)
 }
 
 func (f *Flow) grant(int) {
-	if f.due == nil {
-		f.sched.news = append(f.sched.news, f)
+	if f.outgoing == nil {
+		f.sched.ready = append(f.sched.ready, f)
 	}
 	it := f.queue.Pop().Item
-	f.count(it, -1)
-	f.makeDue(it)
+	f.shaper.counters.stats.QueuedBytes -= int64(it.size)
+	f.addOutgoing(it)
 }
 
-func (f *Flow) shed() {
-	f.discard(f.queue.Drop().Item, &f.shaper.stats.Overflowed)
-	if f.shaper.member.link != nil {
-		f.shaper.member.link.tally.usage.Overflowed++
+func (f *Flow) dropOne() {
+	f.discard(f.queue.Drop().Item)
+	for c := range f.pathCounters() {
+		c.stats.Overflowed++
 	}
 }
 
-func (f *Flow) deliver() {
-	f.sending.Lock()
-	defer f.sending.Unlock()
+func (f *Flow) notify() {
+	f.sendMu.Lock()
+	defer f.sendMu.Unlock()
 	f.unlockAndSend(f.sched.lock())
 }

@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-func TestOverloadDeliversTheRateWithinTheQueuesTime(t *testing.T) {
+func TestOverloadDeliversTheRateWithBoundedDelay(t *testing.T) {
 	for _, rate := range []Rate{Mbit, 200 * Mbit} {
 		s := newSim(Settings{Rate: rate, Queue: Time(50 * ms)})
 		d := s.sender(0).flood(int(2*rate/1000), 1000, 4*time.Second)
 		s.run(5 * time.Second)
 		near(t, "the rate", d.sent.rate(time.Second), rate, 0.002)
-		if worst := slices.Max(d.waits); worst > 50*ms+shortestSlice || worst < 40*ms || !slices.IsSorted(d.received) {
+		if worst := slices.Max(d.waits); worst > 50*ms+minRound || worst < 40*ms || !slices.IsSorted(d.received) {
 			t.Errorf("the longest wait is %v; in order: %t", worst, slices.IsSorted(d.received))
 		}
 		if stats := s.Stats(); int(stats.Overflowed) != len(d.offered)-len(d.received) {
@@ -25,7 +25,7 @@ func TestOverloadDeliversTheRateWithinTheQueuesTime(t *testing.T) {
 func TestWhichDatagramsPass(t *testing.T) {
 	tests := map[string]struct {
 		settings Settings
-		want     []int // of six of 1000 bytes, offered at once
+		want     []int // the numbers that pass, of six 1000-byte datagrams offered at once
 	}{
 		"drop":                  {Settings{Rate: KB, Queue: Bytes(2000)}, []int{0, 1, 2}},
 		"drop-oldest":           {Settings{Rate: KB, Queue: Bytes(2000), Overflow: DropOldest}, []int{0, 4, 5}},
@@ -52,11 +52,11 @@ func TestWhichDatagramsPass(t *testing.T) {
 func TestARefusedDatagramChangesNoBucket(t *testing.T) {
 	s := newSim(Settings{Rate: KB, ClientPacketRate: 1, PacketBurst: 2, Queue: Bytes(0)})
 	d := s.sender(0)
-	d.offer(50, 1000) // the first leaves 500 bytes and one datagram
+	d.offer(50, 1000) // The first datagram leaves tokens for 500 bytes and one packet.
 	d.offer(1, 500)
 	other := s.sender(1)
 	s.run(400 * ms)
-	d.offer(50, 100) // there are bytes for them, and no datagrams
+	d.offer(50, 100) // The byte bucket has tokens, but the packet bucket has none.
 	other.offer(1, 400)
 	if !slices.Equal(d.received, []int{0, 50}) || len(other.received) != 1 {
 		t.Errorf("%v passed, and %v of the other client", d.received, other.received)
@@ -68,10 +68,10 @@ type counter int
 func (c *counter) Send(datagrams [][]byte) { *c += counter(len(datagrams)) }
 
 func TestEmptyDatagramsTakeQueueSpace(t *testing.T) {
-	s := newSim(Settings{Rate: KB, Queue: Bytes(10 * smallestDatagram)})
+	s := newSim(Settings{Rate: KB, Queue: Bytes(10 * minDatagramLoad)})
 	var passed counter
 	flow := s.OpenFlow(clientNumber(0), nil, &passed)
-	flow.Offer(make([]byte, 5000)) // on debt
+	flow.Offer(make([]byte, 5000)) // This puts the bucket into debt.
 	dropped := flow.Offer(make([][]byte, 100)...)
 	s.run(time.Minute)
 	if dropped != 90 || passed != 11 {
@@ -110,7 +110,7 @@ func TestALightFlowOfLargeDatagramsLosesNothingBesideAFlood(t *testing.T) {
 	s := newSim(Settings{Rate: Mbit})
 	flood := s.sender(0).flood(1000, 1200, 5*time.Second)
 	light := s.sender(0).flood(2, 8193, 5*time.Second)
-	s.sender(0).flood(100, 16_000, 5*time.Second) // these never fit, and displace nothing
+	s.sender(0).flood(100, 16_000, 5*time.Second) // These datagrams never fit the queue, and must displace nothing.
 	s.run(6 * time.Second)
 	if len(light.received) != len(light.offered) {
 		t.Errorf("%d of %d passed", len(light.received), len(light.offered))
@@ -129,7 +129,7 @@ func TestAFloodCannotTakeAllOfTheMemory(t *testing.T) {
 	}
 }
 
-func TestFIFOMakesALightFlowWaitItsTurn(t *testing.T) {
+func TestFIFOMakesALightFlowWaitBehindEarlierData(t *testing.T) {
 	s := newSim(Settings{Rate: 100 * KB, Sharing: FIFO, Queue: Time(time.Second)})
 	s.sender(0).offer(51, 1000)
 	light := s.sender(1)
@@ -139,7 +139,8 @@ func TestFIFOMakesALightFlowWaitItsTurn(t *testing.T) {
 }
 
 func TestStreamsAndDatagramsShareOneLimit(t *testing.T) {
-	// Under both limits, UDP gets the same part of the packets as TCP of the bytes.
+	// Under both limits, the fraction of the packet rate that UDP gets equals the fraction of
+	// the byte rate that TCP gets.
 	for packetRate, want := range map[PacketRate]Rate{0: 5 * Mbit, 100: 100 * KB / 1.08} {
 		s := newSim(Settings{Rate: 10 * Mbit, PacketRate: packetRate}).runLate(6)
 		w, d := s.writer(0).send(endless), s.sender(0).flood(5000, 1000, 10*time.Second)

@@ -17,20 +17,20 @@ type Reader struct {
 	source io.Reader
 	pacer  *pacer
 
-	mu   sync.Mutex
-	held []byte // read from the source, and not yet paid for
-	own  *buffer.Buffer
-	err  error // came with held, and follows it
+	mu      sync.Mutex     // mu is held for a whole Read, and is locked before the scheduler's lock.
+	pending []byte         // bytes that were read from the source, but are not yet granted
+	buffer  *buffer.Buffer // the owner of pending
+	err     error          // the source's error, to be returned after pending
 }
 
-// Reader returns a reader of r at the rate of s. All readers and writers of a
-// shaper count as one client. Close it, or the shaper keeps it.
+// Reader returns a reader that reads from r through s. All readers and writers of a
+// shaper count as one client. The caller must close the result to release its resources.
 func (s *Shaper) Reader(r io.Reader) *Reader {
 	return &Reader{source: r, pacer: newPacer(s, netip.Prefix{})}
 }
 
-// Read waits until it may return at least a byte. It reads at most 64 KiB ahead
-// of what it has returned, and loses none of that to a deadline.
+// Read blocks until the shaper grants at least one byte. It reads at most 64 KiB ahead from
+// the source. If a deadline passes, those bytes are kept for the next Read.
 func (r *Reader) Read(p []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -38,7 +38,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 		return 0, nil
 	}
 
-	ready := r.held
+	ready := r.pending
 	if len(ready) == 0 {
 		n, err := r.source.Read(p[:min(len(p), buffer.DefaultSize)])
 		if n == 0 {
@@ -48,70 +48,68 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 	n, err := r.pacer.take(min(len(ready), len(p)))
 	rest := ready[n:]
-	if r.own != nil {
+	if r.buffer != nil {
 		copy(p, ready[:n])
 	} else if len(rest) > 0 {
-		r.own = buffer.Get(len(rest))
-		copy(r.own.Bytes, rest)
-		rest = r.own.Bytes
+		r.buffer = buffer.Get(len(rest))
+		copy(r.buffer.Bytes, rest)
+		rest = r.buffer.Bytes
 	}
-	r.held = rest
+	r.pending = rest
 	if len(rest) > 0 {
 		return n, err
 	}
-	if r.own != nil {
-		r.own.Put()
+	if r.buffer != nil {
+		r.buffer.Put()
 	}
-	err, r.held, r.own, r.err = r.err, nil, nil, nil
+	err = r.err
+	r.pending, r.buffer, r.err = nil, nil, nil
 	return n, err
 }
 
-// SetReadDeadline ends waits for the shaper at t, with
-// [os.ErrDeadlineExceeded]. It sets the source's deadline too, if it has one.
+// SetReadDeadline makes a Read that is waiting for the shaper at time t fail with
+// [os.ErrDeadlineExceeded]. It also sets the source's deadline, if the source supports one.
 func (r *Reader) SetReadDeadline(t time.Time) error {
 	r.pacer.setDeadline(t)
 	if source, ok := r.source.(interface{ SetReadDeadline(time.Time) error }); ok {
-		return unlessNoDeadline(source.SetReadDeadline(t))
+		return ignoreNoDeadline(source.SetReadDeadline(t))
 	}
 	return nil
 }
 
-// Close ends any wait, and closes the source if it is an [io.Closer].
+// Close unblocks a waiting Read, and closes the source if it is an [io.Closer].
 func (r *Reader) Close() error {
 	r.pacer.close()
-	if source, ok := r.source.(io.Closer); ok {
-		return source.Close()
-	}
-	return nil
+	return closeIfCloser(r.source)
 }
 
 // A Writer is an [io.WriteCloser] whose bytes pass through a shaper. It is safe
 // for concurrent use, and does not interleave writes.
 type Writer struct {
-	sink  io.Writer
+	dest  io.Writer
 	pacer *pacer
-	mu    sync.Mutex
+	mu    sync.Mutex // mu is held for a whole Write, and is locked before the scheduler's lock.
 }
 
-// Writer returns a writer to w at the rate of s. All readers and writers of a
-// shaper count as one client. Close it, or the shaper keeps it.
+// Writer returns a writer that writes to w through s. All readers and writers of a
+// shaper count as one client. The caller must close the result to release its resources.
 func (s *Shaper) Writer(w io.Writer) *Writer {
-	return &Writer{sink: w, pacer: newPacer(s, netip.Prefix{})}
+	return &Writer{dest: w, pacer: newPacer(s, netip.Prefix{})}
 }
 
-// Write writes p piece by piece, and returns when all of it is written.
+// Write writes p in the pieces that the shaper grants, and blocks until all of p is written.
 func (w *Writer) Write(p []byte) (written int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for written < len(p) {
-		paid, err := w.pacer.take(len(p) - written)
+		granted, err := w.pacer.take(len(p) - written)
 		if err != nil {
 			return written, err
 		}
-		n, err := w.sink.Write(p[written : written+paid])
+		n, err := w.dest.Write(p[written : written+granted])
 		written += n
-		if n < paid {
-			w.pacer.stream.Refund(paid - n)
+		if n < granted {
+			w.pacer.stream.Refund(granted - n)
 			if err == nil {
 				err = io.ErrShortWrite
 			}
@@ -123,27 +121,33 @@ func (w *Writer) Write(p []byte) (written int, err error) {
 	return written, nil
 }
 
-// SetWriteDeadline ends waits for the shaper at t, with
-// [os.ErrDeadlineExceeded]. It sets the sink's deadline too, if it has one.
+// SetWriteDeadline makes a Write that is waiting for the shaper at time t fail with
+// [os.ErrDeadlineExceeded]. It also sets the destination's deadline, if the destination
+// supports one.
 func (w *Writer) SetWriteDeadline(t time.Time) error {
 	w.pacer.setDeadline(t)
-	if sink, ok := w.sink.(interface{ SetWriteDeadline(time.Time) error }); ok {
-		return unlessNoDeadline(sink.SetWriteDeadline(t))
+	if dest, ok := w.dest.(interface{ SetWriteDeadline(time.Time) error }); ok {
+		return ignoreNoDeadline(dest.SetWriteDeadline(t))
 	}
 	return nil
 }
 
-// Close ends any wait, and closes the sink if it is an [io.Closer].
+// Close unblocks a waiting Write, and closes the destination if it is an [io.Closer].
 func (w *Writer) Close() error {
 	w.pacer.close()
-	if sink, ok := w.sink.(io.Closer); ok {
-		return sink.Close()
+	return closeIfCloser(w.dest)
+}
+
+func closeIfCloser(v any) error {
+	if closer, ok := v.(io.Closer); ok {
+		return closer.Close()
 	}
 	return nil
 }
 
-// unlessNoDeadline forgives a regular file, which has the method and no deadline.
-func unlessNoDeadline(err error) error {
+// ignoreNoDeadline ignores the error of a regular file, which has the deadline methods but
+// does not support deadlines.
+func ignoreNoDeadline(err error) error {
 	if errors.Is(err, os.ErrNoDeadline) {
 		return nil
 	}

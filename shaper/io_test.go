@@ -18,13 +18,13 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// slow passes 100,000 bytes a second, and has 1500 saved up.
+// slow returns a shaper with a rate of 100,000 bytes a second and a burst of 1500 bytes.
 func slow() *shaper.Shaper { return shaper.New(shaper.Settings{Rate: 100 * shaper.KB}) }
 
 func took(t *testing.T, start time.Time, want time.Duration) {
 	t.Helper()
 	if got := time.Since(start); (got - want).Abs() > 6*time.Millisecond {
-		t.Errorf("it took %v, want %v", got, want)
+		t.Errorf("the call took %v, want %v", got, want)
 	}
 }
 
@@ -58,7 +58,7 @@ func TestReaderKeepsTheContractOfReaders(t *testing.T) {
 	})
 }
 
-// pipe returns a shaped connection, whose peer sends a pattern and takes all.
+// pipe returns a shaped connection, whose peer sends a pattern and discards what it receives.
 func pipe(t *testing.T) *shaper.Conn {
 	t.Helper()
 	near, far := net.Pipe()
@@ -86,7 +86,7 @@ func TestADeadlineEndsAWaitAndLosesNothing(t *testing.T) {
 			t.Errorf("%d bytes came: %v", n, err)
 		}
 
-		// A deadline that is set during a wait holds for that wait.
+		// A deadline that is set during a wait applies to that wait.
 		_ = conn.SetDeadline(time.Time{})
 		time.AfterFunc(time.Second, func() { _ = conn.SetWriteDeadline(time.Now()) })
 		if n, err := conn.Write(make([]byte, 1<<20)); n < 100_000 || n > 101_500 || !errors.Is(err, os.ErrDeadlineExceeded) {

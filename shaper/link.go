@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/queue"
 )
 
-// LinkSettings are the limits of a [Link]. Each means what it does in [Settings].
+// LinkSettings are the limits of a [Link]. Each field has the same meaning as in [Settings].
 type LinkSettings struct {
 	Rate         Rate
 	Trace        *Trace
@@ -15,50 +15,52 @@ type LinkSettings struct {
 	Pooled       Pooled
 }
 
-// Limit returns what s puts in force.
+// Limit returns the limit that results from s.
 func (s LinkSettings) Limit() Limit {
 	return Settings{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue}.Levels().Total
 }
 
-// A Link is one direction of a line that several shapers draw on, by naming it in
-// their [Settings]. While it is full, their guarantees are met first, and their
-// weights divide the rest. It is safe for concurrent use.
+// A Link is one direction of a line that several shapers use together. A shaper becomes a
+// member by naming the link in its [Settings]. While the link is saturated, the members'
+// guarantees are met first, and their weights divide the rest. A Link is safe for
+// concurrent use.
 type Link struct {
 	node
-	// ahead are the members that have had their guarantee, by when it is due again.
-	ahead minheap.Heap[*membership]
-	tally tally
+	// demoted holds the members that are ahead of their guarantee, by their virtual clock.
+	demoted minheap.Heap[*membership]
 }
 
-// NewLink returns a link with a scheduler of its own.
-func NewLink(settings LinkSettings) *Link { return ownScheduler().NewLink(settings) }
+// NewLink returns a link that has a scheduler of its own.
+func NewLink(settings LinkSettings) *Link { return newDefaultScheduler().NewLink(settings) }
 
-// NewLink returns a link for the shapers that s drains.
+// NewLink returns a link for shapers that use the scheduler s.
 func (s *Scheduler) NewLink(settings LinkSettings) *Link {
 	l := new(Link)
-	l.sched, l.link = s, l
-	l.queue.Init(&l.node, nil, queue.Streams)
+	l.initRoot(s)
+	l.link = l
 	l.Set(settings)
 	return l
 }
 
-// Set replaces the settings, as [Shaper.Set] does.
+// Set replaces the settings, in the same way as [Shaper.Set].
 func (l *Link) Set(settings LinkSettings) {
 	now := l.sched.lock()
 	defer l.sched.unlock(now)
 	limit := settings.Limit()
-	rules := queue.Rules{Bound: limit.Queue, Slack: during(slack, float64(limit.Rate))}
-	if limit.Rate > 0 { // a guarantee reserves as much of the queue as of the rate
-		rules.ReserveScale = min(float64(limit.Queue.Bytes), float64(limit.Queue.Packets)*quantum) / float64(limit.Rate)
+	rules := queue.Rules{Bound: limit.Queue, CatchUp: tokensIn(maxCatchUp, limit.Rate)}
+	if limit.Rate > 0 {
+		// A guarantee reserves the same fraction of the queue as of the rate.
+		queueBytes := min(float64(limit.Queue.Bytes), float64(limit.Queue.Packets)*mtu)
+		rules.ReserveScale = queueBytes / float64(limit.Rate)
 	}
 	next := &level{Limit: limit, Pooled: settings.Pooled, whole: true, rules: rules}
-	l.settleBefore(now, next)
-	l.set(now, next)
-	l.serve(now)
-	l.trim()
+	l.flushIfChanging(now, next)
+	l.setLevel(now, next)
+	l.serveTree(now)
+	l.dropExcess()
 }
 
-// Rate returns the limit. A nil link has none.
+// Rate returns the link's rate limit, or zero for a nil link.
 func (l *Link) Rate() Rate {
 	if l == nil {
 		return 0
@@ -68,89 +70,93 @@ func (l *Link) Rate() Rate {
 	return l.level.Rate
 }
 
-// promote puts the members whose guarantee is due ahead of the others. That needs
-// no timer, since it matters only when the link has something to give.
-func (l *Link) promote(now time.Time) {
-	elapsed := int64(now.Sub(l.sched.epoch))
-	for first := l.ahead.Min(); first != nil && first.Key() <= elapsed; first = l.ahead.Min() {
-		l.ahead.Remove(first)
-		first.Value.root.queue.Promote(first.Key())
+// promoteDue promotes the members that are no longer ahead of their guarantee. Promotion
+// needs no timer, because it matters only when the link is about to serve data.
+func (l *Link) promoteDue(now time.Time) {
+	elapsed := int64(l.sched.elapsed(now))
+	for first := l.demoted.Min(); first != nil && first.Key() <= elapsed; first = l.demoted.Min() {
+		l.demoted.Remove(first)
+		first.Value.node.queue.Promote(first.Key())
 	}
 }
 
-// A membership is a shaper's place on a link.
+// A membership is a shaper's state on a link.
+//
+// The guarantee uses the Virtual Clock algorithm. Each byte that is sent under the
+// guarantee advances the member's clock by the time that the byte takes at the guaranteed
+// rate. While that clock is behind real time, the member is promoted: it has strict
+// priority, and its traffic is not charged to its weight.
 type membership struct {
-	link      *Link // or nil
-	root      *node
-	guarantee Rate
-	// due is when the bytes that it has had on its guarantee were due, since the
-	// scheduler's epoch. While that is past, it is promoted.
-	due  time.Duration
-	owed time.Duration // how far that was behind after its last turn
-	slot minheap.Slot[*membership]
+	link         *Link // nil if the shaper is on no link
+	node         *node // the shaper's node
+	guarantee    Rate
+	virtualClock time.Duration
+	lag          time.Duration             // how far virtualClock was behind after the last charge
+	slot         minheap.Slot[*membership] // the place in Link.demoted
 }
 
-// set moves the shaper, with all that it has queued.
+// set changes the guarantee, and moves the shaper with its queued data to link, which may be nil.
 func (m *membership) set(now time.Time, link *Link, guarantee Rate) {
 	if link == m.link && guarantee == m.guarantee {
 		return
 	}
-	if link != nil && link.sched != m.root.sched {
+	if link != nil && link.sched != m.node.sched {
 		panic("shaper: the link belongs to another scheduler")
 	}
 	if m.link != nil {
-		m.link.ahead.Remove(&m.slot)
+		m.link.demoted.Remove(&m.slot)
 	}
-	m.root.queue.Demote()
+	m.node.queue.Demote()
 	switch link {
 	case m.link:
 	case nil:
-		m.root.parent = nil
-		m.root.queue.Move(nil)
+		m.node.moveTo(nil)
 	default:
-		m.root.parent = &link.node
-		m.root.queue.Move(&link.queue)
+		m.node.moveTo(&link.node)
 	}
 	if m.link != nil {
-		m.link.abandonWaits()
+		m.link.cancelUnneededWaits()
 	}
-	m.root.markDirty()
-	m.link, m.guarantee, m.due, m.slot.Value = link, guarantee, now.Sub(m.root.sched.epoch), m
+	m.node.markDirty()
+	m.link, m.guarantee, m.slot.Value = link, guarantee, m
+	m.virtualClock = m.node.sched.elapsed(now)
 	if link != nil && guarantee > 0 {
-		m.root.queue.Promote(int64(m.due))
+		m.node.queue.Promote(int64(m.virtualClock))
 	}
 }
 
-// arrive is told of data at an empty flow. A member that had nothing waiting
-// makes up for no more of its guarantee than a flow does of its turns.
-func (m *membership) arrive(now time.Time) {
+// noteArrival is called when data arrives at an empty flow. A member that had no waiting
+// data keeps only maxCatchUp of its unused guarantee, or its previous lag if that is more.
+func (m *membership) noteArrival(now time.Time) {
 	if m.guarantee > 0 && m.link != nil {
-		m.link.promote(now)
-		if m.root.queue.Len() == 0 {
-			m.due = max(m.due, now.Sub(m.root.sched.epoch)-max(slack, m.owed))
+		m.link.promoteDue(now)
+		if m.node.queue.Len() == 0 {
+			m.virtualClock = max(m.virtualClock, m.node.sched.elapsed(now)-max(maxCatchUp, m.lag))
 		}
 	}
 }
 
-// charge counts size bytes against the guarantee while that is due, and otherwise
-// against the weight. A negative size takes them back.
+// charge counts size bytes against the guarantee while the member is promoted, and against
+// the weight otherwise. A negative size is a refund.
 func (m *membership) charge(now time.Time, size int) {
-	l := m.link
-	if l == nil || l.bytes == nil {
+	link := m.link
+	if link == nil || link.byteBucket == nil {
 		return
 	}
 	if m.guarantee == 0 || m.slot.InHeap() {
-		m.root.queue.Served(size, &l.queue)
+		m.node.queue.Charge(size, &link.queue)
 		return
 	}
-	// While it waits it may fall behind by a late timer, and by others' datagrams.
-	elapsed := now.Sub(l.sched.epoch)
-	m.due = max(m.due, elapsed-maxRepaid-l.bytes.timeFor(MaxDatagram))
-	m.due += time.Duration(min(float64(size)/float64(m.guarantee), 1e6) * float64(time.Second))
-	if m.owed = elapsed - m.due; m.owed >= 0 {
-		m.root.queue.Promote(int64(m.due))
+	// A waiting member may make up for one late timer and one datagram of another member.
+	elapsed := link.sched.elapsed(now)
+	m.virtualClock = max(m.virtualClock, elapsed-maxLateness-link.byteBucket.timeFor(MaxDatagram))
+	seconds := min(float64(size)/float64(m.guarantee), 1e6) // The cap prevents overflow.
+	m.virtualClock += time.Duration(seconds * float64(time.Second))
+	m.lag = elapsed - m.virtualClock
+	if m.lag >= 0 {
+		m.node.queue.Promote(int64(m.virtualClock))
 	} else {
-		m.root.queue.Demote()
-		l.ahead.Put(&m.slot, int64(m.due))
+		m.node.queue.Demote()
+		link.demoted.Put(&m.slot, int64(m.virtualClock))
 	}
 }

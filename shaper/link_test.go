@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/property"
 )
 
-// onLink runs f with a new shaper on link in place of the sim's own.
+// onLink replaces the sim's shaper with a new member of link, calls f, and returns the member.
 func (s *sim) onLink(link *Link, settings Settings, f func()) *Shaper {
 	settings.Link = link
 	s.Shaper = New(settings)
@@ -20,7 +20,7 @@ func (s *sim) onLink(link *Link, settings Settings, f func()) *Shaper {
 
 func newLink(rate Rate) (*sim, *Link) {
 	s := newSim(Settings{})
-	return s, s.root.sched.NewLink(LinkSettings{Rate: rate})
+	return s, s.sched.NewLink(LinkSettings{Rate: rate})
 }
 
 func TestGuaranteesComeFirstAndWeightsDivideTheRest(t *testing.T) {
@@ -29,7 +29,7 @@ func TestGuaranteesComeFirstAndWeightsDivideTheRest(t *testing.T) {
 		s, link := newLink(rate)
 		s.runLate(rapid.Uint64().Draw(t, "lateness"))
 		members := make([]Settings, rapid.IntRange(2, 4).Draw(t, "members"))
-		sent := make([]ledger, len(members))
+		sent := make([]sendLog, len(members))
 		rest, weights := rate, 0
 		for i := range members {
 			m := &members[i]
@@ -51,8 +51,8 @@ func TestGuaranteesComeFirstAndWeightsDivideTheRest(t *testing.T) {
 			length *= 5
 		}
 		s.run(time.Second + length)
-		// Each end of the span may cut through a datagram, or a stream's turn.
-		edges := Rate(2*max(quantum, link.bytes.share())) / Rate(length.Seconds())
+		// Each end of the interval may be off by one datagram or one quantum.
+		edges := Rate(2*max(mtu, link.byteBucket.quantum())) / Rate(length.Seconds())
 		for i, m := range members {
 			got, want := Rate(sent[i].between(time.Second, s.now))/Rate(length.Seconds()), m.Guarantee+rest*Rate(m.Weight)/Rate(weights)
 			if off := 0.02*want + edges; got < want-off || got > want+off {
@@ -62,13 +62,13 @@ func TestGuaranteesComeFirstAndWeightsDivideTheRest(t *testing.T) {
 	})
 }
 
-func TestWhatAMemberLeavesGoesToTheOthersAtOnce(t *testing.T) {
+func TestAMembersUnusedRateGoesToTheOthersAtOnce(t *testing.T) {
 	s, link := newLink(10 * Mbit)
-	var steady, fitful *writer
+	var steady, intermittent *writer
 	s.onLink(link, Settings{}, func() { steady = s.writer(0).send(endless) })
-	s.onLink(link, Settings{Guarantee: 8 * Mbit}, func() { fitful = s.writer(0) })
+	s.onLink(link, Settings{Guarantee: 8 * Mbit}, func() { intermittent = s.writer(0) })
 	s.run(10 * time.Second)
-	fitful.send(int(9 * Mbit * 2))
+	intermittent.send(int(9 * Mbit * 2))
 	s.run(10 * time.Second)
 
 	near(t, "before", steady.sent.between(0, 10*time.Second), int(10*Mbit*10), 0.002)
@@ -82,13 +82,13 @@ func TestAMembersOwnRateHoldsOnALink(t *testing.T) {
 	s.onLink(link, Settings{Rate: 2 * Mbit, Weight: 100}, func() { capped = s.writer(0).send(endless) })
 	s.onLink(link, Settings{}, func() { other = s.writer(0).send(endless) })
 	s.run(10 * time.Second)
-	near(t, "the capped one", capped.sent.rate(time.Second), 2*Mbit, 0.01)
-	near(t, "the other", other.sent.rate(time.Second), 8*Mbit, 0.01)
+	near(t, "the capped member", capped.sent.rate(time.Second), 2*Mbit, 0.01)
+	near(t, "the other member", other.sent.rate(time.Second), 8*Mbit, 0.01)
 }
 
 func TestClientsShareAMembersPartOfALinkEvenly(t *testing.T) {
 	s, link := newLink(100 * Mbit)
-	var many, one ledger
+	var many, one sendLog
 	s.runLate(1).onLink(link, Settings{}, func() {
 		for range 20 {
 			s.writer(0, &many).send(endless)
@@ -98,10 +98,10 @@ func TestClientsShareAMembersPartOfALinkEvenly(t *testing.T) {
 	s.onLink(link, Settings{}, func() { s.writer(0).send(endless) })
 	s.run(10 * time.Second)
 	near(t, "twenty connections", many.rate(time.Second), 25*Mbit, 0.02)
-	near(t, "one", one.rate(time.Second), 25*Mbit, 0.02)
+	near(t, "one connection", one.rate(time.Second), 25*Mbit, 0.02)
 }
 
-func TestAKeystrokePassesALinkThatABackupFills(t *testing.T) {
+func TestASparseFlowDoesNotWaitOnASaturatedLink(t *testing.T) {
 	s, link := newLink(Mbit)
 	var typist *sender
 	s.onLink(link, Settings{Weight: 10}, func() { s.writer(0).send(endless) })
@@ -109,13 +109,13 @@ func TestAKeystrokePassesALinkThatABackupFills(t *testing.T) {
 	s.onLink(link, Settings{}, func() { typist = s.sender(0).flood(10, 100, 5*time.Second) })
 	s.run(6 * time.Second)
 	if len(typist.waits) != 50 || slices.Max(typist.waits) > 0 {
-		t.Errorf("they waited %v", typist.waits)
+		t.Errorf("the datagrams waited %v", typist.waits)
 	}
 }
 
-func TestAShaperMovesBetweenLinksWithWhatItHasQueued(t *testing.T) {
+func TestAShaperMovesBetweenLinksWithItsQueuedData(t *testing.T) {
 	s, slow := newLink(Mbit)
-	fast := s.root.sched.NewLink(LinkSettings{Rate: 10 * Mbit})
+	fast := s.sched.NewLink(LinkSettings{Rate: 10 * Mbit})
 	var stays, moves *writer
 	var queued *sender
 	s.onLink(slow, Settings{}, func() { stays = s.writer(0).send(endless) })
@@ -124,10 +124,10 @@ func TestAShaperMovesBetweenLinksWithWhatItHasQueued(t *testing.T) {
 	queued.offer(10, 1000)
 	mover.Set(Settings{Link: fast})
 	s.run(3 * time.Second)
-	near(t, "the one that stayed", stays.sent.rate(1100*ms), Mbit, 0.01)
-	near(t, "the one that moved", moves.sent.rate(1100*ms), 10*Mbit, 0.01)
+	near(t, "the shaper that stayed", stays.sent.rate(1100*ms), Mbit, 0.01)
+	near(t, "the shaper that moved", moves.sent.rate(1100*ms), 10*Mbit, 0.01)
 
-	moves.stuck = true
+	moves.stalled = true
 	s.run(time.Second)
 	mover.Set(Settings{})
 	if len(queued.received) != 10 || fast.queue.Len() != 0 || slow.queue.Len() != 1 {
@@ -135,7 +135,7 @@ func TestAShaperMovesBetweenLinksWithWhatItHasQueued(t *testing.T) {
 	}
 }
 
-func TestStrangersShareOneAllowanceUntilTheyComeAgain(t *testing.T) {
+func TestUnseenClientsShareTheOverflowBucketUntilTheyReturn(t *testing.T) {
 	s := newSim(Settings{ClientRate: 100 * KB, Queue: Bytes(0)})
 	once := func(client int) int {
 		d := &sender{sim: s}
@@ -145,25 +145,25 @@ func TestStrangersShareOneAllowanceUntilTheyComeAgain(t *testing.T) {
 		return 1 - f.Offer(make([]byte, 1000))
 	}
 	passed := 0
-	for client := range 2 * maxAbsent {
+	for client := range 2 * maxIdleClients {
 		passed += once(client)
 	}
-	if stats := s.Stats(); passed > maxAbsent+3 || stats.Clients > maxAbsent+1 || stats.Unseen < maxAbsent-2 {
+	if stats := s.Stats(); passed > maxIdleClients+3 || stats.Clients > maxIdleClients+1 || stats.Unseen < maxIdleClients-2 {
 		t.Errorf("%d passed, with %+v", passed, stats)
 	}
 	if first, retry := once(-1), once(-1); first != 0 || retry != 1 {
-		t.Errorf("a newcomer passed %d at first and %d on a retry", first, retry)
+		t.Errorf("a new client passed %d at first and %d on a retry", first, retry)
 	}
 
 	a := s.writer(-2).send(endless)
-	once(-3) // takes the place that the strangers have left in the table
+	once(-3) // This refills the table, since the overflow client no longer counts as idle.
 	b := s.writer(-4).send(endless)
 	s.run(3 * time.Second)
-	near(t, "two strangers at first", a.sent.between(0, time.Second)+b.sent.between(0, time.Second), 100_000, 0.05)
-	near(t, "one of them later", a.sent.rate(1100*ms), 100*KB, 0.01)
+	near(t, "two unseen clients at first", a.sent.between(0, time.Second)+b.sent.between(0, time.Second), 100_000, 0.05)
+	near(t, "the first of those clients later", a.sent.rate(1100*ms), 100*KB, 0.01)
 }
 
-func TestABurstyMemberKeepsItsShareOfTheQueue(t *testing.T) {
+func TestABurstyMemberKeepsItsPartOfTheQueue(t *testing.T) {
 	for _, settings := range []Settings{{Guarantee: 8 * Mbit}, {Weight: 20}} {
 		s, link := newLink(10 * Mbit)
 		video := s.onLink(link, settings, func() {
@@ -175,12 +175,12 @@ func TestABurstyMemberKeepsItsShareOfTheQueue(t *testing.T) {
 		}
 		s.run(6 * time.Second)
 		if video.Stats().Overflowed > 0 {
-			t.Errorf("under %+v, it had %+v", settings, video.Stats())
+			t.Errorf("under %+v, the member had %+v", settings, video.Stats())
 		}
 	}
 }
 
-func TestLargeDatagramsTakeNoMoreThanTheirShare(t *testing.T) {
+func TestLargeDatagramsTakeNoMoreThanTheirFairShare(t *testing.T) {
 	for want, settings := range map[Rate]Settings{7500 * Kbit: {Weight: 3}, 9500 * Kbit: {Guarantee: 9 * Mbit}} {
 		s, link := newLink(10 * Mbit)
 		var stream *writer

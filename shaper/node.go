@@ -4,159 +4,47 @@ import (
 	"iter"
 	"time"
 
-	"github.com/weir/weir/internal/buffer"
 	"github.com/weir/weir/queue"
 )
 
-// An item waits in a flow's FIFO: a datagram, or a stream's claim for bytes
-// that are still with its caller.
-type item struct {
-	size int
-	data []byte
-	kept *buffer.Buffer // owns data, unless that is still the caller's
-
-	since time.Duration // when it was queued, from the scheduler's epoch
-	again bool          // it is the rest of a claim, within one turn
-}
-
 // A node is a link, a shaper, a client or a flow in the tree. The scheduler's lock
-// guards it.
+// guards all of its fields.
 type node struct {
 	sched  *Scheduler
 	parent *node
 	level  *level
 	queue  queue.Queue[*node, item]
-	// Either gate is nil where there is no such limit.
-	bytes, packets *gate
-	flow           flow  // of a leaf
-	link           *Link // of a link
-	paused, held   bool  // by its settings, and by its user
-	dirty          bool  // it is in Scheduler.dirty
+
+	byteBucket   *bucket // nil if the node has no byte rate
+	packetBucket *bucket // nil if the node has no packet rate
+
+	flow     flow      // set only for a leaf
+	link     *Link     // set only for a link
+	counters *counters // set only for a shaper or a link
+
+	held  bool // whether [Flow.Hold] has paused the node
+	dirty bool // whether the node is in Scheduler.dirty
 }
 
-// A flow is what the scheduler needs of a leaf.
-type flow interface {
-	takeTurn(now time.Time)
-	// grant hands over n paid bytes of the oldest item.
-	grant(n int)
-	// shed gives up an item, because a queue is full.
-	shed()
-	// deliver tells the flow's user what happened. It alone runs unlocked.
-	deliver()
+// initRoot initializes the node of a shaper or a link, which has no parent at first.
+func (n *node) initRoot(s *Scheduler) {
+	n.sched, n.counters = s, new(counters)
+	n.queue.Init(n, nil, queue.Streams)
 }
 
-// hang makes an empty node a child of parent.
-func (n *node) hang(parent *node, lane queue.Lane) {
+// initChild initializes the node of a client or a flow. kind matters only for a flow.
+func (n *node) initChild(parent *node, kind queue.Kind) {
+	n.sched, n.parent = parent.sched, parent
+	n.queue.Init(n, &parent.queue, kind)
+}
+
+// moveTo makes n, with all of its queued data, a child of parent, or a root if parent is nil.
+func (n *node) moveTo(parent *node) {
 	n.parent = parent
-	n.queue.Init(n, &parent.queue, lane)
-}
-
-// settle pays the streams that wait for n's byte bucket what it has saved up for them.
-// Among many streams that is up to a second of the rate, which would be lost if the
-// bucket were changed or left. It must not be called while the tree is being served.
-func (n *node) settle(now time.Time) {
-	if g := n.bytes; g != nil && g.shut() && g.target > g.tick() {
-		n.sched.open(now, g)
-		g.settling = true
-		n.root().serve(now)
-		g.settling = false
-	}
-}
-
-// settleBefore settles the node's bucket if l would change it.
-func (n *node) settleBefore(now time.Time, l *level) {
-	if n.bytes != nil && (n.level.Rate != l.Rate || n.level.Burst != l.Burst) {
-		n.settle(now)
-	}
-}
-
-// set puts a limit in force.
-func (n *node) set(now time.Time, l *level) {
-	if n.bytes != nil && (n.level.Pooled != l.Pooled || l.Rate == 0) {
-		n.bytes.lease = nil
-	}
-	n.level = l
-	part, rules := n.part(), l.rules
-	if n.bytes != nil && !n.bytes.trace.plays(l.Trace) {
-		n.setGate(now, &n.bytes, queue.AllLanes, 0, 0, nil)
-	}
-	n.setGate(now, &n.bytes, queue.AllLanes, float64(part.Rate), part.Burst, l.Trace)
-	n.setGate(now, &n.packets, queue.Datagrams.Only(), float64(l.PacketRate), l.PacketBurst, nil)
-	if l.whole && n.bytes != nil {
-		n.bytes.enlist(now, Client{})
-	}
-	n.paused, rules.Bound = l.paused, part.Queue
-	n.repause()
-	n.queue.SetRules(rules)
-}
-
-func (n *node) setGate(now time.Time, place **gate, lanes queue.Lanes, perSecond float64, burst int, trace *Trace) {
-	g := *place
-	if g == nil && perSecond == 0 || g != nil && g.rate == perSecond && g.burst == burst {
-		return
-	}
-	if g == nil {
-		g = &gate{node: n, lanes: lanes}
-		g.opening.Value = g
-		if trace != nil {
-			g.trace = &playback{Trace: trace}
-		}
-		*place = g
+	if parent == nil {
+		n.queue.Move(nil)
 	} else {
-		g.tokens(now) // spills what idleness gathered under the old burst
-		if g.shut() {
-			n.sched.open(now, g)
-		}
-	}
-	if perSecond == 0 {
-		*place = nil
-		return
-	}
-	keep := 0
-	if g.busy(now) {
-		keep = during(shortestSlice, perSecond)
-	}
-	g.repays = maxRepaid
-	if n.level.Pool != nil {
-		g.repays = leasedRepaid
-	}
-	g.set(now, perSecond, burst, keep)
-}
-
-// repause makes the queue follow the gates.
-func (n *node) repause() {
-	var lanes queue.Lanes
-	if n.paused || n.held {
-		lanes = queue.AllLanes
-	}
-	for _, g := range [...]*gate{n.bytes, n.packets} {
-		if g != nil && g.shut() {
-			lanes |= g.lanes
-		}
-	}
-	n.queue.Pause(lanes)
-	if lanes != queue.AllLanes {
-		n.markDirty()
-	}
-}
-
-// markDirty has n's tree served before the scheduler is unlocked, if anything waits at n.
-func (n *node) markDirty() {
-	if root := n.root(); n.queue.Len() > 0 && !root.dirty {
-		root.dirty = true
-		n.sched.dirty = append(n.sched.dirty, root)
-	}
-}
-
-// gates yields those that meter a leaf, from its own upward.
-func (n *node) gates() iter.Seq[*gate] {
-	return func(yield func(*gate) bool) {
-		datagrams := n.queue.Lane() == queue.Datagrams
-		for n := n; n != nil; n = n.parent {
-			if n.bytes != nil && !yield(n.bytes) || datagrams && n.packets != nil && !yield(n.packets) {
-				return
-			}
-		}
+		n.queue.Move(&parent.queue)
 	}
 }
 
@@ -167,12 +55,133 @@ func (n *node) root() *node {
 	return n
 }
 
-// rested reports whether the node's buckets are as good as new.
-func (n *node) rested(now time.Time) bool {
-	for _, g := range [...]*gate{n.bytes, n.packets} {
-		if g != nil && g.tokens(now) < float64(g.burst) {
+// ownBuckets returns the node's two buckets. Either may be nil.
+func (n *node) ownBuckets() [2]*bucket { return [...]*bucket{n.byteBucket, n.packetBucket} }
+
+// pathBuckets yields the buckets that limit a leaf, from the leaf's own up to the root's.
+func (n *node) pathBuckets() iter.Seq[*bucket] {
+	return func(yield func(*bucket) bool) {
+		datagrams := n.queue.Kind() == queue.Datagrams
+		for n := n; n != nil; n = n.parent {
+			if n.byteBucket != nil && !yield(n.byteBucket) {
+				return
+			}
+			if datagrams && n.packetBucket != nil && !yield(n.packetBucket) {
+				return
+			}
+		}
+	}
+}
+
+// bucketsFull reports whether each of the node's own buckets holds its whole burst.
+func (n *node) bucketsFull(now time.Time) bool {
+	for _, b := range n.ownBuckets() {
+		if b != nil && b.tokens(now) < float64(b.burst) {
 			return false
 		}
 	}
 	return true
+}
+
+// flush grants the waiting streams the tokens that the node's byte bucket has accumulated
+// for them. With many streams that can be up to a second of traffic, which would be lost
+// if the bucket were changed or a stream were moved away. flush must not be called while
+// the tree is being served.
+func (n *node) flush(now time.Time) {
+	if b := n.byteBucket; b.throttled() && b.target > b.tokensPerWakeup() {
+		b.unthrottle(now)
+		b.flushing = true
+		n.serveTree(now)
+		b.flushing = false
+	}
+}
+
+// flushIfChanging calls flush if next has a different byte rate or burst than the
+// node's current level.
+func (n *node) flushIfChanging(now time.Time, next *level) {
+	if n.byteBucket != nil && (n.level.Rate != next.Rate || n.level.Burst != next.Burst) {
+		n.flush(now)
+	}
+}
+
+// setLevel configures the node's buckets and queue.
+func (n *node) setLevel(now time.Time, l *level) {
+	if n.lease() != nil && (n.level.Pooled != l.Pooled || l.Rate == 0) {
+		n.byteBucket.lease = nil
+	}
+	n.level = l
+	local := n.localLimit()
+	if n.byteBucket != nil && !n.byteBucket.trace.adopt(l.Trace) {
+		// A bucket cannot change its trace, so the bucket is removed and made anew.
+		n.setBucket(now, &n.byteBucket, queue.AllKinds, 0, 0, nil)
+	}
+	n.setBucket(now, &n.byteBucket, queue.AllKinds, float64(local.Rate), local.Burst, l.Trace)
+	n.setBucket(now, &n.packetBucket, queue.Datagrams.Only(), float64(l.PacketRate), l.PacketBurst, nil)
+	if l.whole {
+		n.beginLease(now, Client{})
+	}
+	n.updatePause()
+	rules := l.rules
+	rules.Bound = local.Queue
+	n.queue.SetRules(rules)
+}
+
+// setBucket creates or changes the bucket in field, or removes the bucket if perSecond is zero.
+func (n *node) setBucket(now time.Time, field **bucket, kinds queue.Kinds, perSecond float64, burst int, trace *Trace) {
+	b := *field
+	switch {
+	case b == nil && perSecond == 0, b != nil && b.rate == perSecond && b.burst == burst:
+		return
+	case b == nil:
+		b = newBucket(n, kinds, trace)
+		*field = b
+	default:
+		b.tokens(now) // This discards the tokens that an idle bucket holds beyond its old burst.
+		if b.throttled() {
+			b.unthrottle(now)
+		}
+	}
+	if perSecond == 0 {
+		*field = nil
+		return
+	}
+	keep := 0
+	if b.busy(now) {
+		keep = tokensIn(minRound, perSecond)
+	}
+	b.latenessLimit = maxLateness
+	if n.level.Pool != nil {
+		b.latenessLimit = maxPooledLateness
+	}
+	b.set(now, perSecond, burst, keep)
+}
+
+// paused reports whether the settings or [Flow.Hold] stop all of the node's traffic.
+func (n *node) paused() bool { return n.level.paused || n.held }
+
+// updatePause pauses in the queue exactly the kinds of traffic that cannot pass the node,
+// because the node is paused or one of its buckets is throttled.
+func (n *node) updatePause() {
+	var kinds queue.Kinds
+	if n.paused() {
+		kinds = queue.AllKinds
+	}
+	for _, b := range n.ownBuckets() {
+		if b.throttled() {
+			kinds |= b.kinds
+		}
+	}
+	n.queue.Pause(kinds)
+	if kinds != queue.AllKinds {
+		n.markDirty()
+	}
+}
+
+// markDirty asks the scheduler to serve the node's tree when it is next unlocked, if any
+// data waits below the node.
+func (n *node) markDirty() {
+	if root := n.root(); n.queue.Len() > 0 && !root.dirty {
+		root.dirty = true
+		n.sched.dirty = append(n.sched.dirty, root)
+	}
 }

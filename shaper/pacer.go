@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-// A pacer turns a [Stream] into calls that block, up to a deadline. One
-// goroutine at a time may call take; the other methods are for any.
+// A pacer makes a [Stream] block until bytes are granted or a deadline passes. Only one
+// goroutine at a time may call take. The other methods are safe for concurrent use.
 type pacer struct {
 	stream *Stream
 	wake   chan struct{}
 
-	mu       sync.Mutex
+	mu       sync.Mutex // mu guards deadline. No other lock is taken while mu is held.
 	deadline time.Time
 }
 
@@ -23,16 +23,19 @@ func newPacer(s *Shaper, client netip.Prefix) *pacer {
 	return p
 }
 
-// Wake makes take look again.
-func (p *pacer) Wake() {
+// Wake makes a blocked take check the stream and the deadline again.
+func (p *pacer) Wake() { signal(p.wake) }
+
+// signal sends on a channel that has a buffer of one, unless a value is already pending.
+func signal(c chan<- struct{}) {
 	select {
-	case p.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
 
-// take waits until some of ready bytes are paid for, and returns how many.
-func (p *pacer) take(ready int) (int, error) {
+// take blocks until between one and size bytes are granted, and returns how many.
+func (p *pacer) take(size int) (int, error) {
 	for {
 		p.mu.Lock()
 		deadline := p.deadline
@@ -41,7 +44,7 @@ func (p *pacer) take(ready int) (int, error) {
 			p.stream.Withdraw()
 			return 0, os.ErrDeadlineExceeded
 		}
-		if n, err := p.stream.Claim(ready); n > 0 || err != nil {
+		if n, err := p.stream.Claim(size); n > 0 || err != nil {
 			return n, err
 		}
 		var expired <-chan time.Time

@@ -5,200 +5,225 @@ import (
 	"time"
 )
 
-// leasedRepaid is the most lateness that a leased bucket makes up for. Others use
-// the same limit meanwhile, so it must stay a small part of any second.
-const leasedRepaid = 20 * time.Millisecond
+// maxPooledLateness replaces maxLateness for a pooled bucket. Other processes use the same
+// limit while a timer is late, so the extra traffic must stay a small part of any second.
+const maxPooledLateness = 20 * time.Millisecond
 
-// A Pool holds the buckets whose limits are shared with other processes. Each runs
-// at a part of its limit, which the pool's owner sets through its [Lease]. It is safe
-// for concurrent use.
+// A Pool tracks the buckets whose limits are divided among several processes. Each such
+// bucket runs at a part of its limit. The pool's owner agrees on the parts with the other
+// processes, and sets each part through the bucket's [Lease]. A Pool is safe for
+// concurrent use.
 type Pool struct {
 	sched   *Scheduler
 	starved chan struct{}
 
-	// Guarded by the scheduler's lock.
-	split Split
-	news  []*Lease
+	// The scheduler's lock guards these fields.
+	split   Split
+	changed []*Lease
 }
 
-// A Split is how a pool's limits are divided before any lease says so.
+// A Split says how a pool's limits are divided until a lease has been given a rate.
 type Split struct {
-	// Ways is among how many. It divides each burst and queue, and the rate of a whole
-	// shaper or link.
+	// Ways is the number of processes. It divides the rate of a whole shaper or link, and
+	// also every burst and queue.
 	Ways int
-	// Reserve is the part of its rate that a client has.
+	// Reserve is the fraction of the per-client rate that a client starts with.
 	Reserve float64
 }
 
-// Pooled says where a limit is shared. The zero value is nowhere.
+// Pooled places a limit in a pool. The zero value means that the limit is not pooled.
 type Pooled struct {
-	Pool *Pool // of the same scheduler
-	// Name is what all processes know the limit by.
+	Pool *Pool // must use the same scheduler as the shaper or link
+	// Name identifies the limit in all processes.
 	Name string
 }
 
-// NewPool returns a pool for the shapers and links that s drains.
+// NewPool returns a pool for shapers and links that use the scheduler s.
 func (s *Scheduler) NewPool(split Split) *Pool {
 	return &Pool{sched: s, split: split, starved: make(chan struct{}, 1)}
 }
 
-// SetSplit holds for each bucket from when its lease next begins, or is set.
+// SetSplit replaces the split. The new split applies to a bucket when its lease next
+// begins or is set.
 func (p *Pool) SetSplit(split Split) {
 	p.sched.mu.Lock()
 	defer p.sched.mu.Unlock()
 	p.split = split
 }
 
-// Changed returns the leases that have begun or starved since the last call. That of a
-// client begins with its traffic.
-func (p *Pool) Changed() (news []*Lease) {
+// Changed returns the leases that have begun or starved since the last call. A client's
+// lease begins when the client sends data.
+func (p *Pool) Changed() []*Lease {
 	p.sched.mu.Lock()
 	defer p.sched.mu.Unlock()
-	news, p.news = p.news, nil
-	return news
+	changed := p.changed
+	p.changed = nil
+	return changed
 }
 
-// Starved is ready when a lease that is watched has made something wait.
+// Starved returns a channel that receives a value when a lease starves. A lease starves
+// when its bucket is throttled while the lease is watched. See [Lease.Set].
 func (p *Pool) Starved() <-chan struct{} { return p.starved }
 
-// A Lease is one bucket's part of a shared limit.
+// A Lease is one bucket's part of a pooled limit.
 type Lease struct {
 	Name string
-	// Whole is for a shaper's or a link's own bucket. Any other is Client's.
+	// Whole is true for the bucket of a whole shaper or link, and false for the bucket of Client.
 	Whole  bool
 	Client Client
 
-	gate *gate
-	pool *Pool
-	// It may run at rate, or at less in proportion if the limit falls below of.
-	rate, of         Rate
+	bucket *bucket
+	pool   *Pool
+	// rate is the part of limit that the bucket may use. If the configured limit falls below
+	// limit, the bucket's rate falls in proportion.
+	rate, limit      Rate
 	bytes            int64
-	short            time.Time // when it last lacked tokens
+	lastThrottled    time.Time
 	watched, starved bool
 }
 
-// Use is what a leased bucket has done.
+// Use describes the traffic of a leased bucket.
 type Use struct {
-	Limit Rate  // in full; zero once the lease has ended
-	Rate  Rate  // that it runs at
-	Bytes int64 // since the lease began
-	// Backlog is for how long it has had no token to spare, if anything waits or is dropped.
+	Limit Rate  // the whole limit, or zero once the lease has ended
+	Rate  Rate  // the rate that the bucket runs at
+	Bytes int64 // the bytes passed since the lease began
+	// Backlog is the time since the bucket last had tokens to spare. It is zero unless data
+	// is waiting or being dropped.
 	Backlog time.Duration
-	// Starved says that it made something wait while it was watched.
+	// Starved is true if the bucket was throttled while the lease was watched.
 	Starved bool
 }
 
-// longestTurn bounds a stream's turn. A whole limit is checked second by second, and a
-// client's demand is judged from its use a few times in each.
-func (l *Lease) longestTurn() time.Duration {
+// maxQuantumTime bounds a quantum, as a time at the bucket's rate. The limit of a whole
+// shaper or link must hold in every second, and a client's demand is measured a few times
+// a second. A longer quantum would distort both.
+func (l *Lease) maxQuantumTime() time.Duration {
 	if l.Whole {
-		return leasedRepaid
+		return maxPooledLateness
 	}
 	return 250 * time.Millisecond
 }
 
-func (l *Lease) ended() bool { return l.gate.lease != l }
+func (l *Lease) ended() bool { return l.bucket.lease != l }
 
-// Use returns what the bucket has done, and clears Starved.
-func (l *Lease) Use() (u Use) {
+// Use returns the bucket's traffic, and resets Starved.
+func (l *Lease) Use() Use {
 	now := l.pool.sched.lock()
 	defer l.pool.sched.mu.Unlock()
 	if l.ended() {
-		return u
+		return Use{}
 	}
-	g := l.gate
-	g.tokens(now)
-	// Without a queue nothing waits for long, since it is dropped.
-	if g.busy(now) || now.Sub(l.short) < leasedRepaid {
-		u.Backlog = now.Sub(g.spilled)
+	b := l.bucket
+	b.tokens(now) // This brings lastSurplus up to date.
+	u := Use{Limit: b.node.level.Rate, Rate: Rate(b.rate), Bytes: l.bytes, Starved: l.starved}
+	l.starved = false
+	// A bucket without a queue drops data and is never busy, so recent throttling counts too.
+	if b.busy(now) || now.Sub(l.lastThrottled) < maxPooledLateness {
+		u.Backlog = now.Sub(b.lastSurplus)
 	}
-	u.Limit, u.Rate, u.Bytes, u.Starved, l.starved = g.node.level.Rate, Rate(g.rate), l.bytes, l.starved, false
 	return u
 }
 
-// Set has the bucket run at a rate above zero, out of a limit. If watch is set, the
-// pool is told as soon as that is too little. A client's new lease is watched.
-func (l *Lease) Set(rate, of Rate, watch bool) {
+// Set makes the bucket run at rate, which must be above zero. limit is the whole limit that
+// rate was computed from. If watch is true, the lease starves the next time that the bucket
+// is throttled. A client's lease is watched from its beginning.
+func (l *Lease) Set(rate, limit Rate, watch bool) {
 	now := l.pool.sched.lock()
 	defer l.pool.sched.unlock(now)
-	l.rate, l.of, l.watched = rate, of, watch
+	l.rate, l.limit, l.watched = rate, limit, watch
 	if !l.ended() {
-		l.gate.node.refit(now)
+		l.bucket.node.applyLocalLimit(now)
 	}
 }
 
-// End returns a client's bucket to the reserve, until its next traffic.
+// End ends a client's lease, which returns the client's bucket to [Split.Reserve]. The
+// client's next traffic begins a new lease. End does nothing if Whole is true.
 func (l *Lease) End() {
 	now := l.pool.sched.lock()
 	defer l.pool.sched.unlock(now)
 	if !l.ended() && !l.Whole {
-		l.gate.lease = nil
-		l.gate.node.refit(now)
+		l.bucket.lease = nil
+		l.bucket.node.applyLocalLimit(now)
 	}
 }
 
-// refit puts the node's part of its limit in force, if that has changed.
-func (n *node) refit(now time.Time) {
-	if part := n.part(); float64(part.Rate) != n.bytes.rate || part.Burst != n.bytes.burst {
-		n.settle(now)
-		n.set(now, n.level)
-		n.root().serve(now)
-		n.trim()
+// noteThrottled records that the lease's bucket is being throttled. l may be nil.
+func (l *Lease) noteThrottled(now time.Time) {
+	if l == nil {
+		return
+	}
+	l.lastThrottled = now
+	if !l.watched {
+		return
+	}
+	l.watched, l.starved = false, true
+	l.pool.changed = append(l.pool.changed, l)
+	signal(l.pool.starved)
+}
+
+// lease returns the lease of the node's byte bucket, or nil.
+func (n *node) lease() *Lease {
+	if n.byteBucket == nil {
+		return nil
+	}
+	return n.byteBucket.lease
+}
+
+// needsLease reports whether the node has a pooled byte bucket without a lease.
+func (n *node) needsLease() bool {
+	return n.level.Pool != nil && n.byteBucket != nil && n.byteBucket.lease == nil
+}
+
+// beginLease gives the node's byte bucket a lease, if the bucket needs one.
+func (n *node) beginLease(now time.Time, client Client) {
+	if !n.needsLease() {
+		return
+	}
+	b, l := n.byteBucket, n.level
+	b.lease = &Lease{Name: l.Name, Whole: l.whole, Client: client, bucket: b, pool: l.Pool, watched: !l.whole}
+	b.lastSurplus = now
+	l.Pool.changed = append(l.Pool.changed, b.lease)
+}
+
+// ensureLease begins the client's lease, if the client needs one.
+func (c *client) ensureLease(now time.Time) {
+	if c.needsLease() {
+		c.setLevel(now, c.level) // The pool's split may have changed since the bucket was set.
+		c.beginLease(now, c.id())
 	}
 }
 
-// part returns the node's own part of its level's limit.
-func (n *node) part() Limit {
+// applyLocalLimit reconfigures a pooled node if its localLimit has changed.
+func (n *node) applyLocalLimit(now time.Time) {
+	if local := n.localLimit(); float64(local.Rate) != n.byteBucket.rate || local.Burst != n.byteBucket.burst {
+		n.flush(now)
+		n.setLevel(now, n.level)
+		n.serveTree(now)
+		n.dropExcess()
+	}
+}
+
+// localLimit returns the part of the node's limit that this process may use. That is the
+// whole limit unless the limit is pooled.
+func (n *node) localLimit() Limit {
 	l, pool := n.level.Limit, n.level.Pool
 	if pool == nil || l.Rate == 0 {
 		return l
 	}
-	full, ways := l.Rate, max(1, pool.split.Ways)
-	switch {
-	case n.bytes != nil && n.bytes.lease != nil && n.bytes.lease.rate > 0:
-		l.Rate = n.bytes.lease.rate * min(1, full/n.bytes.lease.of)
+	fullRate, ways := l.Rate, max(1, pool.split.Ways)
+	switch lease := n.lease(); {
+	case lease != nil && lease.rate > 0:
+		l.Rate = lease.rate * min(1, fullRate/lease.limit)
 	case n.level.whole:
 		l.Rate /= Rate(ways)
 	default:
 		l.Rate *= Rate(pool.split.Reserve)
 	}
-	l.Burst = min(l.Burst, max(l.Burst/ways, during(defaultBurst, float64(l.Rate)), quantum))
-	if queue := l.Queue.Bytes; queue < math.MaxInt {
-		l.Queue.Bytes = min(queue, max(queue/ways, clamp(float64(queue)*float64(l.Rate/full)), defaultQueueBytes))
+	// The burst and the queue are divided too, but stay large enough for the local rate.
+	l.Burst = min(l.Burst, max(l.Burst/ways, tokensIn(defaultBurst, l.Rate), mtu))
+	if fullQueue := l.Queue.Bytes; fullQueue < math.MaxInt {
+		proportional := clamp(float64(fullQueue) * float64(l.Rate/fullRate))
+		l.Queue.Bytes = min(fullQueue, max(fullQueue/ways, proportional, defaultQueueBytes))
 	}
 	return l
-}
-
-// enlist begins a lease for a byte bucket that should have one.
-func (g *gate) enlist(now time.Time, client Client) {
-	l := g.node.level
-	if l.Pool == nil || g.lease != nil || g != g.node.bytes {
-		return
-	}
-	g.lease, g.spilled = &Lease{Name: l.Name, Whole: l.whole, Client: client, gate: g, pool: l.Pool, watched: !l.whole}, now
-	l.Pool.news = append(l.Pool.news, g.lease)
-}
-
-// starve is told that the bucket makes something wait.
-func (l *Lease) starve(now time.Time) {
-	if l == nil {
-		return
-	}
-	l.short = now
-	if !l.watched {
-		return
-	}
-	l.watched, l.starved, l.pool.news = false, true, append(l.pool.news, l)
-	select {
-	case l.pool.starved <- struct{}{}:
-	default:
-	}
-}
-
-// enlist begins the lease of a flow's client, on the reserve as it is now.
-func (l *leaf) enlist(now time.Time) {
-	if c := l.client; c.level.Pool != nil && c.bytes != nil && c.bytes.lease == nil {
-		c.set(now, c.level)
-		c.bytes.enlist(now, c.id)
-	}
 }

@@ -7,7 +7,7 @@ import (
 
 func newPooled(settings Settings) (*sim, *Pool) {
 	s := newSim(Settings{})
-	settings.Pooled = Pooled{s.root.sched.NewPool(Split{Ways: 4, Reserve: 0.05}), "a"}
+	settings.Pooled = Pooled{s.sched.NewPool(Split{Ways: 4, Reserve: 0.05}), "a"}
 	s.Set(settings)
 	return s, settings.Pooled.Pool
 }
@@ -19,7 +19,7 @@ func TestAPooledLimitRunsAtItsPartAndFollowsItsLease(t *testing.T) {
 	near(t, "the burst", w.sent.between(0, 1), 25_000, 0.001)
 	near(t, "unleased", w.sent.rate(ms), 2*Mbit, 0.001)
 	if u := lease.Use(); !lease.Whole || u.Limit != 8*Mbit || u.Backlog < time.Second || u.Bytes < int64(w.sent.between(0, s.now)) {
-		t.Errorf("its use is %+v", u)
+		t.Errorf("the lease's use is %+v", u)
 	}
 
 	lease.Set(6*Mbit, 8*Mbit, false)
@@ -35,31 +35,31 @@ func TestAPooledLimitRunsAtItsPartAndFollowsItsLease(t *testing.T) {
 	}
 }
 
-func TestANewClientStartsOnTheReserveAndSaysWhenItStarves(t *testing.T) {
+func TestANewClientStartsOnTheReserveAndReportsStarvation(t *testing.T) {
 	s, pool := newPooled(Settings{ClientRate: 8 * Mbit})
 	w := s.writer(1)
 	w.send(1000)
 	if len(w.sent) != 1 || len(pool.Starved()) != 0 {
-		t.Fatal("its first bytes waited")
+		t.Fatal("the client's first bytes waited")
 	}
 	lease := pool.Changed()[0]
 	w.send(endless)
 	s.run(2 * time.Second)
 	near(t, "the reserve", w.sent.rate(100*ms), 400*Kbit, 0.001)
-	if news := pool.Changed(); len(pool.Starved()) != 1 || len(news) != 1 || lease.Client != clientNumber(1) || !lease.Use().Starved {
-		t.Errorf("the news are %v", news)
+	if changed := pool.Changed(); len(pool.Starved()) != 1 || len(changed) != 1 || lease.Client != clientNumber(1) || !lease.Use().Starved {
+		t.Errorf("the changed leases are %v", changed)
 	}
 
 	lease.Set(8*Mbit, 8*Mbit, false)
 	lease.End()
 	s.run(2 * time.Second)
-	near(t, "after its lease", w.sent.rate(2100*ms), 400*Kbit, 0.001)
-	if news := pool.Changed(); len(news) == 0 || news[0] == lease {
-		t.Error("its traffic began no new lease")
+	near(t, "after the lease", w.sent.rate(2100*ms), 400*Kbit, 0.001)
+	if changed := pool.Changed(); len(changed) == 0 || changed[0] == lease {
+		t.Error("the client's traffic began no new lease")
 	}
 }
 
-func TestAPooledBucketRepaysLittleLateness(t *testing.T) {
+func TestAPooledBucketMakesUpForLittleLateness(t *testing.T) {
 	s, _ := newPooled(Settings{Rate: 4 * MB})
 	w := s.writer(0).send(endless)
 	s.run(time.Second)
@@ -78,10 +78,10 @@ func TestDropsShowAsBacklogWithoutAQueue(t *testing.T) {
 	s.sender(0).flood(1000, 1000, time.Second)
 	s.run(900 * ms)
 	if u := lease.Use(); u.Backlog < 800*ms {
-		t.Errorf("while it drops, its use is %+v", u)
+		t.Errorf("while datagrams are dropped, the use is %+v", u)
 	}
 	s.run(200 * ms)
 	if u := lease.Use(); u.Backlog != 0 {
-		t.Errorf("afterwards its use is %+v", u)
+		t.Errorf("after the flood, the use is %+v", u)
 	}
 }

@@ -23,19 +23,19 @@ func drawSettings(t *rapid.T) Settings {
 	}
 }
 
-// A crowd is two clients, each with two streams and two flows.
-type crowd struct {
+// A workload is two clients, each with two streams and two flows.
+type workload struct {
 	*sim
-	total   ledger
-	clients [2]ledger
+	total   sendLog
+	clients [2]sendLog
 	writers []*writer
 	senders []*sender
 }
 
 const largestDrawn = 9000
 
-func drawCrowd(t *rapid.T, settings Settings) *crowd {
-	c := &crowd{sim: newSim(settings).runLate(rapid.Uint64().Draw(t, "seed"))}
+func drawWorkload(t *rapid.T, settings Settings) *workload {
+	c := &workload{sim: newSim(settings).runLate(rapid.Uint64().Draw(t, "seed"))}
 	for i := range 4 {
 		c.writers = append(c.writers, c.writer(i%2, &c.total, &c.clients[i%2]))
 		c.senders = append(c.senders, c.sender(i%2, &c.total, &c.clients[i%2]))
@@ -43,8 +43,8 @@ func drawCrowd(t *rapid.T, settings Settings) *crowd {
 	return c
 }
 
-// act sends something, and lets a little time pass.
-func (c *crowd) act(t *rapid.T) {
+// step sends something, and lets a little time pass.
+func (c *workload) step(t *rapid.T) {
 	if i := rapid.IntRange(0, 7).Draw(t, "who"); i < 4 {
 		c.writers[i].send(rapid.SampledFrom([]int{1, 300, 1500, 4000, 60_000}).Draw(t, "bytes"))
 	} else {
@@ -53,30 +53,30 @@ func (c *crowd) act(t *rapid.T) {
 	c.run(rapid.SampledFrom([]time.Duration{0, 100 * time.Microsecond, 3 * ms, 30 * ms, 300 * ms}).Draw(t, "pause"))
 }
 
-// settle runs until all is sent, and fails if anything is left waiting.
-func (c *crowd) settle(t *rapid.T) {
+// finish runs until all data is sent, and fails if anything is left waiting.
+func (c *workload) finish(t *rapid.T) {
 	c.run(10 * time.Minute)
 	for _, w := range c.writers {
 		if w.left > 0 && w.err == nil {
 			t.Fatalf("a stream is left with %d bytes", w.left)
 		}
 	}
-	if stats := c.Stats(); stats.Queued > 0 || stats.QueuedBytes > 0 || c.memory.Used() > 0 || c.root.sched.claims != 0 || c.root.sched.claimants != 0 {
-		t.Fatalf("at rest there are %+v, %d bytes of memory and %d claims", stats, c.memory.Used(), c.root.sched.claims)
+	if stats := c.Stats(); stats.Queued > 0 || stats.QueuedBytes > 0 || c.memory.Used() > 0 || c.sched.claims != 0 || c.sched.claimingShapers != 0 {
+		t.Fatalf("when idle there are %+v, %d bytes of memory and %d claims", stats, c.memory.Used(), c.sched.claims)
 	}
 }
 
 func TestThePromise(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		settings := drawSettings(t)
-		c := drawCrowd(t, settings)
-		var idle []time.Duration // at the start, and after a long rest
+		c := drawWorkload(t, settings)
+		var idle []time.Duration // the times at which all buckets are idle
 		for range 2 {
 			idle = append(idle, c.now)
-			for range rapid.IntRange(1, 30).Draw(t, "acts") {
-				c.act(t)
+			for range rapid.IntRange(1, 30).Draw(t, "steps") {
+				c.step(t)
 			}
-			c.settle(t)
+			c.finish(t)
 		}
 
 		levels := settings.Levels()
@@ -89,18 +89,18 @@ func TestThePromise(t *testing.T) {
 	})
 }
 
-func checkPromise(t *rapid.T, limit Limit, passed ledger, idle []time.Duration) {
+func checkPromise(t *rapid.T, limit Limit, passed sendLog, idle []time.Duration) {
 	if limit.Rate == 0 {
 		return
 	}
-	rate, lent := float64(limit.Rate), quantum
+	rate, overdraft := float64(limit.Rate), mtu
 	for _, p := range passed {
 		if p.bytes == largestDrawn {
-			lent = largestDrawn
+			overdraft = largestDrawn
 		}
 	}
-	// ahead is how far the bytes are ahead of the rate, since the last idle moment
-	// and since whichever moment makes that most.
+	// sinceIdle is how many bytes have passed in excess of the rate since the last idle
+	// moment. sinceAny is the greatest such excess since any moment.
 	var sinceIdle, sinceAny float64
 	var last time.Duration
 	for _, p := range passed {
@@ -109,9 +109,9 @@ func checkPromise(t *rapid.T, limit Limit, passed ledger, idle []time.Duration) 
 		}
 		earned := rate * (p.at - last).Seconds()
 		sinceIdle, sinceAny, last = sinceIdle-earned+float64(p.bytes), max(0, sinceAny-earned)+float64(p.bytes), p.at
-		if allowed := float64(limit.Burst + lent + 1); sinceIdle > allowed {
+		if allowed := float64(limit.Burst + overdraft + 1); sinceIdle > allowed {
 			t.Fatalf("at %v, %.0f bytes ahead since idleness; %+v allows %.0f", p.at, sinceIdle, limit, allowed)
-		} else if allowed += rate * (maxRepaid + 3*shortestSlice).Seconds(); sinceAny > allowed {
+		} else if allowed += rate * (maxLateness + 3*minRound).Seconds(); sinceAny > allowed {
 			t.Fatalf("at %v, %.0f bytes ahead; %+v allows %.0f", p.at, sinceAny, limit, allowed)
 		}
 	}
@@ -119,11 +119,11 @@ func checkPromise(t *rapid.T, limit Limit, passed ledger, idle []time.Duration) 
 
 func TestOrderAndCountersHoldThroughChangesAndClosing(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
-		c := drawCrowd(t, drawSettings(t))
-		for range rapid.IntRange(1, 60).Draw(t, "acts") {
+		c := drawWorkload(t, drawSettings(t))
+		for range rapid.IntRange(1, 60).Draw(t, "steps") {
 			switch i := rapid.IntRange(0, 39).Draw(t, "event"); {
 			case i < 30:
-				c.act(t)
+				c.step(t)
 			case i < 38:
 				settings := drawSettings(t)
 				if i == 37 {
@@ -141,7 +141,7 @@ func TestOrderAndCountersHoldThroughChangesAndClosing(t *testing.T) {
 				t.Fatalf("the counters do not add up: %+v", s)
 			}
 		}
-		c.settle(t)
+		c.finish(t)
 
 		var offered, received int64
 		for _, d := range c.senders {

@@ -11,43 +11,57 @@ import (
 	"github.com/weir/weir/queue"
 )
 
-// DefaultMemory bounds the datagrams that wait in a shaper made by [New].
+// DefaultMemory is the most bytes of datagrams that can wait in a shaper made by [New].
 const DefaultMemory = 1 << 30
 
-// A Scheduler drains the queues of any number of shapers, with one lock and
-// one alarm. No goroutine runs and nothing ticks while nothing waits, so it
-// needs no closing.
+const (
+	// These two limits keep the work done in one hold of the lock to about a millisecond.
+	maxServedPerLock  = 1024 // items that are served
+	maxVisitedPerLock = 256  // clients or flows that a sweep visits
+
+	// maxInlineNotify is the longest ready list that is notified on the alarm's goroutine.
+	// A longer list gets a goroutine of its own, which can use another core.
+	maxInlineNotify = 16
+
+	never = time.Duration(math.MaxInt64)
+)
+
+// A Scheduler serves the queues of any number of shapers, with one lock and one alarm.
+// While no data waits, it has no goroutine and no running timer, so it needs no closing.
 type Scheduler struct {
 	memory *queue.Memory
 	clock  clock
-	epoch  time.Time
+	epoch  time.Time // Points in time that have the type Duration are measured from epoch.
 
-	mu       sync.Mutex
-	openings minheap.Heap[*gate] // shut gates, by time since the epoch
-	alarm    Alarm
-	armed    time.Duration // when it rings, or never
-	drained  time.Duration // when it last did
-	lateness time.Duration // of the drain under way, beyond the grain
+	// mu guards the fields below, and every node, bucket, pool and lease of the scheduler.
+	//
+	// Lock order: Flow.sendMu, Reader.mu and Writer.mu each come before mu. The only call
+	// out of the package while mu is held is [Alarm.Within]. A [Waker] or a [Sink] is
+	// always called without mu.
+	mu sync.Mutex
 
-	// dirty are the nodes below which something may have become free to go. Unlocking
-	// serves their trees, so no change can leave a flow waiting without a timer.
-	dirty []*node
-	turns int // served since the lock was taken
+	timers       minheap.Heap[*bucket] // the throttled buckets, by the end of their wait
+	alarm        Alarm
+	alarmAt      time.Duration // when the alarm will fire, or never
+	lastDispatch time.Duration
+	lateness     time.Duration // how late the current dispatch is, beyond timerResolution
 
-	granted []*Stream // streams with a grant from the turns under way
-	news    []flow    // flows whose deliver is due
+	// dirty lists the trees in which waiting data may have become able to pass. unlock
+	// serves those trees, so that no change leaves data waiting without a timer.
+	dirty   []*node
+	served  int       // the number of items served since mu was locked
+	granted []*Stream // the streams that the current serveTree has granted bytes to
+	ready   []flow    // the ready list: flows that the next dispatch must notify
 
-	arrivals  int64   // items ever queued
-	claims    int     // streams that wait
-	claimants int     // shapers that have any
-	phase     float64 // of scatter
+	sequence        int64   // the number of items ever queued, which orders them under FIFO
+	claims          int     // the number of waiting streams
+	claimingShapers int     // the number of shapers that have a waiting stream
+	spread          float64 // the state of nextSpread
 }
 
-const never = time.Duration(math.MaxInt64)
-
-// NewScheduler returns a scheduler whose queued datagrams count against memory. A
-// program with an event loop saves CPU by having newAlarm ring there. With nil, it
-// uses a Go timer.
+// NewScheduler returns a scheduler whose queued datagrams count against memory. A program
+// with an event loop can save CPU time by passing a newAlarm whose alarms fire in that
+// loop. If newAlarm is nil, the scheduler uses a Go timer.
 func NewScheduler(memory *queue.Memory, newAlarm func(Waker) Alarm) *Scheduler {
 	if newAlarm == nil {
 		newAlarm = newTimerAlarm
@@ -55,56 +69,97 @@ func NewScheduler(memory *queue.Memory, newAlarm func(Waker) Alarm) *Scheduler {
 	return newScheduler(memory, clock{now: time.Now, newAlarm: newAlarm, spawn: func(f func()) { go f() }})
 }
 
+func newDefaultScheduler() *Scheduler { return NewScheduler(queue.NewMemory(DefaultMemory), nil) }
+
 func newScheduler(memory *queue.Memory, c clock) *Scheduler {
-	s := &Scheduler{memory: memory, clock: c, epoch: c.now(), armed: never, drained: -grain}
-	s.alarm = c.newAlarm(wakerFunc(s.drain))
+	s := &Scheduler{memory: memory, clock: c, epoch: c.now(), alarmAt: never, lastDispatch: -timerResolution}
+	s.alarm = c.newAlarm(wakerFunc(s.dispatch))
 	return s
 }
 
-// lock returns the time, read under the lock so that it never goes back.
+// elapsed returns the time from the scheduler's epoch to now.
+func (s *Scheduler) elapsed(now time.Time) time.Duration { return now.Sub(s.epoch) }
+
+// lock locks the scheduler and returns the current time. The clock is read under the lock
+// so that the times which reach a bucket never decrease.
 func (s *Scheduler) lock() time.Time {
 	s.mu.Lock()
-	s.turns = 0
+	s.served = 0
 	return s.clock.now()
 }
 
-// unlock serves the dirty trees, and sets the alarm for whatever is left to do.
+// unlock serves the dirty trees, sets the alarm for the remaining work, and unlocks the
+// scheduler. Code that cannot have made any data able to pass may call mu.Unlock instead.
 func (s *Scheduler) unlock(now time.Time) {
 	defer s.mu.Unlock()
 	s.serveDirty(now)
-	var next time.Duration
-	if len(s.news) == 0 && len(s.dirty) == 0 {
-		first := s.openings.Min()
+	var next time.Duration // Zero is in the past, which makes the alarm fire at once.
+	if len(s.ready) == 0 && len(s.dirty) == 0 {
+		first := s.timers.Min()
 		if first == nil {
 			return
 		}
-		next = max(time.Duration(first.Key()), s.drained+grain)
+		next = max(time.Duration(first.Key()), s.lastDispatch+timerResolution)
 	}
-	if next < s.armed {
-		s.armed = next
-		s.alarm.Within(next - now.Sub(s.epoch))
+	if next < s.alarmAt {
+		s.alarmAt = next
+		s.alarm.Within(next - s.elapsed(now))
 	}
 }
 
-// These bound the work that is done in one hold of the lock, to about a millisecond.
-const (
-	maxTurns = 1024 // of flows that are served
-	maxBatch = 256  // of clients or flows that a sweep visits
-)
-
-// serveDirty serves the trees that have changed, as far as maxTurns allows.
+// serveDirty serves the dirty trees, until maxServedPerLock is reached.
 func (s *Scheduler) serveDirty(now time.Time) {
 	done := 0
-	for ; done < len(s.dirty) && s.turns < maxTurns; done++ {
+	for ; done < len(s.dirty) && s.served < maxServedPerLock; done++ {
 		n := s.dirty[done]
 		n.dirty = false
-		n.root().serve(now)
+		n.serveTree(now)
 	}
 	s.dirty = slices.Delete(s.dirty, 0, done)
 }
 
-// A sweep holds the scheduler's lock for a walk over many clients or flows, and lets
-// traffic through between batches of them.
+// dispatch runs when the alarm fires. It unthrottles the buckets whose wait has ended,
+// serves their trees, and then notifies the flows on the ready list without the lock.
+func (s *Scheduler) dispatch() {
+	now := s.lock()
+	s.lastDispatch = s.elapsed(now)
+	if first := s.timers.Min(); first != nil {
+		s.lateness = min(s.lastDispatch-time.Duration(first.Key())-timerResolution, maxLateness)
+	}
+
+	// All due buckets are unthrottled before any data is served. Otherwise the flows below
+	// the first bucket would overtake flows that fair queueing puts ahead of them.
+	for first := s.timers.Min(); first != nil && first.Key() <= int64(s.lastDispatch); first = s.timers.Min() {
+		first.Value.unthrottle(now)
+	}
+	s.serveDirty(now)
+	ready := s.ready
+	s.ready, s.alarmAt, s.lateness = nil, never, 0
+	s.unlock(now)
+
+	if len(ready) > maxInlineNotify {
+		s.clock.spawn(func() { notifyAll(ready) })
+	} else {
+		notifyAll(ready)
+	}
+}
+
+func notifyAll(ready []flow) {
+	for _, f := range ready {
+		f.notify()
+	}
+}
+
+// skipNotify removes f from the end of the ready list, if f is there. Claim and Offer use
+// skipNotify because they hand over the flow's result themselves.
+func (s *Scheduler) skipNotify(f flow) {
+	if last := len(s.ready) - 1; last >= 0 && s.ready[last] == f {
+		s.ready = slices.Delete(s.ready, last, last+1)
+	}
+}
+
+// A sweep holds the scheduler's lock during a loop over many clients or flows. It
+// releases the lock at intervals, so that traffic is not held up.
 type sweep struct {
 	sched   *Scheduler
 	now     time.Time
@@ -113,84 +168,14 @@ type sweep struct {
 
 func (s *Scheduler) beginSweep() *sweep { return &sweep{sched: s, now: s.lock()} }
 
-// step counts one visit. It may release the lock for a moment.
+// step counts one iteration of the loop. It may release the lock briefly and update now.
 func (w *sweep) step() {
-	if w.visited++; w.visited%maxBatch == 0 {
+	w.visited++
+	if w.visited%maxVisitedPerLock == 0 {
 		w.end()
-		runtime.Gosched() // otherwise this goroutine would win the lock again at once
+		runtime.Gosched() // Otherwise this goroutine would take the lock again at once.
 		w.now = w.sched.lock()
 	}
 }
 
 func (w *sweep) end() { w.sched.unlock(w.now) }
-
-// fewNews is the most flows that are told on the alarm's own goroutine. More are
-// worth one of their own, which holds up nothing and can use another core.
-const fewNews = 16
-
-// drain opens the gates whose time has come, serves their trees, and tells the flows.
-func (s *Scheduler) drain() {
-	now := s.lock()
-	s.drained = now.Sub(s.epoch)
-	if first := s.openings.Min(); first != nil {
-		s.lateness = min(s.drained-time.Duration(first.Key())-grain, maxRepaid)
-	}
-
-	// All open before any is served, or the first would pass the others.
-	for first := s.openings.Min(); first != nil && first.Key() <= int64(s.drained); first = s.openings.Min() {
-		s.open(now, first.Value)
-	}
-	s.serveDirty(now)
-	news := s.news
-	s.news, s.armed, s.lateness = nil, never, 0
-	s.unlock(now)
-
-	if len(news) > fewNews {
-		s.clock.spawn(func() { tell(news) })
-	} else {
-		tell(news)
-	}
-}
-
-func tell(news []flow) {
-	for _, f := range news {
-		f.deliver()
-	}
-}
-
-// shut pauses what is below g until it is worth waking for size bytes of a lane.
-func (s *Scheduler) shut(now time.Time, g *gate, lane queue.Lane, size int) {
-	g.lease.starve(now)
-	s.openings.Put(&g.opening, int64(g.plan(now, lane, size)))
-	g.node.repause()
-}
-
-// open lets a shut gate's waiters take turns again.
-func (s *Scheduler) open(now time.Time, g *gate) {
-	g.resume(now, g.target)
-	s.unshut(g)
-}
-
-func (s *Scheduler) unshut(g *gate) {
-	s.openings.Remove(&g.opening)
-	g.node.repause()
-}
-
-// endTurns withdraws the claims of the streams that were just granted
-// something. Each must write that first, and one that is stuck gets no more.
-func (s *Scheduler) endTurns() {
-	for _, stream := range s.granted {
-		stream.withdraw()
-		s.news = append(s.news, stream)
-	}
-	clear(s.granted)
-	s.granted = s.granted[:0]
-}
-
-// told strikes out the delivery just noted for f, whose user is in the call
-// that made the news.
-func (s *Scheduler) told(f flow) {
-	if last := len(s.news) - 1; last >= 0 && s.news[last] == f {
-		s.news = slices.Delete(s.news, last, last+1)
-	}
-}

@@ -14,15 +14,15 @@ import (
 
 const ms = time.Millisecond
 
-// A sim runs a shaper on simulated time, in one goroutine. Unlike those of
-// testing/synctest, its timers can be late.
+// A sim runs a shaper on simulated time, in one goroutine. Its timers can be late,
+// which the timers of testing/synctest cannot.
 type sim struct {
 	*Shaper
-	memory *queue.Memory
-	now    time.Duration
-	events minheap.Heap[func()]
-	late   func() time.Duration
-	drains int
+	memory     *queue.Memory
+	now        time.Duration
+	events     minheap.Heap[func()]
+	late       func() time.Duration
+	dispatches int
 }
 
 func newSim(settings Settings) *sim {
@@ -32,7 +32,7 @@ func newSim(settings Settings) *sim {
 		newAlarm: func(w Waker) Alarm {
 			t := &simTimer{sim: s}
 			t.event.Value = func() {
-				s.drains++
+				s.dispatches++
 				w.Wake()
 			}
 			return t
@@ -44,7 +44,7 @@ func newSim(settings Settings) *sim {
 
 func (s *sim) limitMemory(n int64) {
 	s.memory = queue.NewMemory(n)
-	s.root.sched.memory = s.memory
+	s.sched.memory = s.memory
 }
 
 // runLate makes timers up to 1 ms late, and one in fifty up to 40 ms.
@@ -72,7 +72,7 @@ func (s *sim) after(d time.Duration, f func()) {
 	s.events.Put(&minheap.Slot[func()]{Value: f}, int64(s.now+d))
 }
 
-// every calls f now and after each pause, for a length of time.
+// every calls f now, and then at intervals of pause until length has passed.
 func (s *sim) every(pause, length time.Duration, f func()) {
 	f()
 	if length > pause {
@@ -94,15 +94,15 @@ func clientNumber(n int) Client {
 	return Client{Group: strconv.Itoa(n)}
 }
 
-// A ledger records what passed, and when.
-type ledger []passage
+// A sendLog records how many bytes were sent, and when.
+type sendLog []sendRecord
 
-type passage struct {
+type sendRecord struct {
 	at    time.Duration
 	bytes int
 }
 
-func (l ledger) between(from, to time.Duration) (bytes int) {
+func (l sendLog) between(from, to time.Duration) (bytes int) {
 	for _, p := range l {
 		if p.at >= from && p.at < to {
 			bytes += p.bytes
@@ -111,8 +111,8 @@ func (l ledger) between(from, to time.Duration) (bytes int) {
 	return bytes
 }
 
-// rate returns the bytes a second from the first passage after from to the last.
-func (l ledger) rate(from time.Duration) Rate {
+// rate returns the mean rate between the first record after from and the last record.
+func (l sendLog) rate(from time.Duration) Rate {
 	for len(l) > 1 && l[0].at < from {
 		l = l[1:]
 	}
@@ -125,21 +125,21 @@ func (l ledger) rate(from time.Duration) Rate {
 
 // A writer drives a stream as a relay does: it claims, writes, and claims again.
 type writer struct {
-	sim     *sim
-	stream  *Stream
-	left    int // to send
-	chunk   int // the most that it has ready at once
-	writing bool
-	stuck   bool
-	err     error
-	sent    ledger
-	also    []*ledger
+	sim       *sim
+	stream    *Stream
+	left      int // the bytes still to send
+	chunk     int // the largest claim
+	writing   bool
+	stalled   bool
+	err       error
+	sent      sendLog
+	extraLogs []*sendLog
 }
 
 const endless = math.MaxInt
 
-func (s *sim) writer(client int, also ...*ledger) *writer {
-	w := &writer{sim: s, chunk: 8 << 20, also: also}
+func (s *sim) writer(client int, extraLogs ...*sendLog) *writer {
+	w := &writer{sim: s, chunk: 8 << 20, extraLogs: extraLogs}
 	w.stream = s.OpenStream(clientNumber(client), nil, w)
 	return w
 }
@@ -151,7 +151,7 @@ func (w *writer) send(n int) *writer {
 }
 
 func (w *writer) Wake() {
-	if w.writing || w.stuck || w.left == 0 {
+	if w.writing || w.stalled || w.left == 0 {
 		return
 	}
 	var n int
@@ -159,8 +159,8 @@ func (w *writer) Wake() {
 		return
 	}
 	w.left -= n
-	for _, l := range append(w.also, &w.sent) {
-		*l = append(*l, passage{w.sim.now, n})
+	for _, l := range append(w.extraLogs, &w.sent) {
+		*l = append(*l, sendRecord{w.sim.now, n})
 	}
 	// A write takes 5 µs, and goes at 40 Gbit/s.
 	w.writing = true
@@ -172,23 +172,24 @@ func (w *writer) Wake() {
 
 // A sender drives a flow with numbered datagrams.
 type sender struct {
-	sim      *sim
-	flow     *Flow
-	offered  []time.Duration
-	received []int // the numbers
-	waits    []time.Duration
-	sent     ledger
-	also     []*ledger
-	scratch  []byte
+	sim       *sim
+	flow      *Flow
+	offered   []time.Duration
+	received  []int // the number of each datagram that arrived
+	waits     []time.Duration
+	sent      sendLog
+	extraLogs []*sendLog
+	scratch   []byte
 }
 
-func (s *sim) sender(client int, also ...*ledger) *sender {
-	d := &sender{sim: s, also: also, scratch: make([]byte, MaxDatagram)}
+func (s *sim) sender(client int, extraLogs ...*sendLog) *sender {
+	d := &sender{sim: s, extraLogs: extraLogs, scratch: make([]byte, MaxDatagram)}
 	d.flow = s.OpenFlow(clientNumber(client), nil, d)
 	return d
 }
 
-// offer sends datagrams of at least 4 bytes, from a buffer that it then reuses.
+// offer sends count datagrams, whose size must be at least 4 bytes. It reuses one buffer, so
+// a flow that fails to copy a queued datagram delivers the wrong number.
 func (d *sender) offer(count, size int) {
 	for range count {
 		binary.BigEndian.PutUint32(d.scratch, uint32(len(d.offered)))
@@ -207,8 +208,8 @@ func (d *sender) Send(datagrams [][]byte) {
 		number := int(binary.BigEndian.Uint32(data))
 		d.received = append(d.received, number)
 		d.waits = append(d.waits, d.sim.now-d.offered[number])
-		for _, l := range append(d.also, &d.sent) {
-			*l = append(*l, passage{d.sim.now, len(data)})
+		for _, l := range append(d.extraLogs, &d.sent) {
+			*l = append(*l, sendRecord{d.sim.now, len(data)})
 		}
 	}
 }

@@ -8,37 +8,38 @@ import (
 	"github.com/weir/weir/queue"
 )
 
-// ErrOverrun ends a stream that overran its queue under [Reset].
+// ErrOverrun is the error of a stream that overran its queue under [Reset].
 var ErrOverrun = errors.New("shaper: the stream overran its queue")
 
-// A Waker is told that a [Stream] has an answer to its claim, or that an [Alarm]
-// has rung. Wake runs with no lock held, perhaps on the alarm's goroutine. It may call
-// the stream and do a bounded piece of work, but must not wait: other flows are next.
+// A Waker is notified when a [Stream] should repeat its Claim, or when an [Alarm] fires.
+// Wake is called with no lock held, possibly on the alarm's goroutine. Wake may call the
+// stream's methods and do a bounded amount of work. It must not block, because other
+// flows are notified after it.
 type Waker interface{ Wake() }
 
-// A Stream meters one direction of a connection. It never holds the bytes: its
-// user claims those that are ready, and sends as many as are granted.
+// A Stream shapes one direction of a connection. It never holds the data: its user
+// claims the bytes that are ready to send, and sends as many as the stream grants.
 type Stream struct {
 	leaf
 	waker   Waker
-	granted int // paid for, and not yet collected
+	granted int // bytes that have been charged, but not yet returned by Claim
 	overran bool
 }
 
-// OpenStream returns a stream of the given client, under class or, if that is
-// nil, the shaper's settings. The caller must close it.
+// OpenStream returns a new stream of the given client. A nil class means the shaper's own
+// settings. The caller must close the stream.
 func (s *Shaper) OpenStream(client Client, class *Class, waker Waker) *Stream {
 	stream := &Stream{waker: waker}
-	s.open(&stream.leaf, stream, queue.Streams, client, class)
+	stream.open(s, stream, queue.Streams, client, class)
 	return stream
 }
 
-// Claim asks to send ready bytes, which must be more than zero, and returns how
-// many of them are paid for. If that is none, the claim waits in the queue, and
-// the waker is told when to call again. A new claim replaces one that waits.
+// Claim asks to send size bytes, and returns how many may be sent now. size must be above
+// zero. If Claim returns zero, the claim waits in the queue, and the stream's [Waker] is
+// notified when Claim should be called again. A new claim replaces a waiting claim.
 //
-// The error is [ErrOverrun] or [net.ErrClosed], and is final.
-func (s *Stream) Claim(ready int) (int, error) {
+// An error is either [ErrOverrun] or [net.ErrClosed], and is permanent.
+func (s *Stream) Claim(size int) (int, error) {
 	now := s.sched.lock()
 	defer s.sched.unlock(now)
 
@@ -46,47 +47,50 @@ func (s *Stream) Claim(ready int) (int, error) {
 		return 0, net.ErrClosed
 	}
 	if s.granted == 0 && !s.overran {
-		s.recognize(now)
-		s.ask(now, ready)
-		s.sched.told(s)
+		s.leaveOverflowIfDue(now)
+		s.submitClaim(now, size)
+		s.sched.skipNotify(s)
 	}
 	if s.overran {
 		return 0, ErrOverrun
 	}
-	paid := min(s.granted, ready)
-	s.refund(now, s.granted-paid)
+	n := min(s.granted, size)
+	s.refund(now, s.granted-n)
 	s.granted = 0
-	return paid, nil
+	return n, nil
 }
 
-func (s *Stream) ask(now time.Time, ready int) {
+// submitClaim grants a claim on the fast path, or queues the claim.
+func (s *Stream) submitClaim(now time.Time, size int) {
 	if s.queue.Len() == 0 {
-		if paid, ok := s.pass(now, ready); ok {
-			s.granted = paid
+		if granted, ok := s.tryPass(now, size); ok {
+			s.granted = granted
 			return
 		}
 		s.countClaim(+1)
 	} else {
-		// Asking for more must not cost a claim its place, unless it can overrun.
-		if waiting := s.queue.Oldest(); ready >= waiting.size && s.load(ready) == s.queue.Load() {
-			waiting.size = ready
+		// A claim that grows keeps its place in the queue. The exception is a policed claim,
+		// whose load changes, so that the queue's bound must be checked again.
+		if waiting := s.queue.Oldest(); size >= waiting.size && s.load(size) == s.queue.Load() {
+			waiting.size = size
 			return
 		}
 		s.queue.Pop()
 	}
-	s.enqueue(now, item{size: ready}, s.load(ready))
+	s.enqueue(now, item{size: size}, s.load(size))
 }
 
-// Overdraw pays for n bytes at once, ahead of all that waits, if every bucket can lend
-// them. A bucket lends 1500 bytes at most. A claim that waits keeps its place.
+// Overdraw tries to charge for n bytes at once, ahead of all waiting data, and reports
+// whether the bytes may be sent. It fails if any bucket would be more than 1500 bytes in
+// debt. A waiting claim keeps its place in the queue.
 func (s *Stream) Overdraw(n int) bool {
 	now := s.sched.lock()
 	defer s.sched.unlock(now)
-	if s.closed() || s.paused {
+	if s.closed() || s.paused() {
 		return false
 	}
-	for g := range s.gates() {
-		if !g.lends(n, g.tokens(now)) {
+	for b := range s.pathBuckets() {
+		if !b.canOverdraw(n, b.tokens(now)) {
 			return false
 		}
 	}
@@ -94,36 +98,37 @@ func (s *Stream) Overdraw(n int) bool {
 	return true
 }
 
-// Refund gives back the tokens for n granted bytes that could not be sent.
+// Refund returns the tokens for n granted bytes that could not be sent.
 func (s *Stream) Refund(n int) {
 	now := s.sched.lock()
 	defer s.sched.unlock(now)
 	s.refund(now, n)
 }
 
-// Withdraw takes back a claim that waits, and any grant not yet collected.
+// Withdraw cancels a waiting claim, and refunds any grant that Claim has not yet returned.
 func (s *Stream) Withdraw() {
 	now := s.sched.lock()
 	defer s.sched.unlock(now)
-	s.cancel(now)
+	s.withdraw(now)
 }
 
-// Policed reports whether the stream can overrun its queue. Only what is
-// claimed counts, so its user should then claim all that the sender has sent.
+// Policed reports whether the stream can fail with [ErrOverrun]. Only claimed bytes count
+// against the queue, so the user of a policed stream should claim every byte received.
 func (s *Stream) Policed() bool { return s.policed.Load() }
 
-// Close withdraws the stream for good. It may be called more than once.
+// Close withdraws any claim and removes the stream from its shaper. It may be called more
+// than once.
 func (s *Stream) Close() {
 	now := s.sched.lock()
 	defer s.sched.unlock(now)
 	if !s.closed() {
-		s.cancel(now)
-		s.detach(now)
+		s.withdraw(now)
+		s.close(now)
 	}
 }
 
-func (s *Stream) cancel(now time.Time) {
-	s.withdraw()
+func (s *Stream) withdraw(now time.Time) {
+	s.removeClaim()
 	s.refund(now, s.granted)
 	s.granted = 0
 }
@@ -134,24 +139,25 @@ func (s *Stream) refund(now time.Time, n int) {
 	}
 }
 
-func (s *Stream) withdraw() {
+// removeClaim takes the stream's claim, if there is one, out of the queue.
+func (s *Stream) removeClaim() {
 	if s.queue.Len() > 0 {
 		s.queue.Pop()
 		s.countClaim(-1)
-		s.left()
+		s.afterRemoval()
 	}
 }
 
-// countClaim adds the stream to those that wait, or with -1 takes it off.
-func (s *Stream) countClaim(sign int) {
+// countClaim adds delta, which is +1 or -1, to the counts of waiting streams.
+func (s *Stream) countClaim(delta int) {
 	before := min(1, s.shaper.claims)
-	s.shaper.claims += sign
-	s.sched.claims += sign
-	s.sched.claimants += min(1, s.shaper.claims) - before
+	s.shaper.claims += delta
+	s.sched.claims += delta
+	s.sched.claimingShapers += min(1, s.shaper.claims) - before
 }
 
-// load returns the room that a claim takes. Unless it is policed that is none,
-// since the bytes are the sender's to hold.
+// load returns the queue space that a claim takes. Only a policed claim takes any, because
+// the bytes of other claims wait at the sender.
 func (s *Stream) load(size int) queue.Load {
 	if !s.Policed() {
 		return queue.Load{}
@@ -164,24 +170,26 @@ func (s *Stream) grant(n int) {
 		s.sched.granted = append(s.sched.granted, s)
 	}
 	s.granted += n
-	// The rest goes to the back, for more turns while the tokens last.
+	// The rest of the claim is queued again, so that the current serveTree can grant more
+	// while the tokens last.
 	if rest := s.queue.Pop().Item.size - n; rest > 0 {
-		s.push(item{size: rest, again: true}, s.load(rest))
+		s.push(item{size: rest, remainder: true}, s.load(rest))
 	} else {
 		s.countClaim(-1)
 	}
 }
 
-func (s *Stream) shed() {
+func (s *Stream) dropOne() {
 	claim := s.queue.Pop().Item
-	if !s.Policed() { // it was when it claimed
+	if !s.Policed() {
+		// Policing was turned off after the claim was queued, so the claim only loses its load.
 		s.push(claim, queue.Load{})
 		return
 	}
 	s.countClaim(-1)
 	s.overran = true
-	s.shaper.stats.Overruns++
-	s.sched.news = append(s.sched.news, s)
+	s.shaper.counters.stats.Overruns++
+	s.sched.ready = append(s.sched.ready, s)
 }
 
-func (s *Stream) deliver() { s.waker.Wake() }
+func (s *Stream) notify() { s.waker.Wake() }

@@ -13,7 +13,7 @@ func TestStreamsReachTheRateOnLateTimers(t *testing.T) {
 		for _, streams := range []int{1, 6, 100} {
 			for _, burst := range []Amount{{}, Bytes(100), Bytes(0)} {
 				s := newSim(Settings{Rate: rate, Burst: burst}).runLate(1)
-				var all ledger
+				var all sendLog
 				for range streams {
 					s.writer(0, &all).send(endless)
 				}
@@ -26,7 +26,7 @@ func TestStreamsReachTheRateOnLateTimers(t *testing.T) {
 
 func TestEveryRateThatIsSetApplies(t *testing.T) {
 	s := newSim(Settings{Rate: 10 * Mbit, ClientRate: 4 * Mbit, ConnectionRate: 1.5 * Mbit}).runLate(2)
-	var clients [4]ledger
+	var clients [4]sendLog
 	for client, streams := range []int{1, 2, 5, 0} {
 		for range streams {
 			s.writer(client, &clients[client]).send(endless)
@@ -37,14 +37,14 @@ func TestEveryRateThatIsSetApplies(t *testing.T) {
 		near(t, fmt.Sprint("client ", client), clients[client].rate(time.Second), want, 0.005)
 	}
 
-	// A fourth fills the link. The first needs less than its share, and the
-	// others divide the rest.
+	// A fourth client saturates the total rate. The first client needs less than its fair
+	// share, and the other three divide the rest.
 	for range 9 {
 		s.writer(3, &clients[3]).send(endless)
 	}
 	s.run(20 * time.Second)
 	for client, want := range []Rate{1.5 * Mbit, 8.5 * Mbit / 3, 8.5 * Mbit / 3, 8.5 * Mbit / 3} {
-		near(t, fmt.Sprint("on a full link, client ", client), clients[client].rate(21*time.Second), want, 0.03)
+		near(t, fmt.Sprint("at the total rate, client ", client), clients[client].rate(21*time.Second), want, 0.03)
 	}
 }
 
@@ -52,10 +52,10 @@ func TestClientsGetEqualHalvesWhateverTheirStreams(t *testing.T) {
 	for _, rate := range []Rate{64 * Kbit, 100 * Mbit, 5 * Gbit} {
 		for _, chunk := range []int{32 << 10, 8 << 20} {
 			if Rate(chunk)*1000 < 2*rate {
-				continue // one such chunk for each timer grain is less than half
+				continue // One such chunk in each dispatch is less than half of the rate.
 			}
 			s := newSim(Settings{Rate: rate}).runLate(3)
-			var many ledger
+			var many sendLog
 			for range 20 {
 				s.writer(0, &many).send(endless)
 			}
@@ -69,7 +69,7 @@ func TestClientsGetEqualHalvesWhateverTheirStreams(t *testing.T) {
 	}
 }
 
-func TestFIFOSharesByStream(t *testing.T) {
+func TestFIFODividesTheRateByStream(t *testing.T) {
 	s := newSim(Settings{Rate: 10 * Mbit, Sharing: FIFO})
 	for range 4 {
 		s.writer(0).send(endless)
@@ -79,12 +79,12 @@ func TestFIFOSharesByStream(t *testing.T) {
 	near(t, "the lone stream", one.sent.rate(time.Second), 2*Mbit, 0.1)
 }
 
-func TestALargeWriteBecomesASteadyTrickle(t *testing.T) {
+func TestALargeWriteIsSentAtASteadyRate(t *testing.T) {
 	const rate = 100 << 10
 	s := newSim(Settings{Rate: rate})
 	w := s.writer(0).send(4 << 20)
 	s.run(time.Minute)
-	near(t, "the time", w.sent[len(w.sent)-1].at, (4<<20-quantum)*time.Second/rate, 0.001)
+	near(t, "the time", w.sent[len(w.sent)-1].at, (4<<20-mtu)*time.Second/rate, 0.001)
 	for at := 100 * ms; at < 40*time.Second; at += 100 * ms {
 		near(t, "a tenth of a second", w.sent.between(at, at+100*ms), rate/10, 0.06)
 	}
@@ -100,23 +100,23 @@ func TestSmallMessagesAreChargedTheirSizeAndDoNotWait(t *testing.T) {
 		}
 	})
 	s.run(10 * time.Second)
-	if len(w.sent) != 1000 || s.drains > 0 {
-		t.Errorf("%d messages passed, and the timer ran %d times", len(w.sent), s.drains)
+	if len(w.sent) != 1000 || s.dispatches > 0 {
+		t.Errorf("%d messages passed, and the timer ran %d times", len(w.sent), s.dispatches)
 	}
 }
 
-func TestAQuietStreamPassesAFullLink(t *testing.T) {
-	for client := range 2 { // the downloads' own, and another
+func TestASparseStreamOvertakesBackloggedStreams(t *testing.T) {
+	for client := range 2 { // Client 0 also has the downloads, and client 1 has none.
 		s := newSim(Settings{Rate: 10 * Mbit}).runLate(4)
-		var all ledger
+		var all sendLog
 		for range 8 {
 			s.writer(0, &all).send(endless)
 		}
 		s.run(time.Second)
-		quiet, waited := s.writer(client, &all), 0
+		sparse, waited := s.writer(client, &all), 0
 		s.every(10*ms, 10*time.Second, func() {
-			quiet.send(300)
-			if quiet.left > 0 {
+			sparse.send(300)
+			if sparse.left > 0 {
 				waited++
 			}
 		})
@@ -128,7 +128,7 @@ func TestAQuietStreamPassesAFullLink(t *testing.T) {
 	}
 }
 
-func TestSmallWritesCannotBorrowMoreThanTheirShare(t *testing.T) {
+func TestSmallWritesCannotOverdrawBeyondTheirFairShare(t *testing.T) {
 	s := newSim(Settings{Rate: 10 * Mbit})
 	bulk, eager := s.writer(0).send(endless), s.writer(1)
 	eager.chunk = 1000
@@ -137,9 +137,9 @@ func TestSmallWritesCannotBorrowMoreThanTheirShare(t *testing.T) {
 	near(t, "the bulk stream", bulk.sent.rate(time.Second), 5*Mbit, 0.02)
 }
 
-func TestStreamsThatStopLeaveTheWholeRateAtOnce(t *testing.T) {
+func TestStreamsThatStopFreeTheirRateAtOnce(t *testing.T) {
 	s := newSim(Settings{Rate: 10 * Mbit})
-	var rest ledger
+	var rest sendLog
 	var leavers []*writer
 	for client := range 4 {
 		s.writer(client, &rest).send(endless)
@@ -148,7 +148,7 @@ func TestStreamsThatStopLeaveTheWholeRateAtOnce(t *testing.T) {
 	s.run(time.Second)
 	leavers[0].stream.Close()
 	leavers[1].stream.Close()
-	leavers[2].stuck, leavers[3].stuck = true, true
+	leavers[2].stalled, leavers[3].stalled = true, true
 	s.run(time.Second)
 	near(t, "the next 200 ms", rest.between(time.Second, 1200*ms), int(10*Mbit/5), 0.05)
 	near(t, "the rate", rest.rate(1100*ms), 10*Mbit, 0.002)
@@ -156,7 +156,7 @@ func TestStreamsThatStopLeaveTheWholeRateAtOnce(t *testing.T) {
 
 func TestReconnectingEarnsNothing(t *testing.T) {
 	s := newSim(Settings{ClientRate: 10 * KB, Burst: Bytes(50_000)})
-	var all ledger
+	var all sendLog
 	s.every(100*ms, 10*time.Second, func() {
 		w := s.writer(0, &all).send(endless)
 		s.after(50*ms, w.stream.Close)
@@ -165,13 +165,13 @@ func TestReconnectingEarnsNothing(t *testing.T) {
 	near(t, "the bytes", all.between(0, s.now), 150_000, 0.01)
 }
 
-func TestAbsentClientsAreForgottenAndBounded(t *testing.T) {
+func TestIdleClientsAreForgottenAndBounded(t *testing.T) {
 	s := newSim(Settings{ClientRate: KB})
-	for client := range maxAbsent + 100 {
+	for client := range maxIdleClients + 100 {
 		s.writer(client).send(1000).stream.Close()
 	}
-	if got := s.Stats().Clients; got != maxAbsent {
-		t.Errorf("%d clients are remembered, want %d", got, maxAbsent)
+	if got := s.Stats().Clients; got != maxIdleClients {
+		t.Errorf("%d clients are remembered, want %d", got, maxIdleClients)
 	}
 	s.run(2 * time.Second)
 	s.writer(0).stream.Close()
@@ -182,7 +182,7 @@ func TestAbsentClientsAreForgottenAndBounded(t *testing.T) {
 
 func TestManyStreamsCostFewWritesAndSumEvenly(t *testing.T) {
 	s := newSim(Settings{ConnectionRate: Mbit})
-	var all ledger
+	var all sendLog
 	for range 1000 {
 		s.writer(0, &all).send(endless)
 	}
@@ -196,12 +196,12 @@ func TestManyStreamsCostFewWritesAndSumEvenly(t *testing.T) {
 	}
 }
 
-func TestACrowdLeavesOtherShapersSmooth(t *testing.T) {
+func TestManyStreamsLeaveOtherShapersSmooth(t *testing.T) {
 	s := newSim(Settings{ConnectionRate: 128 * Kbit})
 	for range 2000 {
 		s.writer(0).send(endless)
 	}
-	s.Shaper = s.root.sched.New(Settings{Rate: Mbit})
+	s.Shaper = s.sched.New(Settings{Rate: Mbit})
 	lone := s.writer(0).send(endless)
 	s.run(3 * time.Second)
 	for at := time.Second; at < s.now; at += 50 * ms {
@@ -209,19 +209,19 @@ func TestACrowdLeavesOtherShapersSmooth(t *testing.T) {
 	}
 }
 
-func TestAFastStreamInACrowdKeepsShortSlices(t *testing.T) {
+func TestManyFastStreamsKeepBoundedQuanta(t *testing.T) {
 	s := newSim(Settings{ConnectionRate: 50 * Mbit})
-	var all ledger
+	var all sendLog
 	for range 200 {
 		s.writer(0, &all).send(endless)
 	}
 	s.run(time.Second)
-	if largest := slices.MaxFunc(all, func(a, b passage) int { return a.bytes - b.bytes }); largest.bytes > 2*ampleWrite {
+	if largest := slices.MaxFunc(all, func(a, b sendRecord) int { return a.bytes - b.bytes }); largest.bytes > 2*efficientWrite {
 		t.Errorf("a write had %d bytes", largest.bytes)
 	}
 }
 
-func TestACrowdsLongSlicesCostNoDatagramWithinItsShare(t *testing.T) {
+func TestLongRoundsDropNoDatagramsOfAFlowWithinItsFairShare(t *testing.T) {
 	s := newSim(Settings{ClientRate: Mbit})
 	for client := range 1000 {
 		s.writer(client).send(endless)
@@ -234,7 +234,7 @@ func TestACrowdsLongSlicesCostNoDatagramWithinItsShare(t *testing.T) {
 	}
 }
 
-func TestNothingTicksWhileNothingWaits(t *testing.T) {
+func TestNoTimerRunsWhileNothingWaits(t *testing.T) {
 	s := newSim(Settings{Rate: Mbit})
 	s.writer(0).send(100_000)
 	s.run(time.Second)
@@ -254,13 +254,13 @@ func TestAChangeTakesEffectAtOnce(t *testing.T) {
 		start := s.now
 		s.run(time.Second)
 		rate := max(settings.Rate, settings.ClientRate, settings.ConnectionRate)
-		if got := Rate(w.sent.between(start+1, s.now)); got < 0.98*rate || got > 1.01*rate+quantum {
+		if got := Rate(w.sent.between(start+1, s.now)); got < 0.98*rate || got > 1.01*rate+mtu {
 			t.Errorf("%v bytes in the second after %+v", got, settings)
 		}
 	}
 }
 
-func TestChangingSettingsMintsNoTokens(t *testing.T) {
+func TestChangingSettingsCreatesNoTokens(t *testing.T) {
 	s := newSim(Settings{Rate: MB, Burst: Bytes(100_000)})
 	w := s.writer(0).send(endless)
 	s.every(ms, 10*time.Second, func() { s.Set(Settings{Rate: MB, Burst: Bytes(100_000 + int64(s.now/ms%2))}) })

@@ -7,20 +7,20 @@ import (
 	"time"
 )
 
-// A Trace is a link whose capacity varies. It is a list of delivery opportunities:
-// times at each of which 1500 bytes may pass. An opportunity that is not used is lost.
+// A Trace is a rate that varies over time, as in Mahimahi. It is a list of delivery
+// opportunities, each a time at which 1500 bytes may pass. An unused opportunity is lost.
 // The trace starts with the first traffic and loops, with its last time as the period.
 //
-// A Trace is immutable. It takes two to three bytes for each millisecond that has an
-// opportunity, however many opportunities that millisecond has.
+// A [TraceBuilder] makes a Trace, which is then immutable. It takes two to three bytes
+// for each millisecond that has an opportunity, however many that millisecond has.
 type Trace struct {
-	// runs holds two varints for each distinct time: the milliseconds since the
-	// previous time, and the number of opportunities.
+	// runs is the run-length encoding of the times. Each run is two varints: the
+	// milliseconds since the previous run, and the number of opportunities.
 	runs   []byte
-	index  []traceCursor // before every runsPerIndexEntry-th run
-	end    traceCursor   // after the last run
+	index  []traceCursor // the position before every runsPerIndexEntry-th run
+	end    traceCursor   // the position after the last run
 	digest [sha256.Size]byte
-	peak   int // the most bytes that any span of maxRepaid lets through
+	peak   int // the most bytes that the trace allows in any interval of maxLateness
 }
 
 // runsPerIndexEntry bounds the runs that one lookup decodes.
@@ -59,25 +59,27 @@ func (t *Trace) timeOf(n int64) time.Duration {
 	return time.Duration(c.at) * time.Millisecond
 }
 
-// Period returns how long the trace takes.
+// Period returns the duration of one loop of the trace.
 func (t *Trace) Period() time.Duration { return time.Duration(t.end.at) * time.Millisecond }
 
-// Mean returns its rate over a whole period.
-func (t *Trace) Mean() Rate { return Rate(float64(t.end.count) * quantum / t.Period().Seconds()) }
+// Mean returns the trace's mean rate over a whole period.
+func (t *Trace) Mean() Rate { return Rate(float64(t.end.count) * mtu / t.Period().Seconds()) }
 
-// Equal reports, in constant time, whether two traces have the same times. Either may be nil.
+// Equal reports whether two traces have the same times, by comparing their digests. Either
+// trace may be nil.
 func (t *Trace) Equal(other *Trace) bool {
 	return t == other || t != nil && other != nil && t.digest == other.digest
 }
 
-// A playback is a trace that may have begun. A nil one plays nothing.
+// A playback is one bucket's position in a trace. It is nil for a bucket without a trace.
 type playback struct {
 	*Trace
-	start time.Time
+	start time.Time // zero until the first traffic
 }
 
-// plays reports whether t is what p plays, even if it was read anew.
-func (p *playback) plays(t *Trace) bool {
+// adopt reports whether t has the same times as the trace being played. If so, p continues
+// with t, so that reloading an unchanged trace file does not restart the trace.
+func (p *playback) adopt(t *Trace) bool {
 	if p == nil || t == nil {
 		return p == nil && t == nil
 	}
@@ -87,25 +89,26 @@ func (p *playback) plays(t *Trace) bool {
 	return p.Trace == t
 }
 
+// begin starts the playback, unless it has already started.
 func (p *playback) begin(now time.Time) {
 	if p != nil && p.start.IsZero() {
-		p.start = now.Add(1) // so that the first traffic is in time for an opportunity at 0
+		p.start = now.Add(1) // The extra nanosecond lets the first traffic use an opportunity at time 0.
 	}
 }
 
-// bytesBy returns what all opportunities up to now let through.
+// bytesBy returns the number of bytes that all opportunities up to now allow.
 func (p *playback) bytesBy(now time.Time) int64 {
 	if p.start.IsZero() || now.Before(p.start) {
 		return 0
 	}
 	elapsed := now.Sub(p.start)
 	inLoop := p.countBy(uint32((elapsed % p.Period()).Milliseconds()))
-	return quantum * (int64(elapsed/p.Period())*p.end.count + inLoop)
+	return mtu * (int64(elapsed/p.Period())*p.end.count + inLoop)
 }
 
-// timeFor returns how long it takes until so many more bytes may pass.
+// timeFor returns the time until the trace allows the given number of further bytes.
 func (p *playback) timeFor(now time.Time, bytes int64) time.Duration {
-	n := (p.bytesBy(now) + max(1, bytes) - 1) / quantum
+	n := (p.bytesBy(now) + max(1, bytes) - 1) / mtu
 	loops, inLoop := n/p.end.count, n%p.end.count
 	return time.Duration(loops)*p.Period() + p.timeOf(inLoop) - now.Sub(p.start)
 }

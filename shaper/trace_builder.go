@@ -7,26 +7,12 @@ import (
 	"slices"
 )
 
-var errTraceTimes = errors.New("a trace needs times that do not decrease, and end above zero")
-
-// NewTrace returns the trace of the given times, in milliseconds. They must not
-// decrease, and the last must be above zero.
-func NewTrace(times []uint32) (*Trace, error) {
-	var b TraceBuilder
-	for _, at := range times {
-		if !b.Add(at) {
-			return nil, errTraceTimes
-		}
-	}
-	return b.Trace()
-}
-
 // A TraceBuilder makes a [Trace] from a stream of times, without holding the times
 // themselves. The zero value is ready to use.
 type TraceBuilder struct {
 	runs    []byte
 	index   []traceCursor
-	end     traceCursor // after the last encoded run
+	end     traceCursor // the position after the last encoded run
 	encoded int         // the number of runs
 
 	// The open run has not been encoded yet, since more times may join it.
@@ -35,7 +21,7 @@ type TraceBuilder struct {
 }
 
 // Add appends a delivery opportunity at a time in milliseconds. It adds nothing and
-// returns false if that is earlier than the last one.
+// returns false if that time is earlier than the previous time.
 func (b *TraceBuilder) Add(at uint32) bool {
 	if at < b.openAt {
 		return false
@@ -51,6 +37,7 @@ func (b *TraceBuilder) Add(at uint32) bool {
 // Last returns the time that was added last, or zero.
 func (b *TraceBuilder) Last() uint32 { return b.openAt }
 
+// closeRun encodes the open run.
 func (b *TraceBuilder) closeRun() {
 	if b.openCount == 0 {
 		return
@@ -69,23 +56,24 @@ func (b *TraceBuilder) closeRun() {
 // is above zero.
 func (b *TraceBuilder) Trace() (*Trace, error) {
 	if b.openAt == 0 {
-		return nil, errTraceTimes
+		return nil, errors.New("a trace needs times that do not decrease, and end above zero")
 	}
 	b.closeRun()
 	t := &Trace{runs: slices.Clip(b.runs), index: slices.Clip(b.index), end: b.end, digest: sha256.Sum256(b.runs)}
 	*b = TraceBuilder{}
 
-	// The window holds the runs after its start, up to and including the last one.
+	// A sliding window of maxLateness finds the peak. The window holds the runs after the
+	// position start, up to the position last.
 	var start, last traceCursor
 	var busiest int64
 	first := t.next(start)
 	for last != t.end {
 		last = t.next(last)
-		for int64(last.at-first.at) > maxRepaid.Milliseconds() {
+		for int64(last.at-first.at) > maxLateness.Milliseconds() {
 			start, first = first, t.next(first)
 		}
 		busiest = max(busiest, last.count-start.count)
 	}
-	t.peak = clamp(2 * quantum * float64(busiest)) // Doubling covers a window that spans the end of the loop.
+	t.peak = clamp(2 * mtu * float64(busiest)) // Doubling covers a window that spans the end of the loop.
 	return t, nil
 }

@@ -8,9 +8,15 @@ import (
 	"time"
 )
 
-func mustTrace(t *testing.T, chances ...uint32) *Trace {
+func mustTrace(t *testing.T, times ...uint32) *Trace {
 	t.Helper()
-	trace, err := NewTrace(chances)
+	var builder TraceBuilder
+	for _, at := range times {
+		if !builder.Add(at) {
+			t.Fatalf("the time %d is out of order", at)
+		}
+	}
+	trace, err := builder.Trace()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -19,21 +25,21 @@ func mustTrace(t *testing.T, chances ...uint32) *Trace {
 
 func TestABacklogFollowsATraceSecondBySecond(t *testing.T) {
 	perSecond, random := []int{400, 20, 0, 3000, 150, 1000}, rand.New(rand.NewPCG(1, 1))
-	var chances []uint32
+	var times []uint32
 	for second, n := range perSecond {
 		for range n {
 			at := 10 + random.IntN(900)
-			if n == 1000 { // all at one instant
+			if n == 1000 { // All opportunities of this second are at one instant.
 				at = 500
 			}
-			chances = append(chances, uint32(1000*second+at))
+			times = append(times, uint32(1000*second+at))
 		}
 	}
-	slices.Sort(chances)
+	slices.Sort(times)
 	for _, kind := range []string{"a stream", "ten streams", "datagrams"} {
-		s := newSim(Settings{Trace: mustTrace(t, append(chances, 6000)...), Queue: Bytes(10 << 20)}).runLate(7)
-		s.run(1234 * ms) // it starts with the traffic
-		var all ledger
+		s := newSim(Settings{Trace: mustTrace(t, append(times, 6000)...), Queue: Bytes(10 << 20)}).runLate(7)
+		s.run(1234 * ms) // The trace must not start before the traffic does.
+		var all sendLog
 		if kind == "datagrams" {
 			s.sender(0, &all).flood(8000, 700, 12*time.Second)
 		} else {
@@ -44,13 +50,13 @@ func TestABacklogFollowsATraceSecondBySecond(t *testing.T) {
 		start := s.now
 		s.run(12 * time.Second)
 		for second := range time.Duration(12) {
-			got, want := all.between(start+second*time.Second, start+(second+1)*time.Second), quantum*perSecond[second%6]
+			got, want := all.between(start+second*time.Second, start+(second+1)*time.Second), mtu*perSecond[second%6]
 			near(t, fmt.Sprintf("%s, in second %d,", kind, second), got+1, want+1, 0.02)
 		}
 	}
 }
 
-func TestChancesAreSharedSpannedAndLost(t *testing.T) {
+func TestDeliveryOpportunitiesAreSplitCombinedAndLost(t *testing.T) {
 	s := newSim(Settings{Trace: mustTrace(t, 0, 100, 200, 350), Queue: Packets(100)})
 	d := s.sender(0)
 	d.offer(3, 500)
@@ -60,7 +66,7 @@ func TestChancesAreSharedSpannedAndLost(t *testing.T) {
 	s.run(time.Second)
 	want := []time.Duration{0, 0, 0, 350 * ms, 100 * ms}
 	if !slices.EqualFunc(d.waits, want, func(got, want time.Duration) bool { return got.Truncate(ms) == want }) {
-		t.Errorf("they waited %v, want %v", d.waits, want)
+		t.Errorf("the datagrams waited %v, want %v", d.waits, want)
 	}
 }
 
@@ -85,7 +91,7 @@ func TestAFlowKeepsItsQueueThroughAPauseAndAMove(t *testing.T) {
 	near(t, "the time for both", max(d.sent[99].at, w.sent[len(w.sent)-1].at), 3*time.Second, 0.01)
 }
 
-func TestATraceAnswersLikeItsListOfTimes(t *testing.T) {
+func TestATraceMatchesItsListOfTimes(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for _, length := range []int{0, 1, runsPerIndexEntry - 1, runsPerIndexEntry, runsPerIndexEntry + 1, 500} {
 		var times []uint32
@@ -106,11 +112,11 @@ func TestATraceAnswersLikeItsListOfTimes(t *testing.T) {
 			if got := trace.timeOf(int64(n)); got != time.Duration(at)*ms {
 				t.Fatalf("opportunity %d is at %v, want %d ms", n, got, at)
 			}
-			after, _ := slices.BinarySearch(times, at+uint32(maxRepaid.Milliseconds())+1)
+			after, _ := slices.BinarySearch(times, at+uint32(maxLateness.Milliseconds())+1)
 			busiest = max(busiest, after-n)
 		}
-		if trace.peak != 2*quantum*busiest {
-			t.Errorf("the peak is %d, want %d", trace.peak, 2*quantum*busiest)
+		if trace.peak != 2*mtu*busiest {
+			t.Errorf("the peak is %d, want %d", trace.peak, 2*mtu*busiest)
 		}
 		if !trace.Equal(mustTrace(t, times...)) || trace.Equal(mustTrace(t, append(times, at+1)...)) {
 			t.Error("Equal does not follow the times")

@@ -6,26 +6,30 @@ import (
 	"time"
 )
 
-// This file estimates what one stream will get, for a user who sizes TCP's receive window by it.
+// This file estimates the rate of one stream, so that the stream's user can size TCP's
+// receive window.
 
-// windowMargin is added to the round trip, so that a late timer does not find the socket empty.
+// windowMargin is added to the round-trip time, so that the socket still has data when a
+// timer is late.
 const windowMargin = 10 * time.Millisecond
 
-// FairShare returns what one more flow of a client would get if all open flows were busy: its
-// rate, and the least that it would get at a time. Both are zero if nothing limits it. A nil class is
-// the shaper's own settings.
-func (s *Shaper) FairShare(id Client, class *Class) (rate Rate, turn int) {
-	s.root.sched.mu.Lock()
-	defer s.root.sched.mu.Unlock()
+// FairShare estimates the rate and the smallest quantum that a new flow of the given client
+// would get if all open flows were busy. Both are zero if no rate would limit the flow. A
+// nil class means the shaper's own settings.
+func (s *Shaper) FairShare(id Client, class *Class) (rate Rate, quantum int) {
+	s.sched.mu.Lock()
+	defer s.sched.mu.Unlock()
 	clientFlows := 1
-	if c := s.clients[id]; c != nil {
+	if c := s.findClient(id); c != nil {
 		clientFlows += c.flows
 	}
-	flows := s.leaves.Len() + 1
+	flows := s.flows.Len() + 1
 	rate = s.fairRate(class, clientFlows, flows)
-	return rate, during(sliceAmong(flows), float64(rate))
+	return rate, tokensIn(roundAmong(flows), rate)
 }
 
+// fairRate divides each limit equally among the flows below it, and returns the lowest
+// result, or zero if there is no limit.
 func (s *Shaper) fairRate(class *Class, clientFlows, flows int) (fair Rate) {
 	divide := func(limit Rate, among int) {
 		if share := limit / Rate(among); share > 0 && (fair == 0 || share < fair) {
@@ -42,25 +46,25 @@ func (s *Shaper) fairRate(class *Class, clientFlows, flows int) (fair Rate) {
 	return fair
 }
 
-// Window returns the receive window with which a sender at the given round-trip time keeps
-// the stream busy: the bandwidth-delay product of its fair rate, plus two quanta. If idle flows
-// leave the stream more than its fair rate, the rate that was measured takes its place, and
-// is doubled so that the window never is what holds it back.
+// Window returns the receive window that lets a sender with the given round-trip time keep
+// the stream busy: the bandwidth-delay product of the stream's fair share, plus two quanta.
+// A stream gets more than its fair share while other flows are idle. So Window uses twice
+// the measured rate if that is higher, which keeps the window from becoming the limit.
 //
-// It returns [math.MaxInt] for a stream that is unlimited or policed.
+// Window returns [math.MaxInt] for a stream that is unlimited, policed or closed.
 func (s *Stream) Window(roundTrip time.Duration, measured Rate) int {
 	s.sched.mu.Lock()
 	defer s.sched.mu.Unlock()
 	if s.closed() || s.Policed() {
 		return math.MaxInt
 	}
-	fair := s.shaper.fairRate(s.class, s.client.flows, s.shaper.leaves.Len())
+	fair := s.shaper.fairRate(s.class, s.client.flows, s.shaper.flows.Len())
 	if fair == 0 {
 		return math.MaxInt
 	}
-	turn := math.MaxInt
-	for g := range s.gates() {
-		turn = min(turn, g.share())
+	quantum := math.MaxInt
+	for b := range s.pathBuckets() {
+		quantum = min(quantum, b.quantum())
 	}
-	return during(roundTrip+windowMargin, float64(max(fair, 2*measured))) + 2*clamp(float64(turn))
+	return tokensIn(roundTrip+windowMargin, max(fair, 2*measured)) + 2*clamp(float64(quantum))
 }

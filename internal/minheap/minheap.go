@@ -1,17 +1,18 @@
-// Package minheap is a priority queue whose members can move and leave.
+// Package minheap is an indexed binary min-heap: a priority queue in which any element
+// can be rechanged, or given a new key, in logarithmic time.
 package minheap
 
 import "container/heap"
 
-// A Slot is a value's place in a [Heap]. The value's owner embeds it, so that
-// joining, moving and leaving allocate nothing. A Slot is in one Heap at most.
+// A Slot is a value's place in a [Heap]. The value's owner embeds the Slot, so that the
+// heap allocates nothing for each element. A Slot can be in only one Heap at a time.
 type Slot[T any] struct {
 	Value T
 	key   int64
-	place int // index + 1, or 0 outside a heap
+	place int // the index in the heap plus one, or zero if the slot is in no heap
 }
 
-// Key returns the key that s was last put with.
+// Key returns the key from the last [Heap.Put] of s.
 func (s *Slot[T]) Key() int64 { return s.key }
 
 // InHeap reports whether s is in a heap.
@@ -23,7 +24,7 @@ type Heap[T any] struct{ slots slots[T] }
 // Len returns the number of slots.
 func (h *Heap[T]) Len() int { return len(h.slots) }
 
-// Min returns the slot with the lowest key, or nil.
+// Min returns the slot with the lowest key, or nil if the heap is empty.
 func (h *Heap[T]) Min() *Slot[T] {
 	if len(h.slots) == 0 {
 		return nil
@@ -31,18 +32,18 @@ func (h *Heap[T]) Min() *Slot[T] {
 	return h.slots[0]
 }
 
-// Put adds s under key, or moves it there.
+// Put adds s with the given key, or changes the key if s is already in the heap.
 func (h *Heap[T]) Put(s *Slot[T], key int64) {
-	moved := s.key != key
+	changed := s.key != key
 	s.key = key
 	if !s.InHeap() {
 		heap.Push(&h.slots, s)
-	} else if moved && len(h.slots) > 1 {
+	} else if changed && len(h.slots) > 1 {
 		heap.Fix(&h.slots, s.place-1)
 	}
 }
 
-// Remove takes s out, if it is in.
+// Remove removes s from the heap. It does nothing if s is in no heap.
 func (h *Heap[T]) Remove(s *Slot[T]) {
 	if s.InHeap() {
 		heap.Remove(&h.slots, s.place-1)

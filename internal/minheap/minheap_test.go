@@ -22,11 +22,11 @@ func TestHeapKeepsTheLowestKeyFirst(t *testing.T) {
 				heap.Remove(&slots[i])
 			}
 			if heap.Len() != len(model) {
-				t.Fatalf("holds %d, want %d", heap.Len(), len(model))
+				t.Fatalf("the heap holds %d, want %d", heap.Len(), len(model))
 			}
 			for _, key := range model {
 				if heap.Min().Key() > key {
-					t.Fatalf("first is %d, though %d is in", heap.Min().Key(), key)
+					t.Fatalf("the minimum is %d, though the heap holds %d", heap.Min().Key(), key)
 				}
 			}
 		}

@@ -15,9 +15,9 @@ import (
 
 var algorithms = []string{"token-bucket", "leaky-bucket", "fixed-window", "sliding-log", "sliding-counter"}
 
-// model decides the slow and obvious way, from the times at which all earlier
-// arrivals of a client were let go.
-func model(s Settings, past []time.Duration, now time.Duration) (goes time.Duration, ok bool) {
+// model is a slow but obviously correct reference for each algorithm. past holds the start
+// times of all the client's admitted requests.
+func model(s Settings, past []time.Duration, now time.Duration) (starts time.Duration, ok bool) {
 	within := func(from, to time.Duration) (n int) {
 		for _, at := range past {
 			if at >= from && at < to {
@@ -29,7 +29,7 @@ func model(s Settings, past []time.Duration, now time.Duration) (goes time.Durat
 	const forever = time.Duration(1 << 62)
 	start := now / s.Per * s.Per
 	switch s.Algorithm {
-	case TokenBucket: // no span may hold more than the burst and the rate allow
+	case TokenBucket: // No interval may hold more requests than the burst and the rate allow.
 		return now, !slices.ContainsFunc(past, func(from time.Duration) bool {
 			return time.Duration(within(from, forever)+1-s.Burst)*s.Per > (now-from)*time.Duration(s.Count)
 		})
@@ -60,13 +60,13 @@ func TestEachAlgorithmDecidesAsItsModel(t *testing.T) {
 				for range 200 {
 					time.Sleep(time.Second / 64 * rapid.SampledFrom([]time.Duration{0, 0, 0, 0, 1, 1, 2, 8, 16, 64, 300}).Draw(t, "pause"))
 					client, now := rapid.IntRange(0, 3).Draw(t, "client"), time.Since(start)
-					goes, want := model(s, past[client], now)
+					starts, want := model(s, past[client], now)
 					wait, ok := l.Admit(client)
-					if ok != want || ok && wait != goes-now {
-						t.Fatalf("at %v after %v: %t with a wait of %v, want %t and %v", now, past[client], ok, wait, want, goes-now)
+					if ok != want || ok && wait != starts-now {
+						t.Fatalf("at %v after %v: %t with a wait of %v, want %t and %v", now, past[client], ok, wait, want, starts-now)
 					}
 					if ok {
-						past[client] = append(past[client], goes)
+						past[client] = append(past[client], starts)
 					}
 				}
 			})
@@ -74,7 +74,7 @@ func TestEachAlgorithmDecidesAsItsModel(t *testing.T) {
 	}
 }
 
-// The table of this test is in docs/bandwidth.md.
+// docs/bandwidth.md shows the results of this test as a table.
 func TestTheSameBurstsUnderEachAlgorithm(t *testing.T) {
 	for algorithm, want := range [][]int{{10, 2, 5}, {11, 2, 5}, {10, 10, 0}, {10, 0, 0}, {10, 1, 5}} {
 		synctest.Test(t, func(t *testing.T) {
@@ -91,8 +91,16 @@ func TestTheSameBurstsUnderEachAlgorithm(t *testing.T) {
 	}
 }
 
-func admitted(l *Limiter[int], arrivals int, client func(arrival int) int) (n int) {
-	for i := range arrivals {
+func tableSize(l *Limiter[int]) (n int) {
+	for i := range l.shards {
+		n += len(l.shards[i].meters.Entries)
+	}
+	return n
+}
+
+// admitted makes a number of requests, and returns how many were admitted.
+func admitted(l *Limiter[int], requests int, client func(request int) int) (n int) {
+	for i := range requests {
 		if _, ok := l.Admit(client(i)); ok {
 			n++
 		}
@@ -107,24 +115,24 @@ func TestIdleClientsAreForgotten(t *testing.T) {
 			admitted(l, 500, func(i int) int { return i })
 			time.Sleep(2 * time.Second)
 			l.Admit(-1)
-			if l.Clients() != 1 {
-				t.Errorf("%s keeps %d clients", name, l.Clients())
+			if tableSize(l) != 1 {
+				t.Errorf("%s keeps %d clients", name, tableSize(l))
 			}
 		})
 	}
 }
 
-func TestAFloodSharesOneAllowanceAndDisplacesAlmostNobody(t *testing.T) {
+func TestAFloodSharesTheOverflowBucketAndEvictsAlmostNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const room, count, spent, late = 1 << 14, 5, -1, -2
-		l := New[int](Settings{Count: count, Per: time.Hour, MaxClients: room})
+		const capacity, count, spent, late = 1 << 14, 5, -1, -2
+		l := New[int](Settings{Count: count, Per: time.Hour, MaxClients: capacity})
 		admitted(l, count, func(int) int { return spent })
-		// The rest are the filter's mistakes.
-		if n := admitted(l, 300_000, func(i int) int { return i }); n < room || n > room+count+30 || l.Clients() != room {
-			t.Errorf("%d of the flood were admitted, and %d are kept; there is room for %d", n, l.Clients(), room)
+		// The margin of 30 allows for the Bloom filter's false positives.
+		if n := admitted(l, 300_000, func(i int) int { return i }); n < capacity || n > capacity+count+30 || tableSize(l) != capacity {
+			t.Errorf("%d of the flood were admitted, and %d are kept; the table has space for %d", n, tableSize(l), capacity)
 		}
 		if n := admitted(l, 2*count, func(int) int { return late }); n != count {
-			t.Errorf("a newcomer who retries got %d, want %d", n, count)
+			t.Errorf("a new client that retries got %d, want %d", n, count)
 		}
 	})
 }
@@ -140,7 +148,7 @@ func TestConcurrentCallersGetTheLimitBetweenThem(t *testing.T) {
 		callers.Wait()
 		want := int64(1000)
 		if Algorithm(algorithm) == LeakyBucket {
-			want += 10 // that go at once, before the others wait
+			want += 10 // Each client's first request starts at once, and does not count as waiting.
 		}
 		if total.Load() != want {
 			t.Errorf("%s admitted %d, want %d", name, total.Load(), want)

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-func TestUsageIsThatOfTheLastSecond(t *testing.T) {
+func TestUsageCoversTheLastSecond(t *testing.T) {
 	s, link := newLink(10 * Mbit)
 	s.onLink(link, Settings{}, func() {
 		s.sender(1).flood(1000, 1200, 3100*ms)
@@ -14,7 +14,7 @@ func TestUsageIsThatOfTheLastSecond(t *testing.T) {
 	})
 	s.run(3100 * ms)
 	near(t, "the shaper's rate", s.Usage().Rate, 10*Mbit, 0.01)
-	near(t, "the link's", link.Usage().Rate, 10*Mbit, 0.01)
+	near(t, "the link's rate", link.Usage().Rate, 10*Mbit, 0.01)
 	near(t, "the wait", s.Usage().MeanWait, 100*ms, 0.15)
 	busiest := s.Busiest(2)
 	if len(busiest) != 2 || busiest[0].Client != clientNumber(1) || busiest[1] != s.ClientUsage(clientNumber(2)) {
@@ -28,6 +28,6 @@ func TestUsageIsThatOfTheLastSecond(t *testing.T) {
 		counted += n
 	}
 	if usage.Rate != 0 || usage.MeanWait != 0 || counted != stats.Passed || usage != link.Usage() || usage.Overflowed == 0 {
-		t.Errorf("at rest: %+v, the link %+v, and %+v", usage, link.Usage(), stats)
+		t.Errorf("when idle: %+v, the link %+v, and %+v", usage, link.Usage(), stats)
 	}
 }

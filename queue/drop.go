@@ -1,0 +1,79 @@
+package queue
+
+// Victim returns the leaf on which the caller must call [Queue.Drop], because q or one
+// of its ancestors exceeds its bound. It returns nil if no bound is exceeded.
+//
+// The policy is longest-queue drop: Victim descends to the longest child at each level,
+// so that a flood loses its own entries and a light flow loses none. Under [InOrder] the
+// tree acts as one FIFO, which loses its oldest entry or the entry just pushed to q.
+func (q *Queue[O, T]) Victim() *Queue[O, T] {
+	full := q
+	for full != nil && full.withinBound() {
+		full = full.parent
+	}
+	if full == nil {
+		return nil
+	}
+	if q.entries.Len() > 0 && q.load != (Load{}) && q.rules.Overflow == DropNewest {
+		// An entry that exceeds the bound by itself must not displace other entries.
+		if full.rules.Sharing == InOrder || q.entries.Newest().Load.Bytes > full.rules.Bound.Bytes {
+			return q
+		}
+	}
+	for full.entries.Len() == 0 {
+		full = full.backlog.Min().Value
+	}
+	return full
+}
+
+// Drop removes and returns the entry of a leaf that its [Overflow] rule selects.
+func (q *Queue[O, T]) Drop() Entry[T] {
+	if q.rules.Overflow == DropOldest {
+		return q.Pop()
+	}
+	return q.PopNewest()
+}
+
+// withinBound reports whether the subtree of q satisfies [Rules.Bound].
+func (q *Queue[O, T]) withinBound() bool {
+	bound := q.rules.Bound
+	if q.load.Bytes <= bound.Bytes && q.load.Packets <= bound.Packets {
+		return true
+	}
+	// A single packet may exceed a bound that is not zero.
+	for q.backlog.Len() == 1 {
+		q = q.backlog.Min().Value
+	}
+	return q.entries.Len() == 1 && q.load.Packets == 1 && bound.Bytes > 0 && bound.Packets > 0
+}
+
+// updateBacklog adds q to its parent's backlog, moves q within it, or removes q. The
+// longest child comes first under [Fair], and the oldest under [InOrder].
+func (q *Queue[O, T]) updateBacklog() {
+	backlog, slot := &q.parent.backlog, &q.backlogSlot
+	switch {
+	case q.load == Load{}:
+		backlog.Remove(slot)
+	case q.parent.rules.Sharing == Fair:
+		backlog.Put(slot, -q.weightedLength())
+	case q.entries.Len() > 0:
+		backlog.Put(slot, q.entries.Oldest().Order)
+	default:
+		backlog.Put(slot, q.backlog.Min().Key())
+	}
+}
+
+// weightedLength returns the length by which q is compared with its siblings: the bytes
+// beyond its reserve, divided by its weight.
+func (q *Queue[O, T]) weightedLength() int64 {
+	parentRules := &q.parent.rules
+	length := int64(q.load.Bytes) + int64(q.load.Packets)*int64(parentRules.PacketOverhead)
+	if q.load.Packets > 0 {
+		// One packet of the mean size is almost entirely discounted. Otherwise a light flow
+		// with a single large packet could be the longest.
+		length -= length / int64(q.load.Packets) * 63 / 64
+	}
+	reserved := int64(q.rules.Reserve * parentRules.ReserveScale)
+	const scale = 1 << 10 // Scaling up keeps small differences through the integer division.
+	return (length - reserved) * scale / int64(q.weight())
+}
