@@ -14,7 +14,7 @@ func (q *Queue[O, T]) Victim() *Queue[O, T] {
 	if full == nil {
 		return nil
 	}
-	if q.entries.Len() > 0 && q.load != (Load{}) && q.rules.Overflow == DropNewest {
+	if q.entries.Len() > 0 && q.load != (Load{}) && !q.rules.DropOldest {
 		// An entry that exceeds the bound by itself must not displace other entries.
 		if full.rules.Sharing == InOrder || q.entries.Newest().Load.Bytes > full.rules.Bound.Bytes {
 			return q
@@ -26,9 +26,9 @@ func (q *Queue[O, T]) Victim() *Queue[O, T] {
 	return full
 }
 
-// Drop removes and returns the entry of a leaf that its [Overflow] rule selects.
+// Drop removes and returns a leaf's newest entry, or its oldest under [Rules.DropOldest].
 func (q *Queue[O, T]) Drop() Entry[T] {
-	if q.rules.Overflow == DropOldest {
+	if q.rules.DropOldest {
 		return q.Pop()
 	}
 	return q.PopNewest()

@@ -86,9 +86,9 @@ func TestOverflow(t *testing.T) {
 		dropped []int
 	}{
 		"the newest of the longest": {queue.Rules{Bound: packets(4)}, "aaabb", []int{3}},
-		"the oldest of the longest": {queue.Rules{Bound: packets(4), Overflow: queue.DropOldest}, "baaab", []int{2}},
+		"the oldest of the longest": {queue.Rules{Bound: packets(4), DropOldest: true}, "baaab", []int{2}},
 		"in order, the arrival":     {queue.Rules{Bound: packets(4), Sharing: queue.InOrder}, "aaaab", []int{5}},
-		"in order, the oldest":      {queue.Rules{Bound: packets(4), Sharing: queue.InOrder, Overflow: queue.DropOldest}, "baaaa", []int{1}},
+		"in order, the oldest":      {queue.Rules{Bound: packets(4), Sharing: queue.InOrder, DropOldest: true}, "baaaa", []int{1}},
 		"zero holds nothing":        {queue.Rules{Bound: packets(0)}, "ab", []int{1, 2}},
 		"one of any size fits":      {queue.Rules{Bound: queue.Load{Bytes: 1, Packets: math.MaxInt}}, "aa", []int{2}},
 	}
@@ -172,9 +172,9 @@ func TestEveryEntryIsServedInOrderDroppedOrHeld(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		bound := queue.Load{Bytes: rapid.IntRange(0, 5000).Draw(t, "bytes"), Packets: rapid.IntRange(0, 20).Draw(t, "packets")}
 		tr := newTree(queue.Rules{
-			Bound:    bound,
-			Overflow: rapid.SampledFrom([]queue.Overflow{queue.DropNewest, queue.DropOldest}).Draw(t, "overflow"),
-			Sharing:  rapid.SampledFrom([]queue.Sharing{queue.Fair, queue.InOrder}).Draw(t, "sharing"),
+			Bound:      bound,
+			DropOldest: rapid.Bool().Draw(t, "drop oldest"),
+			Sharing:    rapid.SampledFrom([]queue.Sharing{queue.Fair, queue.InOrder}).Draw(t, "sharing"),
 		})
 		clients := []*node{tr.add("", &tr.root, queue.Datagrams), tr.add("", &tr.root, queue.Datagrams)}
 		var leaves []*node

@@ -18,23 +18,15 @@ const (
 	InOrder
 )
 
-// Overflow says which entry is dropped when a queue exceeds its bound.
-type Overflow uint8
-
-const (
-	// DropNewest drops the newest entry of the longest leaf (tail drop).
-	DropNewest Overflow = iota
-	// DropOldest drops the oldest entry of the longest leaf (head drop).
-	DropOldest
-)
-
 // Rules are the settings of one [Queue].
 type Rules struct {
 	// Bound is the greatest load that the queue's subtree may hold. A single packet of
 	// any size always fits, unless a field of Bound is zero.
-	Bound    Load
-	Overflow Overflow
-	Sharing  Sharing
+	Bound Load
+	// DropOldest makes a leaf lose its oldest entry on overflow (head drop). Otherwise the
+	// leaf loses its newest entry (tail drop).
+	DropOldest bool
+	Sharing    Sharing
 
 	// PacketOverhead is the number of bytes that each packet adds to a child's length
 	// when the longest child is chosen. Set it if the bound is a number of packets.

@@ -40,7 +40,16 @@ func (b *bucket) throttled() bool { return b != nil && b.timer.InHeap() }
 // a wake-up. kind and size describe the next item.
 func (b *bucket) throttle(now time.Time, kind queue.Kind, size int) {
 	b.lease.noteThrottled(now)
-	b.node.sched.timers.Put(&b.timer, int64(b.planWait(now, kind, size)))
+	target, long := b.wakeupTarget(kind, size)
+	b.target = target
+	wait := b.beginWait(now, target)
+	end := b.node.sched.elapsed(now) + wait
+	// The bucket makes up for a coalesced timer as for a late timer. A trace is exempt because
+	// its timing must be exact, and a leased bucket because it makes up for too little.
+	if long && wait >= 4*timerCoalescing && b.trace == nil && b.lease == nil {
+		end = (end + timerCoalescing - 1).Truncate(timerCoalescing)
+	}
+	b.node.sched.timers.Put(&b.timer, int64(end))
 	b.node.updatePause()
 }
 

@@ -20,18 +20,13 @@ type wakerFunc func()
 
 func (f wakerFunc) Wake() { f() }
 
-// A timerAlarm is an [Alarm] that uses a Go timer. The scheduler's lock guards it.
-type timerAlarm struct {
-	waker Waker
-	timer *time.Timer
+// A timerAlarm is an [Alarm] that uses a Go timer.
+type timerAlarm struct{ timer *time.Timer }
+
+func newTimerAlarm(w Waker) Alarm {
+	timer := time.AfterFunc(never, w.Wake)
+	timer.Stop()
+	return timerAlarm{timer}
 }
 
-func newTimerAlarm(w Waker) Alarm { return &timerAlarm{waker: w} }
-
-func (a *timerAlarm) Within(wait time.Duration) {
-	if a.timer == nil {
-		a.timer = time.AfterFunc(wait, a.waker.Wake)
-	} else {
-		a.timer.Reset(wait)
-	}
-}
+func (a timerAlarm) Within(wait time.Duration) { a.timer.Reset(wait) }

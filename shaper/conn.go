@@ -2,59 +2,60 @@ package shaper
 
 import (
 	"errors"
+	"io"
 	"net"
-	"net/netip"
 	"time"
 )
 
 // A Conn is a [net.Conn] whose reads and writes pass through shapers.
 type Conn struct {
-	conn   net.Conn
-	reader *Reader // nil if reads are not shaped
-	writer *Writer // nil if writes are not shaped
+	conn net.Conn
+	// reader is a [Reader], or conn itself if reads are not shaped. The same goes for writer.
+	reader interface {
+		io.Reader
+		SetReadDeadline(time.Time) error
+	}
+	writer interface {
+		io.Writer
+		SetWriteDeadline(time.Time) error
+	}
+	pacers []*pacer // one for each direction that is shaped
 }
 
 // NewConn wraps c so that reads pass through the shaper read, and writes through the shaper
 // write. A nil shaper means no limit. The client is the remote address of c, under the
 // default [ClientPrefix]. c must be a byte stream, because one Write may become several.
 func NewConn(c net.Conn, read, write *Shaper) *Conn {
-	var client netip.Prefix
+	var client Client
 	if remote, ok := c.RemoteAddr().(*net.TCPAddr); ok {
-		client = ClientPrefix{}.Of(remote.AddrPort().Addr())
+		client.Prefix = ClientPrefix{}.Of(remote.AddrPort().Addr())
 	}
-	shaped := &Conn{conn: c}
+	shaped := &Conn{conn: c, reader: c, writer: c}
 	if read != nil {
-		shaped.reader = &Reader{source: c, pacer: newPacer(read, client)}
+		shaped.reader = &Reader{source: c, pacer: shaped.addPacer(read, client)}
 	}
 	if write != nil {
-		shaped.writer = &Writer{dest: c, pacer: newPacer(write, client)}
+		shaped.writer = &Writer{dest: c, pacer: shaped.addPacer(write, client)}
 	}
 	return shaped
 }
 
-// Read is like [Reader.Read].
-func (c *Conn) Read(p []byte) (int, error) {
-	if c.reader == nil {
-		return c.conn.Read(p)
-	}
-	return c.reader.Read(p)
+func (c *Conn) addPacer(s *Shaper, client Client) *pacer {
+	p := newPacer(s, client)
+	c.pacers = append(c.pacers, p)
+	return p
 }
 
+// Read is like [Reader.Read].
+func (c *Conn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
 // Write is like [Writer.Write].
-func (c *Conn) Write(p []byte) (int, error) {
-	if c.writer == nil {
-		return c.conn.Write(p)
-	}
-	return c.writer.Write(p)
-}
+func (c *Conn) Write(p []byte) (int, error) { return c.writer.Write(p) }
 
 // Close closes the connection. A call that is waiting for a shaper returns [net.ErrClosed].
 func (c *Conn) Close() error {
-	if c.reader != nil {
-		c.reader.pacer.close()
-	}
-	if c.writer != nil {
-		c.writer.pacer.close()
+	for _, p := range c.pacers {
+		p.close()
 	}
 	return c.conn.Close()
 }
@@ -74,20 +75,10 @@ func (c *Conn) SetDeadline(t time.Time) error {
 }
 
 // SetReadDeadline sets the deadline for reads, including their wait for the shaper.
-func (c *Conn) SetReadDeadline(t time.Time) error {
-	if c.reader == nil {
-		return c.conn.SetReadDeadline(t)
-	}
-	return c.reader.SetReadDeadline(t)
-}
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.reader.SetReadDeadline(t) }
 
 // SetWriteDeadline sets the deadline for writes, including their wait for the shaper.
-func (c *Conn) SetWriteDeadline(t time.Time) error {
-	if c.writer == nil {
-		return c.conn.SetWriteDeadline(t)
-	}
-	return c.writer.SetWriteDeadline(t)
-}
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.writer.SetWriteDeadline(t) }
 
 // LocalAddr returns the local address of the underlying connection.
 func (c *Conn) LocalAddr() net.Addr { return c.conn.LocalAddr() }

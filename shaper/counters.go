@@ -2,7 +2,6 @@ package shaper
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"time"
 )
@@ -61,6 +60,7 @@ type Usage struct {
 
 // counters hold the counts of a shaper or a link. [Stats] and [Usage] are two views of
 // these counts, completed with the current lengths of the queue and the table of clients.
+// A flow's traffic is counted in its shaper, and in the shaper's parent if that is a link.
 type counters struct {
 	stats Stats // Queued and Clients are not kept here. A link keeps only Overflowed.
 	waits Waits
@@ -71,22 +71,13 @@ type counters struct {
 	recentBytes, recentDiscarded, recentWaits, recentWaitTime lastSecond
 }
 
-// pathCounters yields the counters of the leaf's shaper, and of its link if there is one.
-func (l *leaf) pathCounters() iter.Seq[*counters] {
-	return func(yield func(*counters) bool) {
-		for n := &l.shaper.node; n != nil && yield(n.counters); {
-			n = n.parent
-		}
-	}
-}
-
 // countBytes counts bytes that a flow is charged for. A negative size is a refund.
 func (l *leaf) countBytes(now time.Time, size int) {
 	elapsed := l.sched.elapsed(now)
 	l.client.recent.add(elapsed, int64(size))
-	for c := range l.pathCounters() {
-		c.bytes += int64(size)
-		c.recentBytes.add(elapsed, int64(size))
+	for n := &l.shaper.node; n != nil; n = n.parent {
+		n.counters.bytes += int64(size)
+		n.counters.recentBytes.add(elapsed, int64(size))
 	}
 }
 
@@ -96,9 +87,9 @@ func (l *leaf) CountImpaired(discarded, duplicated int) {
 	elapsed := l.sched.elapsed(l.sched.lock())
 	defer l.sched.mu.Unlock()
 	l.client.recent.add(elapsed, int64(duplicated-discarded))
-	for c := range l.pathCounters() {
-		c.recentBytes.add(elapsed, int64(duplicated-discarded))
-		c.recentDiscarded.add(elapsed, int64(discarded))
+	for n := &l.shaper.node; n != nil; n = n.parent {
+		n.counters.recentBytes.add(elapsed, int64(duplicated-discarded))
+		n.counters.recentDiscarded.add(elapsed, int64(discarded))
 	}
 }
 
@@ -107,15 +98,15 @@ func (l *leaf) CountImpaired(discarded, duplicated int) {
 func (l *leaf) countWait(now time.Time, queuedAt time.Duration) {
 	elapsed := l.sched.elapsed(now)
 	wait := elapsed - min(queuedAt, elapsed)
-	for c := range l.pathCounters() {
+	for n := &l.shaper.node; n != nil; n = n.parent {
 		bin := 0
 		if wait > 0 {
 			bin, _ = slices.BinarySearch(WaitBounds[:], wait)
-			c.waits.Seconds += wait.Seconds()
-			c.recentWaitTime.add(elapsed, int64(wait))
+			n.counters.waits.Seconds += wait.Seconds()
+			n.counters.recentWaitTime.add(elapsed, int64(wait))
 		}
-		c.waits.Counts[bin]++
-		c.recentWaits.add(elapsed, 1)
+		n.counters.waits.Counts[bin]++
+		n.counters.recentWaits.add(elapsed, 1)
 	}
 }
 

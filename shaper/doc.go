@@ -60,7 +60,7 @@
 //   - serve.go: passing, queueing, serving and dropping data.
 //   - scheduler.go, clock.go: the lock, the timer heap and the ready list.
 //   - bucket.go, tokenbucket.go: a bucket in the tree, and its arithmetic.
-//   - quantum.go: how much a stream is granted at once, and how long a bucket is throttled.
+//   - quantum.go: how much a stream is granted at once, and how many tokens a bucket waits for.
 //   - trace.go, trace_builder.go: rates that follow a recorded trace.
 //   - pool.go: limits that are divided among several processes.
 //   - counters.go, window.go: statistics, and estimates for sizing TCP's receive window.

@@ -183,8 +183,8 @@ func (f *Flow) grant(int) {
 
 func (f *Flow) dropOne() {
 	f.discard(f.queue.Drop().Item)
-	for c := range f.pathCounters() {
-		c.stats.Overflowed++
+	for n := &f.shaper.node; n != nil; n = n.parent {
+		n.counters.stats.Overflowed++
 	}
 }
 

@@ -3,7 +3,6 @@ package shaper
 import (
 	"errors"
 	"io"
-	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -26,7 +25,7 @@ type Reader struct {
 // Reader returns a reader that reads from r through s. All readers and writers of a
 // shaper count as one client. The caller must close the result to release its resources.
 func (s *Shaper) Reader(r io.Reader) *Reader {
-	return &Reader{source: r, pacer: newPacer(s, netip.Prefix{})}
+	return &Reader{source: r, pacer: newPacer(s, Client{})}
 }
 
 // Read blocks until the shaper grants at least one byte. It reads at most 64 KiB ahead from
@@ -94,7 +93,7 @@ type Writer struct {
 // Writer returns a writer that writes to w through s. All readers and writers of a
 // shaper count as one client. The caller must close the result to release its resources.
 func (s *Shaper) Writer(w io.Writer) *Writer {
-	return &Writer{dest: w, pacer: newPacer(s, netip.Prefix{})}
+	return &Writer{dest: w, pacer: newPacer(s, Client{})}
 }
 
 // Write writes p in the pieces that the shaper grants, and blocks until all of p is written.

@@ -122,5 +122,5 @@ func (l *leaf) applyClass(now time.Time) {
 // class has a byte rate or its shaper is on a link.
 func (l *leaf) updatePoliced() {
 	class := cmp.Or(l.class, l.shaper.class)
-	l.policed.Store(class.resets && (class.limited || l.shaper.member.link != nil))
+	l.policed.Store(class.resets && (class.limited || l.shaper.settings.Link != nil))
 }

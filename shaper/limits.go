@@ -125,10 +125,7 @@ type Class struct {
 // NewClass returns the class with the given settings.
 func NewClass(s Settings) *Class {
 	limits := s.Levels()
-	rules := queue.Rules{Sharing: s.Sharing}
-	if s.Overflow == DropOldest {
-		rules.Overflow = queue.DropOldest
-	}
+	rules := queue.Rules{Sharing: s.Sharing, DropOldest: s.Overflow == DropOldest}
 	lowestRate := math.Inf(1)
 	// nextLevel is called from the top down. Each level inherits PacketOverhead and
 	// CatchUp from the levels above, since their buckets limit it too.

@@ -7,6 +7,11 @@ import (
 	"github.com/weir/weir/queue"
 )
 
+// A guarantee on a link uses the Virtual Clock algorithm. Each byte that is sent under the
+// guarantee advances the member's clock by the time that the byte takes at the guaranteed
+// rate. While that clock is behind real time, the member is promoted: it has strict
+// priority, and its traffic is not charged to its weight.
+
 // LinkSettings are the limits of a [Link]. Each field has the same meaning as in [Settings].
 type LinkSettings struct {
 	Rate         Rate
@@ -27,7 +32,7 @@ func (s LinkSettings) Limit() Limit {
 type Link struct {
 	node
 	// demoted holds the members that are ahead of their guarantee, by their virtual clock.
-	demoted minheap.Heap[*membership]
+	demoted minheap.Heap[*Shaper]
 }
 
 // NewLink returns a link that has a scheduler of its own.
@@ -60,103 +65,77 @@ func (l *Link) Set(settings LinkSettings) {
 	l.dropExcess()
 }
 
-// Rate returns the link's rate limit, or zero for a nil link.
-func (l *Link) Rate() Rate {
-	if l == nil {
-		return 0
-	}
-	l.sched.mu.Lock()
-	defer l.sched.mu.Unlock()
-	return l.level.Rate
-}
-
 // promoteDue promotes the members that are no longer ahead of their guarantee. Promotion
 // needs no timer, because it matters only when the link is about to serve data.
 func (l *Link) promoteDue(now time.Time) {
 	elapsed := int64(l.sched.elapsed(now))
 	for first := l.demoted.Min(); first != nil && first.Key() <= elapsed; first = l.demoted.Min() {
 		l.demoted.Remove(first)
-		first.Value.node.queue.Promote(first.Key())
+		first.Value.queue.Promote(first.Key())
 	}
 }
 
-// A membership is a shaper's state on a link.
-//
-// The guarantee uses the Virtual Clock algorithm. Each byte that is sent under the
-// guarantee advances the member's clock by the time that the byte takes at the guaranteed
-// rate. While that clock is behind real time, the member is promoted: it has strict
-// priority, and its traffic is not charged to its weight.
-type membership struct {
-	link         *Link // nil if the shaper is on no link
-	node         *node // the shaper's node
-	guarantee    Rate
-	virtualClock time.Duration
-	lag          time.Duration             // how far virtualClock was behind after the last charge
-	slot         minheap.Slot[*membership] // the place in Link.demoted
-}
-
-// set changes the guarantee, and moves the shaper with its queued data to link, which may be nil.
-func (m *membership) set(now time.Time, link *Link, guarantee Rate) {
-	if link == m.link && guarantee == m.guarantee {
+// setLink moves the shaper, with its queued data, to link, which may be nil. It also starts
+// the given guarantee. s.settings must still hold the previous link and guarantee.
+func (s *Shaper) setLink(now time.Time, link *Link, guarantee Rate) {
+	old := s.settings.Link
+	if link == old && guarantee == s.settings.Guarantee {
 		return
 	}
-	if link != nil && link.sched != m.node.sched {
+	if link != nil && link.sched != s.sched {
 		panic("shaper: the link belongs to another scheduler")
 	}
-	if m.link != nil {
-		m.link.demoted.Remove(&m.slot)
-	}
-	m.node.queue.Demote()
+	s.queue.Demote()
 	switch link {
-	case m.link:
+	case old:
 	case nil:
-		m.node.moveTo(nil)
+		s.moveTo(nil)
 	default:
-		m.node.moveTo(&link.node)
+		s.moveTo(&link.node)
 	}
-	if m.link != nil {
-		m.link.cancelUnneededWaits()
+	if old != nil {
+		old.demoted.Remove(&s.demotedSlot)
+		old.cancelUnneededWaits()
 	}
-	m.node.markDirty()
-	m.link, m.guarantee, m.slot.Value = link, guarantee, m
-	m.virtualClock = m.node.sched.elapsed(now)
+	s.markDirty()
+	s.virtualClock = s.sched.elapsed(now)
 	if link != nil && guarantee > 0 {
-		m.node.queue.Promote(int64(m.virtualClock))
+		s.queue.Promote(int64(s.virtualClock))
 	}
 }
 
-// noteArrival is called when data arrives at an empty flow. A member that had no waiting
+// updateGuarantee is called when data arrives at an empty flow. A member that had no waiting
 // data keeps only maxCatchUp of its unused guarantee, or its previous lag if that is more.
-func (m *membership) noteArrival(now time.Time) {
-	if m.guarantee > 0 && m.link != nil {
-		m.link.promoteDue(now)
-		if m.node.queue.Len() == 0 {
-			m.virtualClock = max(m.virtualClock, m.node.sched.elapsed(now)-max(maxCatchUp, m.lag))
+func (s *Shaper) updateGuarantee(now time.Time) {
+	if link := s.settings.Link; link != nil && s.settings.Guarantee > 0 {
+		link.promoteDue(now)
+		if s.queue.Len() == 0 {
+			s.virtualClock = max(s.virtualClock, s.sched.elapsed(now)-max(maxCatchUp, s.clockLag))
 		}
 	}
 }
 
-// charge counts size bytes against the guarantee while the member is promoted, and against
-// the weight otherwise. A negative size is a refund.
-func (m *membership) charge(now time.Time, size int) {
-	link := m.link
+// chargeLink counts size bytes against the shaper's guarantee while the shaper is promoted,
+// and against its weight otherwise. A negative size is a refund.
+func (s *Shaper) chargeLink(now time.Time, size int) {
+	link, guarantee := s.settings.Link, s.settings.Guarantee
 	if link == nil || link.byteBucket == nil {
 		return
 	}
-	if m.guarantee == 0 || m.slot.InHeap() {
-		m.node.queue.Charge(size, &link.queue)
+	if guarantee == 0 || s.demotedSlot.InHeap() {
+		s.queue.Charge(size, &link.queue)
 		return
 	}
 	// A waiting member may make up for one late timer and one datagram of another member.
-	elapsed := link.sched.elapsed(now)
-	m.virtualClock = max(m.virtualClock, elapsed-maxLateness-link.byteBucket.timeFor(MaxDatagram))
-	seconds := min(float64(size)/float64(m.guarantee), 1e6) // The cap prevents overflow.
-	m.virtualClock += time.Duration(seconds * float64(time.Second))
-	m.lag = elapsed - m.virtualClock
-	if m.lag >= 0 {
-		m.node.queue.Promote(int64(m.virtualClock))
+	elapsed := s.sched.elapsed(now)
+	s.virtualClock = max(s.virtualClock, elapsed-maxLateness-link.byteBucket.timeFor(MaxDatagram))
+	seconds := min(float64(size)/float64(guarantee), 1e6) // The cap prevents overflow.
+	s.virtualClock += time.Duration(seconds * float64(time.Second))
+	s.clockLag = elapsed - s.virtualClock
+	if s.clockLag >= 0 {
+		s.queue.Promote(int64(s.virtualClock))
 	} else {
-		m.node.queue.Demote()
-		link.demoted.Put(&m.slot, int64(m.virtualClock))
+		s.queue.Demote()
+		link.demoted.Put(&s.demotedSlot, int64(s.virtualClock))
 	}
 }

@@ -1,7 +1,6 @@
 package shaper
 
 import (
-	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -17,9 +16,9 @@ type pacer struct {
 	deadline time.Time
 }
 
-func newPacer(s *Shaper, client netip.Prefix) *pacer {
+func newPacer(s *Shaper, client Client) *pacer {
 	p := &pacer{wake: make(chan struct{}, 1)}
-	p.stream = s.OpenStream(Client{Prefix: client}, nil, p)
+	p.stream = s.OpenStream(client, nil, p)
 	return p
 }
 

@@ -104,21 +104,6 @@ func (b *bucket) wakeupTarget(kind queue.Kind, size int) (tokens int, long bool)
 	return tokens, tokens > perWakeup
 }
 
-// planWait begins the bucket's wait for an item. It returns the time at which the wait
-// ends, measured from the scheduler's epoch.
-func (b *bucket) planWait(now time.Time, kind queue.Kind, size int) time.Duration {
-	target, long := b.wakeupTarget(kind, size)
-	b.target = target
-	wait := b.beginWait(now, target)
-	end := b.node.sched.elapsed(now) + wait
-	// The bucket makes up for a coalesced timer as for a late one. A trace is exempt because
-	// its timing must be exact, and a leased bucket because it makes up for too little.
-	if long && wait >= 4*timerCoalescing && b.trace == nil && b.lease == nil {
-		return (end + timerCoalescing - 1).Truncate(timerCoalescing)
-	}
-	return end
-}
-
 // nextSpread returns the next number of the golden-ratio sequence. Any run of consecutive
 // numbers is spread evenly over [0, 1).
 func (s *Scheduler) nextSpread() float64 {

@@ -35,8 +35,8 @@ type Scheduler struct {
 
 	// mu guards the fields below, and every node, bucket, pool and lease of the scheduler.
 	//
-	// Lock order: Flow.sendMu, Reader.mu and Writer.mu each come before mu. The only call
-	// out of the package while mu is held is [Alarm.Within]. A [Waker] or a [Sink] is
+	// Lock order: Flow.sendMu, Reader.mu and Writer.mu each come before mu. The only
+	// callback that runs while mu is held is [Alarm.Within]. A [Waker] or a [Sink] is
 	// always called without mu.
 	mu sync.Mutex
 

@@ -31,7 +31,7 @@ type item struct {
 func (l *leaf) tryPass(now time.Time, size int) (granted int, ok bool) {
 	kind := l.queue.Kind()
 	granted, ok = size, !l.paused()
-	l.shaper.member.noteArrival(now)
+	l.shaper.updateGuarantee(now)
 	l.client.ensureLease(now)
 	// The loop must visit every bucket, even after one has refused, because calling tokens
 	// trims an idle bucket to its burst before data starts to wait.
@@ -86,7 +86,7 @@ func (l *leaf) charge(now time.Time, size int) {
 		cost = max(size, 1)
 	}
 	l.queue.Charge(cost, &l.shaper.queue)
-	l.shaper.member.charge(now, size)
+	l.shaper.chargeLink(now, size)
 }
 
 // enqueue adds an item to a leaf, serves the data that can pass, and drops the data that

@@ -2,15 +2,16 @@ package shaper
 
 import (
 	"container/list"
+	"time"
 
 	"github.com/weir/weir/internal/doorkeeper"
+	"github.com/weir/weir/internal/minheap"
 	"github.com/weir/weir/queue"
 )
 
 // A Shaper applies one set of limits to all of its flows. It is safe for concurrent use.
 type Shaper struct {
 	node
-	member   membership
 	settings Settings
 	class    *Class // the class of settings, which applies to flows that have no class of their own
 
@@ -18,6 +19,11 @@ type Shaper struct {
 	flows   list.List                          // of *leaf
 	claims  int                                // the number of waiting streams
 	memory  queue.Account                      // the parent of the clients' accounts
+
+	// These fields track the guarantee on a link, which link.go explains.
+	virtualClock time.Duration
+	clockLag     time.Duration         // how far virtualClock was behind after the last charge
+	demotedSlot  minheap.Slot[*Shaper] // the place in Link.demoted
 }
 
 // New returns a shaper. The shaper uses the scheduler of settings.Link, or has a
@@ -33,7 +39,7 @@ func New(settings Settings) *Shaper {
 func (s *Scheduler) New(settings Settings) *Shaper {
 	shaper := &Shaper{clients: doorkeeper.NewTable[Client, *client](maxIdleClients, new(doorkeeper.Filter))}
 	shaper.initRoot(s)
-	shaper.member.node = &shaper.node
+	shaper.demotedSlot.Value = shaper
 	shaper.Set(settings)
 	return shaper
 }
@@ -47,9 +53,10 @@ func (s *Shaper) Set(settings Settings) {
 	if s.class != nil && settings == s.settings {
 		return
 	}
-	s.settings, s.class = settings, NewClass(settings)
+	s.class = NewClass(settings)
 	s.flushIfChanging(sweep.now, &s.class.total)
-	s.member.set(sweep.now, settings.Link, settings.Guarantee)
+	s.setLink(sweep.now, settings.Link, settings.Guarantee)
+	s.settings = settings
 	s.setLevel(sweep.now, &s.class.total)
 	for l := range s.eachFlow {
 		if l.class == nil {

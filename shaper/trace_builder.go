@@ -4,16 +4,13 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"slices"
 )
 
 // A TraceBuilder makes a [Trace] from a stream of times, without holding the times
 // themselves. The zero value is ready to use.
 type TraceBuilder struct {
-	runs    []byte
-	index   []traceCursor
-	end     traceCursor // the position after the last encoded run
-	encoded int         // the number of runs
+	trace   Trace // the runs that have been encoded so far
+	encoded int   // the number of those runs
 
 	// The open run has not been encoded yet, since more times may join it.
 	openAt    uint32
@@ -42,12 +39,13 @@ func (b *TraceBuilder) closeRun() {
 	if b.openCount == 0 {
 		return
 	}
+	t := &b.trace
 	if b.encoded%runsPerIndexEntry == 0 {
-		b.index = append(b.index, b.end)
+		t.index = append(t.index, t.end)
 	}
-	b.runs = binary.AppendUvarint(b.runs, uint64(b.openAt-b.end.at))
-	b.runs = binary.AppendUvarint(b.runs, uint64(b.openCount))
-	b.end = traceCursor{offset: len(b.runs), at: b.openAt, count: b.end.count + b.openCount}
+	t.runs = binary.AppendUvarint(t.runs, uint64(b.openAt-t.end.at))
+	t.runs = binary.AppendUvarint(t.runs, uint64(b.openCount))
+	t.end = traceCursor{offset: len(t.runs), at: b.openAt, count: t.end.count + b.openCount}
 	b.encoded++
 	b.openCount = 0
 }
@@ -59,7 +57,8 @@ func (b *TraceBuilder) Trace() (*Trace, error) {
 		return nil, errors.New("a trace needs times that do not decrease, and end above zero")
 	}
 	b.closeRun()
-	t := &Trace{runs: slices.Clip(b.runs), index: slices.Clip(b.index), end: b.end, digest: sha256.Sum256(b.runs)}
+	t := b.trace
+	t.digest = sha256.Sum256(t.runs)
 	*b = TraceBuilder{}
 
 	// A sliding window of maxLateness finds the peak. The window holds the runs after the
@@ -75,5 +74,5 @@ func (b *TraceBuilder) Trace() (*Trace, error) {
 		busiest = max(busiest, last.count-start.count)
 	}
 	t.peak = clamp(2 * mtu * float64(busiest)) // Doubling covers a window that spans the end of the loop.
-	return t, nil
+	return &t, nil
 }

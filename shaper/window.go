@@ -40,7 +40,7 @@ func (s *Shaper) fairRate(class *Class, clientFlows, flows int) (fair Rate) {
 	divide(class.connection.Rate, 1)
 	divide(class.client.Rate, clientFlows)
 	divide(s.class.total.Rate, flows)
-	if link := s.member.link; link != nil {
+	if link := s.settings.Link; link != nil {
 		divide(link.level.Rate, max(flows, link.queue.Leaves()))
 	}
 	return fair
