@@ -15,8 +15,8 @@ const (
 	maxSegment      = 32_767 // The largest value that TCP_MAXSEG accepts.
 	// defaultWindow is half of the usual receive buffer in net.ipv4.tcp_rmem.
 	defaultWindow = 64 << 10
-	// minWindow matches a sender's initial congestion window (RFC 6928).
-	minWindow = 10 * ethernetSegment
+	// initialWindow matches a sender's initial congestion window (RFC 6928), so it adds no round trip.
+	initialWindow = 10 * ethernetSegment
 	// minWindowSegments keeps the window above the size at which a sender would wait for more (RFC 9293, 3.8.6.2.1).
 	minWindowSegments = 3
 	// maxLimitedWindow is just under the usual net.core.rmem_max, which caps SO_RCVBUF. Only the
@@ -45,9 +45,13 @@ func throttleListener(fd uintptr, t Throttle, loopback bool) {
 func throttle(fd uintptr, t Throttle, loopback bool) {
 	segment := t.segment(loopback)
 	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, segment)
+	window := max(t.Window, minWindowSegments*segment)
+	if !loopback {
+		window = max(window, initialWindow)
+	}
 	// Setting SO_RCVBUF locks the buffer's size, and a lock during the handshake would rule out window
 	// scaling for the whole connection. So the size is set only if the kernel can unlock it again.
-	if window := max(t.Window, minWindow, minWindowSegments*segment); window < defaultWindow && unlockBuffers(fd) {
+	if window < defaultWindow && unlockBuffers(fd) {
 		setOption(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, window)
 		unlockBuffers(fd)
 	}
@@ -73,7 +77,7 @@ func limitWindow(fd uintptr, window int) {
 	setOption(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, int32(granted))
 	// The clamp bounds the bytes in flight, and with them the sender's congestion window and send buffer.
 	segment, _ := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG)
-	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, int32(max(2*min(window, granted), minWindow, minWindowSegments*segment)))
+	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, int32(max(2*min(window, granted), minWindowSegments*segment)))
 	if window > maxLimitedWindow {
 		unlockBuffers(fd)
 	}

@@ -59,9 +59,7 @@ func (g *fullGroup) canEvictFor(s *Slot) (why stats.Refusal, ok bool) {
 	defer g.table.mu.Unlock()
 	b := g.table.budget
 	if s.kind == UDP && g.leastRecent() != nil {
-		b.mu.Lock()
 		s.unseen = !b.doorkeeper.TestAndAdd(doorkeeper.Hash(s.Key)) && s.Siblings == 0
-		b.mu.Unlock()
 	}
 	if ok = g.victim(s) != nil; ok || !s.unseen {
 		return g.refusal, ok

@@ -19,8 +19,12 @@ const (
 	// the server's send buffer grow. A smaller one loses the end of a short response that is followed
 	// by a reset, since the server's kernel then discards what it has not sent.
 	firstWindowTime = 250 * time.Millisecond
+	// maxFirstWindow protects the first connections of a crowd, whose share falls after they have started.
+	maxFirstWindow = 20_000
 	// windowInterval is the least time over which a stream's rate is measured, between two resizes.
 	windowInterval = 100 * time.Millisecond
+	// minRemoteWindow lets a distant sender use spare capacity at once, as it could on a new connection.
+	minRemoteWindow = 5 * fault.SegmentSize
 	// nearbyRoundTrip is so short that even the smallest window can carry slowRate.
 	nearbyRoundTrip = 300 * time.Microsecond
 )
@@ -28,7 +32,7 @@ const (
 // Throttle returns how to open a socket whose data will be one more flow of a shaper.
 func Throttle(s *shaper.Shaper, client shaper.Client, class *shaper.Class) sock.Throttle {
 	if rate, quantum := s.FairShare(client, class); rate > 0 && rate <= slowRate {
-		return sock.Throttle{Quantum: int32(max(1, quantum)), Window: int32(float64(rate) * firstWindowTime.Seconds())}
+		return sock.Throttle{Quantum: int32(max(1, quantum)), Window: int32(min(float64(rate)*firstWindowTime.Seconds(), maxFirstWindow))}
 	}
 	return sock.Throttle{}
 }
@@ -65,7 +69,12 @@ func (d *direction) resizeWindow(pending int) {
 	now := d.now()
 	if elapsed := now - d.window.since; elapsed >= windowInterval {
 		measured := shaper.Rate(float64(d.offset-d.window.offset) / elapsed.Seconds())
-		d.src.LimitWindow(d.shaped.Window(d.src.RoundTrip(), measured))
+		roundTrip := d.src.RoundTrip()
+		window := d.shaped.Window(roundTrip, measured)
+		if roundTrip >= nearbyRoundTrip {
+			window = max(window, minRemoteWindow)
+		}
+		d.src.LimitWindow(window)
 		d.window = receiveWindow{true, now, d.offset}
 	}
 }
