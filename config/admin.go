@@ -1,31 +1,39 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"strings"
 )
 
-// DefaultAdmin is where the commands look for a running weir.
+// DefaultAdmin is the default address of the admin API, where commands look for a running weir.
 const DefaultAdmin = "127.0.0.1:9347"
 
-// Admin describes the command's admin server. Package proxy ignores it.
+// Admin describes the admin server of the weir command. Package proxy ignores these settings.
 type Admin struct {
 	// Listen is host:port or unix:PATH. If it is empty there is no API.
 	Listen string
 	Token  Secret
-	// MetricsListen serves the metrics and the health check alone, without a token.
+	// MetricsListen is an address that serves only the metrics and the health check, without a token.
 	MetricsListen string
 }
 
-// A Secret is text that does not show when it is printed.
+// complete turns on the API at its default address if the file asks for more than metrics:
+// the file has a token, or an [admin] table without metrics_listen.
+func (a *Admin) complete(hasTable bool) {
+	if hasTable && a.MetricsListen == "" || a.Token != "" {
+		a.Listen = cmp.Or(a.Listen, DefaultAdmin)
+	}
+}
+
+// A Secret is text that is hidden when it is printed.
 type Secret string
 
 // String hides s.
-func (s Secret) String() string { return unless(s == "", "(secret)") }
+func (s Secret) String() string { return textIf(s != "", "(secret)") }
 
 // MarshalText hides s from logs and JSON.
 func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
@@ -35,7 +43,7 @@ func SocketPath(address string) (path string, isUnix bool) {
 	return strings.CutPrefix(address, "unix:")
 }
 
-// ParseAdminAddress reads unix:PATH, or an address as listen takes it.
+// ParseAdminAddress reads unix:PATH, or an address in the form of the listen key.
 func ParseAdminAddress(text string) (string, error) {
 	text = strings.TrimSpace(text)
 	switch path, isUnix := SocketPath(text); {
@@ -53,7 +61,7 @@ const maxToken = 4096
 
 var tokenPattern = regexp.MustCompile(`^[!-~]+$`)
 
-// ParseToken checks a token. Its error does not show it.
+// ParseToken trims and checks a token. The error never contains the token.
 func ParseToken(text string) (Secret, error) {
 	if text = strings.TrimSpace(text); len(text) > maxToken || !tokenPattern.MatchString(text) {
 		return "", fmt.Errorf("must hold one word of up to %d ASCII characters, as from openssl rand -hex 32", maxToken)
@@ -63,9 +71,9 @@ func ParseToken(text string) (Secret, error) {
 
 // ReadToken reads a token from a file.
 func ReadToken(name string) (Secret, error) {
-	file, err := os.Open(name)
+	file, err := openFile(name)
 	if err != nil {
-		return "", fmt.Errorf("cannot be opened as %q: %w", name, errors.Unwrap(err))
+		return "", err
 	}
 	defer file.Close()
 	text, err := io.ReadAll(Decode(io.LimitReader(file, 4*maxToken)))
@@ -75,34 +83,18 @@ func ReadToken(name string) (Secret, error) {
 	return ParseToken(string(text))
 }
 
-func adminAddress(at func(*Config) *string) binding[Config] {
-	parse := func(f *folder, text string) (string, error) {
-		address, err := ParseAdminAddress(text)
-		if path, isUnix := SocketPath(address); isUnix {
-			address = "unix:" + f.resolve(path)
-		}
-		return address, err
-	}
-	return fileField(at, parse, func(address string) bool {
-		_, err := ParseAdminAddress(address)
-		return address == "" || err == nil
-	})
-}
-
 func validToken(token Secret) bool {
-	parsed, _ := ParseToken(string(token)) // It returns an empty token with an error.
+	parsed, _ := ParseToken(string(token)) // With an error, parsed is empty.
 	return parsed == token
 }
 
-var adminKeys = []key[Config]{
-	{"admin.listen", "", adminAddress(func(c *Config) *string { return &c.Admin.Listen }), func(c *Config) string { return c.Admin.Listen }},
-	{
-		"admin.token_file", "",
-		fileField(func(c *Config) *Secret { return &c.Admin.Token }, func(f *folder, name string) (Secret, error) { return ReadToken(f.resolve(name)) }, validToken),
-		func(c *Config) string { return c.Admin.Token.String() },
-	},
-	{
-		"admin.metrics_listen", "", adminAddress(func(c *Config) *string { return &c.Admin.MetricsListen }),
-		func(c *Config) string { return c.Admin.MetricsListen },
-	},
+func validAdminAddress(address string) bool {
+	_, err := ParseAdminAddress(address)
+	return address == "" || err == nil
+}
+
+var adminKeys = keyTable[Config]{
+	{name: "admin.listen", value: pathField(func(c *Config) *string { return &c.Admin.Listen }, (*baseDir).adminAddress, validAdminAddress)},
+	{name: "admin.token_file", value: pathField(func(c *Config) *Secret { return &c.Admin.Token }, (*baseDir).token, validToken)},
+	{name: "admin.metrics_listen", value: pathField(func(c *Config) *string { return &c.Admin.MetricsListen }, (*baseDir).adminAddress, validAdminAddress)},
 }

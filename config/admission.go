@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -12,26 +11,26 @@ import (
 	"github.com/weir/weir/shaper/admit"
 )
 
-// maxAdmitted keeps a sliding log within 8 MB for a client.
+// maxAdmitted is the largest count of a limit. It keeps one client's sliding log within 8 MB.
 const maxAdmitted = 1_000_000
 
-// Admission is how often new connections and UDP flows may start. The zero value
-// has no limit.
+// Admission limits how often new connections and UDP flows may start. The zero value
+// means no limit.
 type Admission struct {
 	Algorithm admit.Algorithm
 	Limit     Frequency
-	Burst     int // of the two buckets; zero is the limit's count
-	// PerProxy counts all clients together.
+	Burst     int // The size of a token bucket or a leaky bucket. Zero means the limit's count.
+	// PerProxy applies the limit to all clients together, instead of to each client.
 	PerProxy bool
 }
 
-// A Frequency is a count in each span of time.
+// A Frequency is a count per interval.
 type Frequency struct {
 	Count int
 	Per   time.Duration
 }
 
-// Settings returns what a limiter does of a.
+// Settings returns the part of a that package admit enforces.
 func (a Admission) Settings() admit.Settings {
 	return admit.Settings{Algorithm: a.Algorithm, Count: a.Limit.Count, Per: a.Limit.Per, Burst: a.Burst}
 }
@@ -53,7 +52,7 @@ func parseFrequency(text string) (Frequency, error) {
 	case !strings.Contains(q.unit, "/") || !isWord(unit, "", "connection", "connections"):
 		return Frequency{}, fmt.Errorf(`is not a count for an interval: write "%s/s"`, q.digits)
 	case q.number == 0:
-		return Frequency{}, errors.New("would let nobody in: for no limit, leave admit out")
+		return Frequency{}, errors.New("would admit nobody: for no limit, leave admit out")
 	case q.number != math.Trunc(q.number):
 		return Frequency{}, errors.New(`is not a whole count: lengthen the interval, as in "1/2s"`)
 	case q.number > maxAdmitted:
@@ -69,48 +68,37 @@ func (f Frequency) valid() bool {
 func (f Frequency) String() string { return fmt.Sprint(f.Count, "/", f.Per) }
 
 var (
-	algorithms = choices[admit.Algorithm]{
+	algorithms = enum([]choice[admit.Algorithm]{
 		{"token-bucket", admit.TokenBucket},
 		{"leaky-bucket", admit.LeakyBucket},
 		{"fixed-window", admit.FixedWindow},
 		{"sliding-log", admit.SlidingLog},
 		{"sliding-counter", admit.SlidingCounter},
-	}
-	admitPers = choices[bool]{{"client", false}, {"proxy", true}}
+	})
+	admitScopes = enum([]choice[bool]{{"client", false}, {"proxy", true}})
 )
 
-func ifAdmitting(show func(Admission) string) func(*Proxy) string {
-	return func(p *Proxy) string { return unless(p.Admit == Admission{}, show(p.Admit)) }
-}
-
-var admitKeys = []key[Proxy]{
+var admitKeys = keyTable[Proxy]{
 	{
-		"admit.limit", "how often connections and UDP flows may start: a `COUNT/TIME` like 100/s",
-		field(func(p *Proxy) *Frequency { return &p.Admit.Limit }, ranged[Frequency]{parseFrequency, Frequency.valid}),
-		ifAdmitting(func(a Admission) string { return a.Limit.String() }),
+		name: "admit.limit", help: "how often connections and UDP flows may start: a `COUNT/TIME` like 100/s",
+		value: field(func(p *Proxy) *Frequency { return &p.Admit.Limit }, newValueType(parseFrequency, Frequency.valid)),
 	},
 	{
-		"admit.algorithm", "`token-bucket`, leaky-bucket, fixed-window, sliding-log or sliding-counter (default token-bucket)",
-		field(func(p *Proxy) *admit.Algorithm { return &p.Admit.Algorithm }, algorithms),
-		ifAdmitting(func(a Admission) string { return algorithms.name(a.Algorithm) }),
+		name: "admit.algorithm", help: "`token-bucket`, leaky-bucket, fixed-window, sliding-log or sliding-counter (default token-bucket)",
+		value: field(func(p *Proxy) *admit.Algorithm { return &p.Admit.Algorithm }, algorithms), dependsOn: "admit.limit", defaultText: "token-bucket",
 	},
 	{
-		"admit.burst", "the `COUNT` that a token bucket holds, or that may wait in a leaky one (default: the limit's)",
-		field(func(p *Proxy) *int { return &p.Admit.Burst }, counts(maxAdmitted)),
-		ifAdmitting(func(a Admission) string { return unless(!a.hasBurst(), strconv.Itoa(cmp.Or(a.Burst, a.Limit.Count))) }),
+		name: "admit.burst", help: "the `COUNT` that a token bucket holds, or that may wait in a leaky bucket (default: the count of --admit-limit)",
+		value: field(func(p *Proxy) *int { return &p.Admit.Burst }, counts(maxAdmitted)), dependsOn: "admit.limit",
+		computeDefault: func(p *Proxy) string { return textIf(p.Admit.hasBurst(), strconv.Itoa(p.Admit.Limit.Count)) },
 	},
 	{
-		"admit.per", "whose limit that is: each `client`'s, or the proxy's (default client)",
-		field(func(p *Proxy) *bool { return &p.Admit.PerProxy }, admitPers),
-		ifAdmitting(func(a Admission) string { return admitPers.name(a.PerProxy) }),
+		name: "admit.per", help: "apply --admit-limit to each `client`, or to the whole proxy (default client)",
+		value: field(func(p *Proxy) *bool { return &p.Admit.PerProxy }, admitScopes), dependsOn: "admit.limit", defaultText: "client",
 	},
 }
 
-// check takes given for whether any key of admit was, even at its default.
-func (a Admission) check(c checker, given bool) {
-	if !given && a == (Admission{}) {
-		return
-	}
-	c.absent(a.Limit == Frequency{}, `is required: give it like "100/s"`, "limit")
-	c.check(a.Burst > 0 && !a.hasBurst(), `is for "token-bucket" and "leaky-bucket": a window admits its whole count at once, so remove it`, "burst")
+func (a Admission) check(c checker) {
+	c.addIf(a.Limit == Frequency{}, missingKey, `is required: give it like "100/s"`, "limit")
+	c.addIf(a.Burst > 0 && !a.hasBurst(), badValue, `is for "token-bucket" and "leaky-bucket": a window admits its whole count at once, so remove it`, "burst")
 }

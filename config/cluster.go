@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"net/url"
 	"os"
 	"slices"
@@ -13,23 +12,25 @@ import (
 )
 
 const (
-	// DefaultCluster is the name of one that has none.
+	// DefaultCluster is the default name of a cluster.
 	DefaultCluster = "weir"
-	// redisVariable is the environment variable that a file's cluster.redis gives way to.
+	// redisVariable is the environment variable that takes precedence over a file's cluster.redis.
 	redisVariable = "WEIR_REDIS"
 
 	maxInstances = 1000
 )
 
-// A Cluster is the instances that share limits. The zero value is none.
+// A Cluster describes the weir instances that share limits through Redis. The zero value
+// means that there is no cluster.
 type Cluster struct {
 	Redis RedisURL
 	Name  string
-	// Instances is what divides each limit until Redis first answers.
+	// Instances is the expected number of instances. Each instance divides its limits by
+	// this number until Redis first answers.
 	Instances int
 }
 
-// A RedisURL is redis:// or rediss://. Its password does not show when it is printed.
+// A RedisURL is a redis:// or rediss:// URL. Its password is hidden when it is printed.
 type RedisURL string
 
 // String returns the scheme, the host and the database.
@@ -44,68 +45,48 @@ func (r RedisURL) String() string {
 // MarshalText hides the password from logs and JSON.
 func (r RedisURL) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
-func ifClustered(show func(Cluster) string) func(*Config) string {
-	return func(c *Config) string { return unless(c.Cluster == Cluster{}, show(c.Cluster)) }
+// parseRedisURL accepts any text, because a parser's error is printed with the value, which
+// may hold a password. checkCluster validates the URL.
+func parseRedisURL(text string) (RedisURL, error) { return RedisURL(strings.TrimSpace(text)), nil }
+
+var clusterKeys = keyTable[Config]{
+	{name: "cluster.redis", value: field(func(c *Config) *RedisURL { return &c.Cluster.Redis }, unrestricted(parseRedisURL))},
+	{name: "cluster.name", value: field(func(c *Config) *string { return &c.Cluster.Name }, names), dependsOn: "cluster.redis", defaultText: DefaultCluster},
+	{name: "cluster.instances", value: field(func(c *Config) *int { return &c.Cluster.Instances }, counts(maxInstances))},
 }
 
-var clusterKeys = []key[Config]{
-	{
-		"cluster.redis", "",
-		// The parser accepts anything, because its error would quote the password. clusterProblems checks the URL.
-		field(func(c *Config) *RedisURL { return &c.Cluster.Redis }, unrestricted(func(text string) (RedisURL, error) { return RedisURL(strings.TrimSpace(text)), nil })),
-		ifClustered(func(c Cluster) string { return c.Redis.String() }),
-	},
-	{
-		"cluster.name", "", field(func(c *Config) *string { return &c.Cluster.Name }, tableNames),
-		ifClustered(func(c Cluster) string { return path{cmp.Or(c.Name, DefaultCluster)}.String() }),
-	},
-	{
-		"cluster.instances", "", field(func(c *Config) *int { return &c.Cluster.Instances }, counts(maxInstances)),
-		ifClustered(func(c Cluster) string { return fmt.Sprint(c.Instances) }),
-	},
-}
-
-// clusterKey is that of a proxy or a link.
-func clusterKey[T any](at func(*T) *bool) key[T] {
-	return key[T]{"cluster", "", field(at, booleans), func(of *T) string { return unless(!*at(of), "true") }}
-}
-
-var linkOwnKeys = []key[Link]{clusterKey(func(l *Link) *bool { return &l.Cluster })}
-
-// readRedisVariable lets the environment win in a file that has a cluster.
-func (b *builder) readRedisVariable() {
-	_, table := b.lines["cluster"]
-	c := &b.config.Cluster
-	if table || *c != (Cluster{}) {
-		c.Redis, c.Name = cmp.Or(RedisURL(strings.TrimSpace(os.Getenv(redisVariable))), c.Redis), cmp.Or(c.Name, DefaultCluster)
+// complete applies redisVariable and the default name, if the file describes a cluster.
+func (c *Cluster) complete(hasTable bool) {
+	if hasTable || *c != (Cluster{}) {
+		c.Redis = cmp.Or(RedisURL(strings.TrimSpace(os.Getenv(redisVariable))), c.Redis)
+		c.Name = cmp.Or(c.Name, DefaultCluster)
 	}
 }
 
-func (c *Config) clusterProblems() (all []problem) {
-	joins, used := c.Cluster != Cluster{}, false
-	check := func(h holder, clustered bool) {
-		ch, traced := checker{h.path, &all}, slices.ContainsFunc(*h.rules, func(r Rule) bool { return r.sets("trace") })
-		used = used || clustered
-		ch.absent(clustered && !joins, "needs a [cluster] table, with redis and instances", "cluster")
-		ch.check(clustered && (traced || h.up.Trace != nil || h.down.Trace != nil), "cannot share a trace: use a rate, or remove this", "cluster")
-		ch.check(clustered && h.proxy != nil && h.proxy.Admit.Algorithm != admit.TokenBucket,
-			`must be "token-bucket" with cluster = true: only that one is counted across instances`, "admit", "algorithm")
+// checkCluster validates the cluster, and the proxies and links that take part in it.
+func (c *Config) checkCluster(root checker) {
+	hasCluster, used := c.Cluster != Cluster{}, false
+	for _, s := range c.sections() {
+		if clustered := s.proxy != nil && s.proxy.Cluster || s.link != nil && s.link.Cluster; !clustered {
+			continue
+		}
+		used = true
+		in := root.in(s.path()...)
+		hasTrace := s.up.Trace != nil || s.down.Trace != nil || slices.ContainsFunc(*s.rules, func(r Rule) bool { return r.sets("trace") })
+		in.addIf(!hasCluster, missingKey, "needs a [cluster] table, with redis and instances", "cluster")
+		in.addIf(hasTrace, badValue, "cannot share a trace: use a rate, or remove this key", "cluster")
+		in.addIf(s.proxy != nil && s.proxy.Admit.Algorithm != admit.TokenBucket, badValue,
+			`must be "token-bucket" with cluster = true: no other algorithm is counted across instances`, "admit", "algorithm")
 	}
-	for i := range c.Proxies {
-		check(c.Proxies[i].holder(), c.Proxies[i].Cluster)
+	if !hasCluster {
+		return
 	}
-	for i := range c.Links {
-		check(c.Links[i].holder(), c.Links[i].Cluster)
+	in := root.in("cluster")
+	in.addIf(!used, missingKey, "nothing is shared: give a proxy or a link cluster = true, or remove this table")
+	in.addIf(c.Cluster.Instances == 0, missingKey, "is required: give the number of instances, by which each divides its limits until Redis answers", "instances")
+	if c.Cluster.Redis == "" {
+		in.add(problem{kind: missingKey, text: `is required: give it like "redis://127.0.0.1:6379/0", or set ` + redisVariable}, "redis")
+	} else if err := redisurl.Check(string(c.Cluster.Redis)); err != nil {
+		in.add(problem{text: textIf(os.Getenv(redisVariable) != "", redisVariable+" ") + err.Error()}, "redis")
 	}
-	if !joins {
-		return all
-	}
-	ch := checker{path{"cluster"}, &all}
-	ch.absent(!used, "nothing is shared: give a proxy or a link cluster = true, or remove this table")
-	ch.absent(c.Cluster.Instances == 0, "is required: give how many run, for each divides its limits by that until Redis answers", "instances")
-	ch.absent(c.Cluster.Redis == "", `is required: give it like "redis://127.0.0.1:6379/0", or set `+redisVariable, "redis")
-	if err := redisurl.Check(string(c.Cluster.Redis)); err != nil && c.Cluster.Redis != "" {
-		ch.check(true, unless(os.Getenv(redisVariable) == "", redisVariable+" ")+err.Error(), "redis")
-	}
-	return all
 }

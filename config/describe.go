@@ -1,56 +1,105 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
-// Describe lists every setting in force, with the defaults worked out, in a
-// fixed order. Faults and lists appear where they are set.
-func (c *Config) Describe() string {
+// Describe lists every setting in force in a fixed order, including the defaults.
+// Impairments and lists appear only where they are set.
+func (c *Config) Describe() string { return c.describe(true) }
+
+// DescribeBrief is like [Config.Describe], but lists only the settings that are set and
+// have an effect.
+func (c *Config) DescribeBrief() string { return strings.TrimPrefix(c.describe(false), "\n") }
+
+func (c *Config) describe(withDefaults bool) string {
 	var text strings.Builder
-	describe(&text, "", topKeys, c)
-	members := c.members()
-	for i := range c.Links {
-		l := &c.Links[i]
-		fmt.Fprintf(&text, "\n[%s]\n", l.holder().path)
-		for _, d := range directions {
-			var sharing []string
-			for _, p := range members[l.Name] {
-				sharing = append(sharing, fmt.Sprintf("%s.%s", path{p.Name}, p.OnLink(d)))
-			}
-			fmt.Fprintf(&text, row, d+" is shared by", strings.Join(sharing, ", "))
+	write := func(prefix string, rows ...row) {
+		for _, r := range rows {
+			fmt.Fprintf(&text, "%-24s %s\n", prefix+r.name, r.value)
 		}
-		describe(&text, "", linkOwnKeys, l)
-		l.holder().describe(&text)
 	}
-	for i := range c.Proxies {
-		p := &c.Proxies[i]
-		fmt.Fprintf(&text, "\n[%s]\n", p.holder().path)
-		describe(&text, "", proxyKeys, p)
-		p.holder().describe(&text)
+	writeSection := func(s section, own []row) {
+		fmt.Fprintf(&text, "\n[%s]\n", s.path())
+		write("", own...)
+		for _, d := range directions {
+			write(string(d)+".", s.shapingKeys().rows(s.shaping(d), withDefaults)...)
+		}
+		if implied := s.up.connectDelay(s.down); s.proxy != nil && s.proxy.Protocol.HasTCP() && !s.up.setsConnectDelay() && implied > 0 {
+			write("", row{"connect_delay", implied.String() + " (the round trip)"})
+		}
+		for i, r := range *s.rules {
+			write("", row{rulePart(i), r.String()})
+		}
+	}
+
+	write("", topKeys.rows(c, withDefaults)...)
+	members := c.linkMembers()
+	for _, l := range c.Links {
+		writeSection(l.section(), append(memberRows(members[l.Name]), linkKeys.rows(&l, withDefaults)...))
+	}
+	for _, p := range c.Proxies {
+		writeSection(p.section(), proxyKeys.rows(&p, withDefaults))
 	}
 	return text.String()
 }
 
-const row = "%-24s %s\n"
+// A row is one line of a listing.
+type row struct{ name, value string }
 
-func (h holder) describe(text *strings.Builder) {
+// memberRows says which direction of each member uses each direction of a link.
+func memberRows(members []*Proxy) (rows []row) {
 	for _, d := range directions {
-		describe(text, string(d)+".", h.shapingKeys(), h.shaping(d))
+		var users []string
+		for _, p := range members {
+			users = append(users, path{p.Name, string(p.OnLink(d))}.String())
+		}
+		rows = append(rows, row{string(d) + " is shared by", strings.Join(users, ", ")})
 	}
-	if h.proxy != nil && h.proxy.Protocol.HasTCP() && !h.up.setsConnectDelay() && h.up.connectDelay(h.down) > 0 {
-		fmt.Fprintf(text, row, "connect_delay", h.up.connectDelay(h.down).String()+" (the round trip)")
-	}
-	for i := range *h.rules {
-		fmt.Fprintf(text, row, h.rulePath(i)[2], &(*h.rules)[i])
-	}
+	return rows
 }
 
-func describe[T any](text *strings.Builder, prefix string, keys []key[T], of *T) {
+// rows returns a row for each key that has a value to show in t.
+func (keys keyTable[T]) rows(t *T, withDefaults bool) (rows []row) {
 	for _, k := range keys {
-		if k.show != nil && k.show(of) != "" {
-			fmt.Fprintf(text, row, prefix+k.name, k.show(of))
+		if k.unlisted || k.dependsOn != "" && !keys.find(k.dependsOn).value.isSet(t) {
+			continue
+		}
+		var value string
+		if k.show != nil {
+			value = k.show(t)
+		} else if k.value.isSet(t) {
+			value = k.value.format(t)
+		}
+		if value == "" && withDefaults {
+			if value = k.defaultText; k.computeDefault != nil {
+				value = k.computeDefault(t)
+			}
+		}
+		if value != "" {
+			rows = append(rows, row{k.name, value})
 		}
 	}
+	return rows
+}
+
+// summarizedRateKeys are the rates in FormatLimits: first the limits, and then the guarantee.
+var summarizedRateKeys = slices.Concat(byteRateKeys, packetRateKeys, guaranteeKeys).filter(func(k *key[Shaping]) bool { return k.summary != nil })
+
+// FormatLimits summarizes the rates and impairments that are set in s, on one line.
+func FormatLimits(s Shaping) string {
+	var rates []string
+	for _, k := range summarizedRateKeys {
+		if phrase := k.summary(&s); phrase != "" {
+			rates = append(rates, phrase)
+		}
+	}
+	phrases := []string{cmp.Or(strings.Join(rates, ", "), unlimited)}
+	for _, r := range impairmentKeys.rows(&s, true) {
+		phrases = append(phrases, r.name+" "+r.value)
+	}
+	return strings.Join(phrases, ", ")
 }

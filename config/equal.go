@@ -5,31 +5,30 @@ import (
 	"slices"
 )
 
-// The functions here compare traces and rules themselves, and leave the other fields to
-// reflect.DeepEqual. That alone would read every trace, and would call any two rules
-// different because they hold functions.
+// The functions here compare traces and rules by hand, and leave the other fields to
+// reflect.DeepEqual. On its own, DeepEqual would read every trace in full, and would find
+// any two rules different because rules hold functions.
 
 // Equal reports whether two proxies have the same settings. A rule that was made with
-// [Rule.Change] equals no other, because functions cannot be compared.
+// [Rule.Change] equals no other rule, because functions cannot be compared.
 func (p *Proxy) Equal(other *Proxy) bool {
-	rest := func(p Proxy) *Proxy {
-		p.Up, p.Down, p.Rules = Shaping{}, Shaping{}, nil
-		return &p
-	}
-	return p.holder().equal(other.holder()) && reflect.DeepEqual(rest(*p), rest(*other))
+	a, b := *p, *other
+	return equalAndClear(a.section(), b.section()) && reflect.DeepEqual(&a, &b)
 }
 
 // Equal is like [Proxy.Equal].
 func (l *Link) Equal(other *Link) bool {
-	rest := func(l Link) *Link {
-		l.Up, l.Down, l.Rules = Shaping{}, Shaping{}, nil
-		return &l
-	}
-	return l.holder().equal(other.holder()) && reflect.DeepEqual(rest(*l), rest(*other))
+	a, b := *l, *other
+	return equalAndClear(a.section(), b.section()) && reflect.DeepEqual(&a, &b)
 }
 
-func (h holder) equal(other holder) bool {
-	return equalShaping(*h.up, *other.up) && equalShaping(*h.down, *other.down) && slices.EqualFunc(*h.rules, *other.rules, equalRules)
+// equalAndClear compares the shaping and the rules of two sections. It then clears those
+// fields, so that DeepEqual can compare the rest.
+func equalAndClear(a, b section) bool {
+	equal := equalShaping(*a.up, *b.up) && equalShaping(*a.down, *b.down) && slices.EqualFunc(*a.rules, *b.rules, equalRules)
+	*a.up, *a.down, *a.rules = Shaping{}, Shaping{}, nil
+	*b.up, *b.down, *b.rules = Shaping{}, Shaping{}, nil
+	return equal
 }
 
 func equalShaping(a, b Shaping) bool {
@@ -48,10 +47,10 @@ func equalChanges(a, b change) bool {
 	if a.direction != b.direction || a.key != b.key || a.text != b.text || a.key == functionKey {
 		return false
 	}
-	if a.key != "trace" && a.key != "profile" {
+	if !a.key.value.takesPath && a.key != profileKey {
 		return true
 	}
-	// The text does not settle these two: a file can change, and a profile depends on profile_per.
+	// Equal text is not enough here: a file's contents can change, and a profile depends on profile_per.
 	var byA, byB Shaping
 	a.apply(&byA)
 	b.apply(&byB)

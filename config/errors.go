@@ -1,19 +1,20 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // An Error is one problem with a configuration.
 type Error struct {
-	File string // empty unless it came from one
-	Line int    // from 1, or 0 for the whole file
-	// Key is the dotted key, or the flag. It is empty for bad syntax.
+	File string // Empty unless the configuration came from a file.
+	Line int    // From 1, or 0 if the problem concerns the whole file.
+	// Key is the dotted key, or the flag. It is empty for a syntax error.
 	Key string
-	// Problem says what is wrong, and how to mend it.
+	// Problem says what is wrong, and how to fix it.
 	Problem string
 }
 
@@ -33,7 +34,7 @@ func (e *Error) Error() string {
 // Errors are all the problems with a configuration, in the order of its lines.
 type Errors []*Error
 
-// maxShown is how many errors a message lists. More would bury the first.
+// maxShown is the largest number of errors that one message lists.
 const maxShown = 100
 
 // Error returns a line for each problem.
@@ -48,6 +49,11 @@ func (errs Errors) Error() string {
 	return strings.Join(lines, "\n")
 }
 
+func (errs Errors) sortByLine() {
+	slices.SortStableFunc(errs, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
+}
+
+// orNil converts errs to an error, which is nil if there are no problems.
 func (errs Errors) orNil() error {
 	if len(errs) == 0 {
 		return nil
@@ -55,28 +61,11 @@ func (errs Errors) orNil() error {
 	return errs
 }
 
-// A path is a dotted key.
-type path []string
-
-var bareKey = regexp.MustCompile(`^([\w-]+|rule\[\d+\])$`)
-
-// String returns the path as TOML spells it.
-func (p path) String() string {
-	parts := make([]string, len(p))
-	for i, part := range p {
-		parts[i] = part
-		if !bareKey.MatchString(part) {
-			parts[i] = strconv.Quote(part)
-		}
-	}
-	return strings.Join(parts, ".")
-}
-
-// quote returns a user's text for a message, so that it stays text and is short.
+// quote prepares a user's text for a message: it shortens the text and escapes control characters.
 func quote(text string) string {
-	const longest = 60
-	if len(text) > longest {
-		text = strings.ToValidUTF8(text[:longest], "") + "…"
+	const maxLength = 60
+	if len(text) > maxLength {
+		text = strings.ToValidUTF8(text[:maxLength], "") + "…"
 	}
 	return strconv.Quote(text)
 }

@@ -5,72 +5,79 @@ import (
 	"strings"
 )
 
-// flagProxy is the name of the proxy that flags describe.
-const flagProxy = "default"
+// flagProxy is the path of the one proxy that flags describe.
+var flagProxy = path{"proxy", "default"}
 
-// A Scope is what a key belongs to.
+// A Scope is the part of a configuration that a flag sets.
 type Scope uint8
 
 // The scopes.
 const (
-	TopScope       Scope = iota // the whole process
-	ProxyScope                  // one proxy
-	ShapingScope                // both directions of a proxy
-	DirectionScope              // one of them
+	TopScope       Scope = iota // The whole process.
+	ProxyScope                  // The proxy.
+	ShapingScope                // Both directions of the proxy.
+	DirectionScope              // One direction of the proxy.
 )
 
-// A Flag is a key as the command line spells it: down.client_rate is
+// A Flag is a key as it is written on the command line: down.client_rate is
 // down-client-rate.
 type Flag struct {
 	Name string
-	// Help describes it. A word in backquotes names its value.
+	// Help is the help text. A word in backquotes names the flag's value.
 	Help  string
 	Scope Scope
-	// Repeats says that it may be given more than once.
+	// Repeats is true if the flag may be given more than once.
 	Repeats bool
-	// Switch says that it takes no value, and stands for true.
+	// Switch is true if the flag takes no value, and sets its key to true.
 	Switch bool
 	path   path
 }
 
-// Flags returns a flag for every key but those of links.
+// Flags returns a flag for every key, except for the keys that only a file can have.
 func Flags() []Flag {
-	proxy := path{"proxy", flagProxy}
-	flags := flagsOf(topKeys, TopScope, nil, "")
-	flags = append(flags, flagsOf(proxyKeys, ProxyScope, proxy, "")...)
-	flags = append(flags, flagsOf(shapingKeys, ShapingScope, proxy, "")...)
-	flags = append(flags, Flag{
+	rule := Flag{
 		Name: "rule", Scope: ShapingScope, Repeats: true,
-		Help: "conditions plus shaping keys: a `RULE` like 'after=10s for=5s state=stall'",
-	})
-	for _, d := range directions {
-		flags = append(flags, flagsOf(shapingKeys, DirectionScope, proxy, string(d)+".")...)
+		Help: "shaping keys that apply under conditions: a `RULE` like 'after=10s for=5s state=stall'",
 	}
-	return flags
+	return slices.Concat(
+		topKeys.flags(TopScope, nil, ""),
+		proxyKeys.flags(ProxyScope, flagProxy, ""),
+		shapingKeys.flags(ShapingScope, flagProxy, ""),
+		[]Flag{rule},
+		shapingKeys.flags(DirectionScope, flagProxy, "up."),
+		shapingKeys.flags(DirectionScope, flagProxy, "down."),
+	)
 }
 
-func flagsOf[T any](keys []key[T], scope Scope, under path, prefix string) (flags []Flag) {
+// flags returns a flag for each key that has help. The flag sets prefix+name in the given table.
+func (keys keyTable[T]) flags(scope Scope, table path, prefix string) (flags []Flag) {
 	for _, k := range keys {
 		if name := prefix + k.name; k.help != "" {
-			flags = append(flags, Flag{Name: flagName(name), Help: k.help, Scope: scope, Repeats: takesList(k.name), Switch: !strings.Contains(k.help, "`"), path: slices.Concat(under, strings.Split(name, "."))})
+			flags = append(flags, Flag{
+				Name: flagName(name), Help: k.help, Scope: scope,
+				Repeats: k.value.takesList, Switch: !strings.Contains(k.help, "`"),
+				path: slices.Concat(table, strings.Split(name, ".")),
+			})
 		}
 	}
 	return flags
 }
 
-var keyToFlag = strings.NewReplacer(".", "-", "_", "-")
+// flagName spells a key as a flag, and keyName spells a shaping flag or a rule's flag as a key.
+var (
+	flagName = strings.NewReplacer(".", "-", "_", "-").Replace
+	keyName  = strings.NewReplacer("up-", "up.", "down-", "down.", "-", "_").Replace
+)
 
-func flagName(key string) string { return keyToFlag.Replace(key) }
-
-// FromFlags returns a configuration of one proxy. lookUp returns the values that a
-// flag was given, by name. A problem is of type [Errors].
+// FromFlags returns a configuration with one proxy. lookUp returns the values that were
+// given for the flag with a name. Problems are returned as [Errors].
 func FromFlags(lookUp func(name string) []string) (Config, error) {
-	entries := []entry{{path: path{"proxy", flagProxy}, form: table}}
+	entries := []entry{{path: flagProxy, kind: table}}
 	for _, f := range Flags() {
 		switch values := lookUp(f.Name); {
 		case f.Name == "rule":
 			for _, text := range values {
-				entries = append(entries, ruleEntries(entries[0].path, text)...)
+				entries = append(entries, ruleEntries(flagProxy, text)...)
 			}
 		case len(values) > 0:
 			entries = append(entries, entry{path: f.path, text: strings.Join(values, ",")})
@@ -80,7 +87,8 @@ func FromFlags(lookUp func(name string) []string) (Config, error) {
 	b.addAll(entries)
 	config, errs := b.finish()
 	for _, e := range errs {
-		if e.Key = "--" + strings.TrimPrefix(e.Key, "proxy."+flagProxy+"."); !strings.HasPrefix(e.Key, "--rule") {
+		e.Key = "--" + strings.TrimPrefix(e.Key, flagProxy.String()+".")
+		if !strings.HasPrefix(e.Key, "--rule") { // Inside a rule, keys keep the spelling of a file.
 			e.Key = flagName(e.Key)
 		}
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
@@ -12,10 +13,10 @@ import (
 const day = 24 * time.Hour
 
 // Hours are a span of the wall clock on some days of the week. A span that
-// crosses midnight belongs to the day that it starts on. The zero value always
-// holds.
+// crosses midnight belongs to the day that it starts on. The zero value
+// includes all times.
 type Hours struct {
-	days     [7]bool // by time.Weekday
+	days     [7]bool // Indexed by time.Weekday.
 	from, to time.Duration
 	text     string
 }
@@ -27,7 +28,8 @@ var (
 
 // ParseHours reads "mon-fri 09:00-18:00". Either the days or the span may be left out.
 func ParseHours(text string) (Hours, error) {
-	h := Hours{to: day, text: strings.ReplaceAll(strings.ToLower(strings.Join(strings.Fields(text), " ")), "–", "-")}
+	text = strings.ToLower(strings.Join(strings.Fields(text), " "))
+	h := Hours{to: day, text: strings.ReplaceAll(text, "–", "-")}
 	days := h.text
 	if m := spanPattern.FindStringSubmatch(h.text); m != nil {
 		days, h.from, h.to = m[1], timeOfDay(m[2], m[3]), timeOfDay(m[4], m[5])
@@ -36,9 +38,7 @@ func ParseHours(text string) (Hours, error) {
 		} else if h.from == h.to {
 			return Hours{}, errors.New(`starts when it ends: for the whole day, write "00:00-24:00"`)
 		}
-		if days == "" {
-			days = "mon-sun"
-		}
+		days = cmp.Or(days, "mon-sun")
 	}
 	for part := range strings.SplitSeq(days, ",") {
 		first, last, isRange := strings.Cut(part, "-")
@@ -49,16 +49,17 @@ func ParseHours(text string) (Hours, error) {
 		if d < 0 || end < 0 {
 			return Hours{}, errHours
 		}
-		for h.days[d] = true; d != end; h.days[d] = true {
-			d = (d + 1) % 7
+		for ; d != end; d = (d + 1) % 7 {
+			h.days[d] = true
 		}
+		h.days[end] = true
 	}
 	return h, nil
 }
 
-// timeOfDay returns more than a day for digits that are no time.
+// timeOfDay returns the time since midnight, or more than a day if the digits are not a valid time.
 func timeOfDay(hours, minutes string) time.Duration {
-	h, _ := strconv.Atoi(hours) // the pattern has matched digits
+	h, _ := strconv.Atoi(hours) // spanPattern has matched only digits.
 	m, _ := strconv.Atoi(minutes)
 	if m > 59 {
 		return 2 * day
@@ -66,13 +67,14 @@ func timeOfDay(hours, minutes string) time.Duration {
 	return time.Duration(h)*time.Hour + time.Duration(m)*time.Minute
 }
 
+// weekday returns the time.Weekday whose name starts with the given three or more letters, or -1.
 func weekday(name string) int {
 	name = strings.TrimSpace(name)
 	return slices.IndexFunc([]string{"sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"},
 		func(full string) bool { return len(name) >= 3 && strings.HasPrefix(full, name) })
 }
 
-// String returns the hours as they were written, or nothing for the zero value.
+// String returns the hours as they were written, or "" for the zero value.
 func (h Hours) String() string { return h.text }
 
 // Holds reports whether t is within the hours, in t's own zone.
@@ -91,9 +93,12 @@ func (h Hours) Holds(t time.Time) bool {
 // Next returns the first time after t at which Holds changes, or the zero time
 // if it never does.
 func (h Hours) Next(t time.Time) time.Time {
-	const steps = 40 // two edges a day for over two weeks, and a clock change
+	// Each step goes to the next start or end of the span, or to a change of the zone's
+	// offset. Two steps a day cover more than two weeks.
+	const steps = 40
 	was := h.Holds(t)
 	for range steps {
+		// until returns the time to the next occurrence of a time of day: above zero, and at most a day.
 		until := func(edge time.Duration) time.Duration { return (edge-wallClock(t)+2*day-1)%day + 1 }
 		next := t.Add(min(until(h.from), until(h.to)))
 		if _, change := t.ZoneBounds(); change.After(t) && change.Before(next) {
@@ -106,7 +111,7 @@ func (h Hours) Next(t time.Time) time.Time {
 	return time.Time{}
 }
 
-// weeklyEdges returns the start of a week, and each later time in it at which the hours
+// weeklyEdges returns zero, and each offset from the start of a week at which the hours
 // may start or end.
 func (h Hours) weeklyEdges() []time.Duration {
 	edges := []time.Duration{0}
@@ -116,6 +121,7 @@ func (h Hours) weeklyEdges() []time.Duration {
 	return edges
 }
 
+// wallClock returns the time of day that a clock shows at t.
 func wallClock(t time.Time) time.Duration {
 	h, m, s := t.Clock()
 	return time.Duration((h*60+m)*60+s)*time.Second + time.Duration(t.Nanosecond())

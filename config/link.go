@@ -6,41 +6,29 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weir/weir/shaper"
 )
 
 const maxWeight = 10_000
 
-// A Link is a line that several proxies draw on.
+// A Link is a line whose bandwidth several proxies share. Those proxies are its members.
 type Link struct {
 	Name string
-	// Of each direction, a link takes only Rate, Trace, Burst and Queue.
+	// Up and Down may set only Rate, Trace, Burst and Queue.
 	Up, Down Shaping
-	// Rules have conditions on time only.
+	// Rules may have conditions on time, but not on clients.
 	Rules []Rule
-	// Cluster has Rate hold across all instances.
+	// Cluster enforces Rate across all instances together.
 	Cluster bool
 }
 
-func (l *Link) holder() holder { return holder{path{"link", l.Name}, &l.Up, &l.Down, &l.Rules, nil} }
-
 // Shaping returns the settings of one direction.
-func (l *Link) Shaping(d Direction) *Shaping { return l.holder().shaping(d) }
+func (l *Link) Shaping(d Direction) *Shaping { return l.section().shaping(d) }
 
-// AddRule is like [Proxy.AddRule].
-func (l *Link) AddRule(text string) error {
-	b := newBuilder("")
-	b.config.Links = []Link{*l}
-	return b.addRule(b.config.Links[0].holder(), &l.Rules, text)
-}
-
-// LinkLimits returns what a link does of s.
-func (s *Shaping) LinkLimits() shaper.LinkSettings {
-	return shaper.LinkSettings{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue}
-}
-
-// OnLink returns the direction of its link that p's own direction d uses, or the
-// other way round.
+// OnLink converts a direction of p to the direction of the link that carries it. The
+// same call converts a direction of the link to the direction of p.
 func (p *Proxy) OnLink(d Direction) Direction {
 	if p.LinkReverse {
 		return d.Opposite()
@@ -49,16 +37,13 @@ func (p *Proxy) OnLink(d Direction) Direction {
 }
 
 var (
-	linkKeys     = only(limitKeys, "rate", "trace", "burst", "queue")
-	linkRuleKeys = only(ruleKeys, "name", "hours", "after", "for", "every")
+	linkKeys        = keyTable[Link]{{name: "cluster", value: field(func(l *Link) *bool { return &l.Cluster }, booleans)}}
+	linkShapingKeys = shapingKeys.filter(func(k *key[Shaping]) bool { return k.onLinks })
+	linkRuleKeys    = ruleKeys.filter(func(k *key[Rule]) bool { return k.onLinks })
 )
 
-func only[T any](keys []key[T], wanted ...string) []key[T] {
-	return slices.DeleteFunc(slices.Clone(keys), func(k key[T]) bool { return !slices.Contains(wanted, k.name) })
-}
-
-// members returns the proxies on each link, by its name.
-func (c *Config) members() map[string][]*Proxy {
+// linkMembers returns the proxies on each link, keyed by the link's name.
+func (c *Config) linkMembers() map[string][]*Proxy {
 	members := make(map[string][]*Proxy)
 	for i := range c.Proxies {
 		p := &c.Proxies[i]
@@ -67,36 +52,43 @@ func (c *Config) members() map[string][]*Proxy {
 	return members
 }
 
-func (c *Config) linkProblems() (all []problem) {
-	members, named := c.members(), make(map[string]bool)
-	for i := range c.Links {
-		l := &c.Links[i]
-		ch := checker{l.holder().path, &all}
-		ch.check(l.Name == "" || named[l.Name], "each link needs a name of its own")
+// checkLinks validates each link, and each proxy's reference to a link.
+func (c *Config) checkLinks(root checker) {
+	members, named := c.linkMembers(), make(map[string]bool)
+	for _, l := range c.Links {
+		root.addIf(l.Name == "" || named[l.Name], badValue, "each link needs a name of its own", "link", l.Name)
 		named[l.Name] = true
-		ch.absent(members[l.Name] == nil, fmt.Sprintf("no proxy uses it: give one link = %s, or remove it", quote(l.Name)))
-		l.holder().check(&all)
-		for _, d := range directions {
-			s := l.Shaping(d)
-			ch.check(!reflect.DeepEqual(*s, Shaping{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue}), "takes only rate, trace, burst and queue", string(d))
-			ranked := func(p *Proxy) bool { return p.Weight > 1 || p.Shaping(p.OnLink(d)).Guarantee > 0 }
-			ch.check(s.Queue.Unit != shaper.DefaultUnit && s.Queue.N == 0 && slices.ContainsFunc(members[l.Name], ranked),
-				`lets nothing wait, so weights and guarantees would have nothing to put in order: give it a little, like "10ms"`, string(d), "queue")
-			overbooked := l.overbooked(d, members[l.Name])
-			ch.absent(overbooked != "", overbooked, string(d), "rate")
-		}
+		l.check(root.in("link", l.Name), members[l.Name])
 	}
 	for _, p := range c.Proxies {
 		if p.Link == "" || named[p.Link] {
 			continue
 		}
 		fix := fmt.Sprintf("add a table [%s] with its rate", path{"link", p.Link})
-		if len(all) < maxShown {
+		if len(*root.problems) < maxShown { // Guessing is slow, and later problems are not printed.
 			if guess := Closest(p.Link, slices.Sorted(maps.Keys(named))); guess != "" {
-				fix = fmt.Sprintf("did you mean %s?", quote(guess))
+				fix = didYouMean(quote(guess))
 			}
 		}
-		checker{p.holder().path, &all}.absent(true, quote(p.Link)+" is no link: "+fix, "link")
+		root.add(problem{kind: missingKey, text: quote(p.Link) + " is not a link: " + fix}, "proxy", p.Name, "link")
 	}
-	return all
+}
+
+func (l *Link) check(c checker, members []*Proxy) {
+	c.addIf(members == nil, missingKey, fmt.Sprintf("no proxy uses it: give a proxy link = %s, or remove the link", quote(l.Name)))
+	l.section().check(c)
+	for _, d := range directions {
+		c, s := c.in(string(d)), l.Shaping(d)
+		others := *s
+		for _, k := range linkShapingKeys {
+			k.value.clear(&others)
+		}
+		c.addIf(!reflect.ValueOf(others).IsZero(), badValue, "takes only "+english.WordSeries(linkShapingKeys.names(), "and"))
+
+		hasPriority := func(p *Proxy) bool { return p.Weight > 1 || p.Shaping(p.OnLink(d)).Guarantee > 0 }
+		c.addIf(s.Queue.Unit != shaper.DefaultUnit && s.Queue.N == 0 && slices.ContainsFunc(members, hasPriority), badValue,
+			`is zero, but weights and guarantees only affect queued data: allow a short queue, like "10ms"`, "queue")
+		overbooking := l.overbooking(d, members)
+		c.addIf(overbooking != "", missingKey, overbooking, "rate")
+	}
 }

@@ -37,17 +37,17 @@ func TestLinksAdmissionAndRingsAreRead(t *testing.T) {
 	}
 }
 
-func TestProblemsWithSharingNameTheirFix(t *testing.T) {
-	rule := func(holder, keys string) string { return "[[" + holder + ".rule]]\n" + keys + "\n" }
+func TestProblemsWithLinksAdmissionAndRingsNameTheirFix(t *testing.T) {
+	rule := func(section, keys string) string { return "[[" + section + ".rule]]\n" + keys + "\n" }
 	for text, want := range map[string]string{
-		web + wan:                                  `f:4: link.wan: no proxy uses it: give one link = "wan"`,
-		onWan:                                      `f:4: proxy.web.link: "wan" is no link: add a table [link.wan]`,
-		wan + other + web + `link="wam"`:           `f:11: proxy.web.link: "wam" is no link: did you mean "wan"?`,
+		web + wan:                                  `f:4: link.wan: no proxy uses it: give a proxy link = "wan"`,
+		onWan:                                      `f:4: proxy.web.link: "wan" is not a link: add a table [link.wan]`,
+		wan + other + web + `link="wam"`:           `f:11: proxy.web.link: "wam" is not a link: did you mean "wan"?`,
 		web + "weight = 2":                         `f:4: proxy.web.weight: is for a proxy on a link`,
 		web + `guarantee = "1mbit"`:                `f:4: proxy.web.guarantee: is for a proxy on a link`,
 		onWan + wan + `delay = "1s"`:               `f:8: link.wan.delay: unknown key: it belongs in the table of a proxy on the link`,
 		onWan + wan + `brust = "1s"`:               `f:8: link.wan.brust: unknown key: did you mean burst?`,
-		onWan + "weight = 2\n" + wan + "queue = 0": `f:9: link.wan.queue: lets nothing wait`,
+		onWan + "weight = 2\n" + wan + "queue = 0": `f:9: link.wan.queue: is zero, but weights`,
 		onWan + "[link]\nrate = 1":                 `f:6: link.rate: belongs to no link`,
 
 		onWan + wan + rule("link.wan", "rate = \"1mbit\"\nfrom = \"::1\""): `f:10: link.wan.rule[1].from: unknown key`,

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,112 +8,31 @@ import (
 	"time"
 )
 
-// ErrNoTarget is wrapped by the error for a name that nothing has.
-var ErrNoTarget = errors.New("there is no proxy, link or rule")
-
-// A Target is what can be overridden: a proxy, a link, or a named rule of either.
-type Target struct {
-	Link       bool
-	Name, Rule string
-}
-
-// String returns t as [Config.Target] reads it.
-func (t Target) String() string {
-	text := t.Name + unless(t.Rule == "", "/"+t.Rule)
-	if t.Link {
-		return "link." + text
-	} else if strings.HasPrefix(text, "link.") || strings.HasPrefix(text, "proxy.") {
-		return "proxy." + text
-	}
-	return text
-}
-
-// SplitTarget reports whether text names a link or a proxy, and returns the rest.
-func SplitTarget(text string) (link bool, name string) {
-	if name, link = strings.CutPrefix(text, "link."); link {
-		return true, name
-	}
-	return false, strings.TrimPrefix(text, "proxy.")
-}
-
-// Target finds a proxy ("web" or "proxy.web"), a link ("link.wan"), or a named rule
-// of either ("web/acme").
-func (c *Config) Target(text string) (Target, error) {
-	link, name := SplitTarget(text)
-	var known []string
-	for _, t := range c.targets() {
-		if t.Link == link && t.Name+unless(t.Rule == "", "/"+t.Rule) == name {
-			return t, nil
-		}
-		known = append(known, t.String())
-	}
-	text = Target{Link: link, Name: name}.String()
-	fix := "weir status lists them"
-	if slices.Contains(known, "link."+text) {
-		fix = fmt.Sprintf("did you mean %s?", quote("link."+text))
-	} else if guess := Closest(text, known); guess != "" {
-		fix = fmt.Sprintf("did you mean %s?", quote(guess))
-	}
-	return Target{}, fmt.Errorf("%w %s: %s", ErrNoTarget, quote(text), fix)
-}
-
-// targets lists proxies and links before rules, so that their names win.
-func (c *Config) targets() (all []Target) {
-	var rules []Target
-	add := func(t Target, of []Rule) {
-		all = append(all, t)
-		for i := range of {
-			if t.Rule = of[i].Name; t.Rule != "" {
-				rules = append(rules, t)
-			}
-		}
-	}
-	for i := range c.Proxies {
-		add(Target{Name: c.Proxies[i].Name}, c.Proxies[i].Rules)
-	}
-	for i := range c.Links {
-		add(Target{Link: true, Name: c.Links[i].Name}, c.Links[i].Rules)
-	}
-	return append(all, rules...)
-}
-
-// holder returns that of a target which c has.
-func (c *Config) holder(t Target) holder {
-	if t.Link {
-		return c.Links[slices.IndexFunc(c.Links, func(l Link) bool { return l.Name == t.Name })].holder()
-	}
-	return c.Proxies[slices.IndexFunc(c.Proxies, func(p Proxy) bool { return p.Name == t.Name })].holder()
-}
-
-// A Patch gives shaping keys or "profile" new values, all spelt as in a file:
-// {"down.rate": "1mbit"}. An empty value removes a key's override, or for "up" or
-// "down" all of that direction's.
-type Patch map[string]string
-
-// An Override is a shaping key or a profile that replaces a target's own, in one
-// direction.
+// An Override replaces one of a target's shaping keys, or its profile, in one direction
+// while weir runs.
 type Override struct {
 	Target Target
-	Until  time.Time // zero for good
+	Until  time.Time // The zero time means that the override does not expire.
 	change change
 }
 
-// Key returns the key with its direction: "down.rate". A profile has none.
+// Key returns the key with its direction, as in "down.rate". A profile's key is just "profile".
 func (o Override) Key() string {
-	return unless(o.change.key == "profile", string(o.change.direction)+".") + o.change.key
+	return textIf(o.change.key != profileKey, string(o.change.direction)+".") + o.change.key.name
 }
 
-// Value returns the value as it was given.
+// Value returns the value as it was written.
 func (o Override) Value() string { return o.change.text }
 
-// Overrides are in the order that they were made, and later ones win.
+// Overrides are listed in the order in which they were made. Later overrides take precedence.
 type Overrides []Override
 
 // Of returns the last override of each key of a target.
 func (all Overrides) Of(t Target) (last Overrides) {
 	for _, o := range all {
 		if o.Target == t {
-			last = append(slices.DeleteFunc(last, func(earlier Override) bool { return earlier.Key() == o.Key() }), o)
+			last = slices.DeleteFunc(last, func(earlier Override) bool { return earlier.Key() == o.Key() })
+			last = append(last, o)
 		}
 	}
 	return last
@@ -130,155 +48,179 @@ func (all Overrides) ByTarget() map[Target]Overrides {
 	return groups
 }
 
-// Patch returns the overrides of c after a patch for a target, which lasts until a
-// time unless that is zero. A problem is of type [Errors].
-func (c *Config) Patch(before Overrides, t Target, patch Patch, until time.Time) (Overrides, error) {
-	after, h := slices.Clone(before), c.holder(t)
-	remove := func(matches func(Override) bool) {
-		after = slices.DeleteFunc(after, func(o Override) bool { return o.Target == t && matches(o) })
-	}
-	changes, removals, errs := h.parsePatch(patch)
-	for _, r := range removals {
-		remove(func(o Override) bool {
-			return o.change.direction == r.direction && (r.key == "" || o.change.key == r.key)
-		})
-	}
-	for _, ch := range changes {
-		// What lasts longer comes back when this one ends.
-		remove(func(o Override) bool {
-			return ch.replaces(o.change, h.proxy) && (until.IsZero() || !o.Until.IsZero() && !o.Until.After(until) && o.change.key == ch.key)
-		})
-		after = append(after, Override{t, until, ch})
-	}
-	if errs == nil && changes != nil {
-		// A removal is never refused, and what it leaves must not block other patches.
-		with := c.With(after)
-		errs = with.patchProblems(t, patch, func() []problem { return new(c.With(before)).problems() })
-	}
-	return after, errs.orNil()
-}
-
-// replaces reports whether c leaves nothing of an earlier change.
-func (c change) replaces(earlier change, p *Proxy) bool {
-	return c.direction == earlier.direction && (c.key == earlier.key || c.key == "profile" &&
-		slices.Contains([]string{[...]string{"rate", "client_rate", "connection_rate"}[p.ProfilePer], "delay"}, earlier.key))
-}
-
-// parsePatch reads a patch like a rule of h. A removal without a key is of all.
-func (h holder) parsePatch(patch Patch) (changes, removals []change, errs Errors) {
-	allowed := slices.DeleteFunc(names(h.shapingKeys()), func(key string) bool { return key == "trace" })
-	b, under := newBuilder(""), slices.Concat(h.path, path{"rule"})
-	entries := []entry{{path: under, form: tableList}}
-	for _, given := range slices.Sorted(maps.Keys(patch)) {
-		name := path(strings.Split(plainKey(given), "."))
-		key, which := name.String(), directions[:]
-		if isDirection(name[0]) {
-			key, which = name[1:].String(), []Direction{Direction(name[0])}
-		}
-		switch known := slices.Contains(allowed, key) || name.String() == "profile" && h.proxy != nil; {
-		case patch[given] == "" && (known || key == ""):
-			for _, d := range which {
-				removals = append(removals, change{direction: d, key: key})
-			}
-		case known:
-			entries = append(entries, entry{path: slices.Concat(under, name), text: patch[given]})
-		default:
-			errs = append(errs, &Error{Key: name.String(), Problem: notOverridable(name, allowed)})
-		}
-	}
-	if h.proxy != nil {
-		b.config.Proxies, b.index[h.path.String()] = []Proxy{{Name: h.proxy.Name, Protocol: h.proxy.Protocol, ProfilePer: h.proxy.ProfilePer}}, 0
-	}
-	b.addAll(entries)
-	rule := b.holder(entries[0])
-	for _, e := range b.errs {
-		e.Key = strings.TrimPrefix(e.Key, rule.rulePath(0).String()+".")
-	}
-	return (*rule.rules)[0].changes, removals, append(errs, b.errs...)
-}
-
-func notOverridable(name path, allowed []string) string {
-	last := name[len(name)-1:]
-	candidates := slices.Clone(allowed)
-	for _, key := range allowed {
-		candidates = append(candidates, "up."+key, "down."+key)
-	}
-	switch guess := ClosestKey(name.String(), append(candidates, "profile")); {
-	case len(name) == 1 && isDirection(name[0]):
-		return fmt.Sprintf("holds shaping keys, like %s.rate", name[0])
-	case last[0] == "trace" || name.String() != "profile" && last[0] != "profile" && (find(proxyKeys, name) != nil || find(ruleKeys, name) != nil):
-		return "cannot be set while weir runs: change it in the file, and reload"
-	case guess != "" && guess != name.String():
-		return fmt.Sprintf("unknown key: did you mean %s?", guess)
-	default:
-		return "unknown key: " + listKeys(allowed)
-	}
-}
-
-// patchProblems returns what is newly wrong with c, by the keys of the patch that made it.
-func (c *Config) patchProblems(t Target, patch Patch, before func() []problem) (errs Errors) {
-	problems, h := c.problems(), c.holder(t)
-	if problems != nil {
-		old := make(map[[2]string]bool)
-		for _, p := range before() {
-			old[[2]string{p.path.String(), p.text}] = true
-		}
-		problems = slices.DeleteFunc(problems, func(p problem) bool { return old[[2]string{p.path.String(), p.text}] })
-	}
-	if t.Rule == "" {
-		for _, d := range directions {
-			s, rule := *h.shaping(d), &(*h.rules)[len(*h.rules)-1]
-			rule.Apply(d, &s)
-			checker{h.path, &problems}.check(patch["jitter"]+patch[string(d)+".jitter"] != "" && s.Jitter > s.Delay,
-				fmt.Sprintf("is more than the %s delay of %s: set a delay at least as long", d, s.Delay), string(d), "jitter")
-		}
-	}
-	told := make(map[string]bool)
-	for _, p := range problems {
-		key := p.path.String()
-		if slices.Equal(p.path[:2], h.path) {
-			key = p.path[max(2, len(p.path)-2):].String()
-			if short := p.path[len(p.path)-1]; patch[short] != "" {
-				key = short
-			}
-		}
-		if !told[key] {
-			told[key], errs = true, append(errs, &Error{Key: key, Problem: p.text})
-		}
-	}
-	return errs
-}
-
-// With returns c with overrides of its own targets. Those of a proxy or a link are
-// one more rule, the last, which always applies.
+// With returns a copy of c with the overrides applied. The overrides of a rule are added
+// to that rule. The overrides of a proxy or a link become an extra rule, which comes last
+// and always applies. Overrides of targets that c lacks are ignored.
 func (c *Config) With(overrides Overrides) Config {
 	with := c.Clone()
 	if len(overrides) == 0 {
 		return with
 	}
-	byTarget := overrides.ByTarget()
-	override := func(t Target, rules *[]Rule) {
-		if own := byTarget[t]; own != nil {
-			*rules = append(*rules, Rule{Chance: 1})
-			(*rules)[len(*rules)-1].addOverrides(own)
-		}
-		for i := range *rules {
-			if t.Rule = (*rules)[i].Name; t.Rule != "" {
-				(*rules)[i].addOverrides(byTarget[t])
+	changes := make(map[Target][]change)
+	for _, o := range overrides {
+		changes[o.Target] = append(changes[o.Target], o.change)
+	}
+	for _, s := range with.sections() {
+		t := s.target()
+		for i, r := range *s.rules {
+			if r.Name != "" {
+				(*s.rules)[i].changes = append(r.changes, changes[Target{t.Link, t.Name, r.Name}]...)
 			}
 		}
-	}
-	for i := range with.Proxies {
-		override(Target{Name: with.Proxies[i].Name}, &with.Proxies[i].Rules)
-	}
-	for i := range with.Links {
-		override(Target{Link: true, Name: with.Links[i].Name}, &with.Links[i].Rules)
+		if changes[t] != nil {
+			*s.rules = append(*s.rules, Rule{Chance: 1, changes: changes[t]})
+		}
 	}
 	return with
 }
 
-func (r *Rule) addOverrides(overrides Overrides) {
-	for _, o := range overrides {
-		r.changes = append(r.changes, o.change)
+// A Patch gives new values to shaping keys or to "profile", all written as in a file:
+// {"down.rate": "1mbit"}. An empty value removes the key's override. An empty value for
+// "up" or "down" removes all overrides in that direction.
+type Patch map[string]string
+
+// Patch applies a patch for one target to the overrides in before, and returns the new
+// list. The new overrides expire at until, unless that is the zero time. Problems are
+// returned as [Errors].
+func (c *Config) Patch(before Overrides, t Target, patch Patch, until time.Time) (Overrides, error) {
+	after := slices.Clone(before)
+	remove := func(matches func(Override) bool) {
+		after = slices.DeleteFunc(after, func(o Override) bool { return o.Target == t && matches(o) })
+	}
+	changes, removals, errs := c.section(t).parsePatch(patch)
+	for _, r := range removals {
+		remove(r.matches)
+	}
+	for _, change := range changes {
+		added := Override{t, until, change}
+		remove(added.supersedes)
+		after = append(after, added)
+	}
+	// A patch that only removes overrides is never refused.
+	if errs == nil && changes != nil {
+		errs = c.checkPatch(before, after, t, patch)
+	}
+	return after, errs.orNil()
+}
+
+// supersedes reports whether an earlier override of the same target can be dropped, because
+// o hides it for as long as it lasts. An override that outlasts o applies again when o expires.
+func (o Override) supersedes(earlier Override) bool {
+	switch permanent := o.Until.IsZero(); {
+	case o.change.direction != earlier.change.direction:
+		return false
+	case o.change.key == earlier.change.key:
+		return permanent || !earlier.Until.IsZero() && !earlier.Until.After(o.Until)
+	case o.change.key == profileKey && permanent:
+		var profiled Shaping
+		o.change.apply(&profiled)
+		return earlier.change.key.value.isSet(&profiled)
+	default:
+		return false
+	}
+}
+
+// A removal is a key of a patch whose value is empty.
+type removal struct {
+	directions []Direction
+	key        string // Empty for all keys.
+}
+
+func (r removal) matches(o Override) bool {
+	return slices.Contains(r.directions, o.change.direction) && (r.key == "" || r.key == o.change.key.name)
+}
+
+// parsePatch reads a patch for s. The keys that have a value are parsed as if they were a new rule.
+func (s section) parsePatch(patch Patch) (changes []change, removals []removal, errs Errors) {
+	// A patch may come from the admin API, which must not be able to read files.
+	allowed := s.shapingKeys().filter(func(k *key[Shaping]) bool { return !k.value.takesPath }).names()
+	rulePath := append(s.path(), "rule")
+	entries := []entry{{path: rulePath, kind: tableList}}
+	for _, given := range slices.Sorted(maps.Keys(patch)) {
+		name := path(strings.Split(keyName(given), "."))
+		affected, key := name.cutDirection()
+		switch known := slices.Contains(allowed, key.String()) || name.String() == profileKey.name && s.proxy != nil; {
+		case patch[given] == "" && (known || len(key) == 0):
+			removals = append(removals, removal{affected, key.String()})
+		case known:
+			entries = append(entries, entry{path: slices.Concat(rulePath, name), text: patch[given]})
+		default:
+			errs = append(errs, &Error{Key: name.String(), Problem: whyNotOverridable(name, allowed)})
+		}
+	}
+	rules, ruleErrs := s.withRule(entries)
+	last := len(rules) - 1
+	for _, e := range ruleErrs {
+		e.Key = strings.TrimPrefix(e.Key, append(s.path(), rulePart(last)).String()+".")
+	}
+	return rules[last].changes, removals, append(errs, ruleErrs...)
+}
+
+// whyNotOverridable explains why a patch cannot have a key. allowed lists the keys that it can have.
+func whyNotOverridable(name path, allowed []string) string {
+	dotted := name.String()
+	shapingKey := shapingKeys.find(name[len(name)-1])
+	isFileOnly := shapingKey != nil && shapingKey.value.takesPath ||
+		dotted != profileKey.name && (proxyKeys.find(dotted) != nil || ruleKeys.find(dotted) != nil)
+	candidates := slices.Clone(allowed)
+	for _, key := range allowed {
+		candidates = append(candidates, "up."+key, "down."+key)
+	}
+	switch guess := ClosestKey(dotted, append(candidates, profileKey.name)); {
+	case isDirection(dotted):
+		return fmt.Sprintf("holds shaping keys, like %s.rate", dotted)
+	case isFileOnly:
+		return "cannot be set while weir runs: change it in the file, and reload"
+	case guess != "" && guess != dotted:
+		return "unknown key: " + didYouMean(guess)
+	default:
+		return "unknown key: " + listKeys(allowed)
+	}
+}
+
+// checkPatch returns the problems that a patch has introduced, under the patch's own keys
+// where possible. before and after are the overrides without and with the patch.
+func (c *Config) checkPatch(before, after Overrides, t Target, patch Patch) (errs Errors) {
+	patched := c.With(after)
+	problems, s := patched.problems(), patched.section(t)
+	if problems != nil {
+		// An earlier removal may have left a problem, which must not block other patches.
+		unpatched, old := c.With(before), make(map[Error]bool)
+		for _, p := range unpatched.problems() {
+			old[Error{Key: p.path.String(), Problem: p.text}] = true
+		}
+		problems = slices.DeleteFunc(problems, func(p problem) bool { return old[Error{Key: p.path.String(), Problem: p.text}] })
+	}
+	if t.Rule == "" {
+		// Validation cannot know which delay a rule's jitter will meet. An override always
+		// applies, so its jitter can be compared with the section's delay.
+		overrideRule := (*s.rules)[len(*s.rules)-1]
+		for _, d := range directions {
+			shaping := *s.shaping(d)
+			overrideRule.Apply(d, &shaping)
+			setsJitter := patch["jitter"] != "" || patch[string(d)+".jitter"] != ""
+			checker{s.path(), &problems}.addIf(setsJitter && shaping.Jitter > shaping.Delay, badValue, jitterAboveDelay(d, &shaping), string(d), "jitter")
+		}
+	}
+	reported := make(map[string]bool)
+	for _, p := range problems {
+		if key := patch.keyFor(p.path, s); !reported[key] {
+			reported[key] = true
+			errs = append(errs, &Error{Key: key, Problem: p.text})
+		}
+	}
+	return errs
+}
+
+// keyFor shortens the path of a problem in the patched section to the key as the patch
+// spells it, such as "rate" or "up.rate". A path in another section stays complete.
+func (patch Patch) keyFor(p path, patched section) string {
+	switch last := p[len(p)-1]; {
+	case !p.hasPrefix(patched.path()):
+		return p.String()
+	case patch[last] != "":
+		return last
+	default:
+		return p[max(2, len(p)-2):].String()
 	}
 }

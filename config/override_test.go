@@ -22,7 +22,7 @@ func overridable(t *testing.T) Config {
 	return c
 }
 
-func TestLaterOverridesWinAndPassingOnesGiveWay(t *testing.T) {
+func TestLaterOverridesWinAndTemporaryOnesKeepEarlierOnes(t *testing.T) {
 	c, web, soon := overridable(t), Target{Name: "web"}, time.Unix(1, 0)
 	var all Overrides
 	for _, step := range []struct {
@@ -50,11 +50,11 @@ func TestLaterOverridesWinAndPassingOnesGiveWay(t *testing.T) {
 		}
 	}
 	if len(all) != 4 || all[1].Value() != "5ms" {
-		t.Errorf("the lasting delay is not kept beneath the passing one: %v", all)
+		t.Errorf("the permanent delay is not kept beneath the temporary one: %v", all)
 	}
 }
 
-func TestWhatARemovalLeavesBlocksNoOtherPatch(t *testing.T) {
+func TestAProblemLeftByARemovalDoesNotBlockOtherPatches(t *testing.T) {
 	c := overridable(t)
 	var all Overrides
 	for _, patch := range []Patch{{"delay": "100ms", "jitter": "50ms"}, {"delay": ""}, {"rate": "1mbit"}} {
@@ -121,7 +121,7 @@ func FuzzPatch(f *testing.F) {
 		for _, target := range c.targets() {
 			all, err := c.Patch(nil, target, Patch{key: value}, time.Time{})
 			if with := c.With(all); err == nil && with.Validate() != nil {
-				t.Errorf("accepted, and yet: %v", with.Validate())
+				t.Errorf("accepted, but Validate returns %v", with.Validate())
 			}
 		}
 	})

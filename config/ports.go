@@ -8,9 +8,9 @@ import (
 	"github.com/weir/weir/internal/hostaddr"
 )
 
-// A port is a listen address, where that is known without a lookup.
+// A port is a listen address whose IP address is known without a DNS lookup.
 type port struct {
-	key       path // that gives it
+	key       path // The key that sets the address.
 	upstreams []string
 	address   netip.AddrPort
 	binding   *hostaddr.Binding
@@ -29,23 +29,25 @@ const (
 // A portIndex finds the port that an address conflicts with or leads to, in constant time.
 type portIndex struct {
 	exact map[netip.AddrPort]*port
-	// samples holds, for each port number, the first port of each IP version, both on
-	// and off loopback. A wildcard conflicts with the rest of its IP version, so it is
-	// always among these, and whatever a wildcard matches has a sample that it matches too.
+	// samples holds up to four ports for each port number: the first of each IP version, on
+	// and off loopback. That is enough for matches that involve a wildcard address. An
+	// indexed wildcard is always a sample, because it conflicts with every other address of
+	// its IP version. And if a wildcard matches any port, it matches that port's sample too.
 	samples map[uint16][]*port
 }
 
 func (x portIndex) add(p *port) {
 	x.exact[p.address] = p
 	addr, samples := p.address.Addr(), x.samples[p.address.Port()]
-	if !slices.ContainsFunc(samples, func(s *port) bool {
+	sameKind := func(s *port) bool {
 		return s.address.Addr().Is4() == addr.Is4() && s.address.Addr().IsLoopback() == addr.IsLoopback()
-	}) {
+	}
+	if !slices.ContainsFunc(samples, sameKind) {
 		x.samples[p.address.Port()] = append(samples, p)
 	}
 }
 
-// find returns the port with that very address, or else a sample that matches, or nil.
+// find returns the port with exactly that address, or else a sample that matches, or nil.
 func (x portIndex) find(address netip.AddrPort, matches func(*port) bool) *port {
 	if p := x.exact[address]; p != nil {
 		return p
@@ -56,10 +58,10 @@ func (x portIndex) find(address netip.AddrPort, matches func(*port) bool) *port 
 	return nil
 }
 
-// ports returns those of a protocol, each with its key and upstreams.
+// ports returns the ports that c listens on for TCP, or for UDP.
 func (c *Config) ports(protocol Protocol) (all []*port) {
 	add := func(listen string, key path, upstreams []string) {
-		if address, ok := literal(listen); ok && address.Port() != 0 {
+		if address, ok := literalAddress(listen); ok && address.Port() != 0 {
 			all = append(all, &port{key: key, upstreams: upstreams, address: address, binding: hostaddr.NewBinding(address)})
 		}
 	}
@@ -75,46 +77,43 @@ func (c *Config) ports(protocol Protocol) (all []*port) {
 	return all
 }
 
-// portProblems finds those of one protocol that share a port, or relay in a
-// circle. A name that leads to the proxy itself is caught when it is dialed.
-func (c *Config) portProblems(protocol Protocol) (all []problem) {
+// checkPorts finds the listeners of one protocol that share a port, and the proxies that
+// relay in a loop. A loop through a host name is caught later, when the name is dialed.
+func (c *Config) checkPorts(root checker, protocol Protocol) {
 	var ports []*port
 	index := portIndex{make(map[netip.AddrPort]*port), make(map[uint16][]*port)}
 	for _, p := range c.ports(protocol) {
 		if other := index.find(p.address, func(o *port) bool { return overlap(o.address.Addr(), p.address.Addr()) }); other != nil {
-			all = append(all, problem{p.key, fmt.Sprintf("%s port %d is taken by %s: give each its own port", protocol, p.address.Port(), other.key[:2]), true, false})
+			text := fmt.Sprintf("%s port %d is taken by %s: give each its own port", protocol, p.address.Port(), other.key[:2])
+			root.add(problem{kind: wrongProtocol, text: text}, p.key...)
 			continue
 		}
 		ports = append(ports, p)
 		index.add(p)
 	}
 	for _, p := range ports {
-		all = index.findLoops(p, all)
+		index.findLoops(root, p)
 	}
-	return all
 }
 
-// findLoops appends a problem for each upstream that closes a loop which starts at p or beyond it.
-func (x portIndex) findLoops(p *port, all []problem) []problem {
+// findLoops searches depth-first from p, and reports each upstream that closes a loop.
+func (x portIndex) findLoops(root checker, p *port) {
 	if p.search != unvisited {
-		return all
+		return
 	}
 	p.search = onPath
 	for _, upstream := range p.upstreams {
-		to, ok := literal(upstream)
+		to, ok := literalAddress(upstream)
 		switch next := x.find(to, func(o *port) bool { return ok && o.binding.Receives(to) }); {
 		case next == nil:
 		case next.search == onPath:
-			all = append(all, problem{
-				path{"proxy", p.key[1], "upstream"},
-				quote(upstream) + " leads back to this proxy's own listen address: give the server's address", true, false,
-			})
+			text := quote(upstream) + " leads back to this proxy's own listen address: give the server's address"
+			root.add(problem{kind: wrongProtocol, text: text}, "proxy", p.key[1], "upstream")
 		default:
-			all = x.findLoops(next, all)
+			x.findLoops(root, next)
 		}
 	}
 	p.search = finished
-	return all
 }
 
 // overlap reports whether two sockets on one port would conflict.

@@ -2,21 +2,20 @@ package config
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/weir/weir/shaper"
 )
 
-// A Profile is a preset for a kind of line.
+// A Profile is a preset of rates and delay that imitates a kind of access network.
 type Profile struct {
 	Name      string
 	Down, Up  shaper.Rate
 	RoundTrip time.Duration
-	Source    string // of the figures
+	Source    string // Where the numbers come from.
 }
 
-// Profiles returns the presets, slowest of each kind first.
+// Profiles returns the presets, with the slowest of each kind of network first.
 func Profiles() []Profile {
 	const kbit, ms = shaper.Kbit, time.Millisecond
 	const wpt, chrome = "WebPageTest", "Chrome DevTools, nominal"
@@ -36,52 +35,50 @@ func Profiles() []Profile {
 	}
 }
 
-// A Per is who gets a line of a profile's speed.
+// A Per says whether a profile's rates limit the whole proxy, each client or each connection.
 type Per uint8
 
-// The choices.
+// The values of Per.
 const (
 	PerProxy Per = iota
 	PerClient
 	PerConnection
 )
 
-// SetProfile sets the rates and delays of a preset, as p's ProfilePer calls for.
-// Set any other figure afterwards.
+// SetProfile sets the rates and delays of a preset. p.ProfilePer must be set first, because
+// it selects which rate is set. To change one of the preset's values, set it afterwards.
 func (p *Proxy) SetProfile(name string) error {
 	changes, err := p.profileChanges(name)
 	if err != nil {
 		return fmt.Errorf("%q %w", name, err)
 	}
-	p.profile = strings.ToLower(strings.TrimSpace(name))
-	for _, c := range changes {
-		c.apply(p.Shaping(c.direction))
-	}
+	p.section().apply(changes)
 	return nil
 }
 
-func (p *Proxy) profileChanges(name string) (changes []change, err error) {
-	var presets choices[Profile]
+// profileChanges returns a change for each direction that applies the named profile.
+func (p *Proxy) profileChanges(name string) ([]change, error) {
+	var presets []choice[Profile]
 	for _, profile := range Profiles() {
 		presets = append(presets, choice[Profile]{profile.Name, profile})
 	}
-	profile, err := presets.parse(name)
+	profile, err := enum(presets).parse(name)
 	if err != nil {
 		return nil, err
 	}
-	per := p.ProfilePer
-	for i, rate := range [...]shaper.Rate{profile.Up, profile.Down} {
-		changes = append(changes, change{direction: directions[i], key: "profile", text: profile.Name, apply: func(s *Shaping) {
-			switch per {
-			case PerClient:
-				s.ClientRate = rate
-			case PerConnection:
-				s.ConnectionRate = rate
-			default:
-				s.Rate, s.Trace = rate, nil
-			}
-			s.Delay, s.profiled = profile.RoundTrip/2, true
-		}})
-	}
-	return changes, nil
+	return []change{profile.change(Up, profile.Up, p.ProfilePer), profile.change(Down, profile.Down, p.ProfilePer)}, nil
+}
+
+func (p Profile) change(d Direction, rate shaper.Rate, per Per) change {
+	return change{d, profileKey, p.Name, func(s *Shaping) {
+		switch per {
+		case PerClient:
+			s.ClientRate = rate
+		case PerConnection:
+			s.ConnectionRate = rate
+		default:
+			s.Rate, s.Trace = rate, nil
+		}
+		s.Delay, s.profiled = p.RoundTrip/2, true
+	}}
 }

@@ -2,8 +2,8 @@ package config
 
 import "slices"
 
-// ResolveEach returns the shaping of one direction for each rule: base, with that rule
-// and the active ones applied in their order. active holds indexes of rules, in
+// ResolveEach returns, for each rule, the shaping of one direction if that rule were active:
+// base, with that rule and the active rules applied in their order. active holds indexes of rules, in
 // ascending order. The time is linear in the number of rules, except that the functions
 // of active rules (see [Rule.Change]) run once for each inactive rule before them.
 func ResolveEach(d Direction, base Shaping, rules []Rule, active []int) []Shaping {
@@ -11,7 +11,7 @@ func ResolveEach(d Direction, base Shaping, rules []Rule, active []int) []Shapin
 	for _, i := range active {
 		isActive[i] = true
 	}
-	// The forward pass applies each rule on top of the active ones before it.
+	// The forward pass applies each rule on top of the active rules before it.
 	each := make([]Shaping, len(rules))
 	for i := range rules {
 		each[i] = base
@@ -20,10 +20,10 @@ func ResolveEach(d Direction, base Shaping, rules []Rule, active []int) []Shapin
 			base = each[i]
 		}
 	}
-	// The backward pass adds the active rules after it. Only the last change of each
-	// key has an effect, so that list stays short.
-	var later []change // the last one first
-	overwritten := make(map[string]bool)
+	// The backward pass applies the active rules that come after each rule. Only the last
+	// change of each key has an effect, so the list of later changes stays short.
+	var later []change // In reverse order.
+	overwritten := make(map[*key[Shaping]]bool)
 	for i := len(rules) - 1; i >= 0; i-- {
 		if !isActive[i] {
 			for _, c := range slices.Backward(later) {
@@ -36,7 +36,8 @@ func ResolveEach(d Direction, base Shaping, rules []Rule, active []int) []Shapin
 			if c.direction != d || overwritten[c.key] {
 				continue
 			}
-			later, overwritten[c.key] = append(later, c), true
+			later = append(later, c)
+			overwritten[c.key] = true
 			if c.key == functionKey {
 				clear(overwritten) // The function may read what earlier changes have set.
 			}

@@ -2,65 +2,84 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weir/weir/shaper/fault"
 )
 
-// A Rule is conditions plus shaping keys. It applies while all of its conditions
-// hold. Rules come from a file, from flags, from [Proxy.AddRule], or are
-// written as a value.
+// A Rule changes shaping keys while all of its conditions hold. Rules come from a file,
+// from flags or from [Proxy.AddRule], or are written as Go values.
 type Rule struct {
 	Name string
 
-	From []netip.Prefix // empty for every client
-	// Together counts the clients of From as one.
+	// From limits the rule to these clients. An empty list means every client.
+	From []netip.Prefix
+	// Together counts all clients in From as one client.
 	Together bool
-	// Chance is the share of connections and flows that the rule applies to, drawn
-	// once for each. Zero means all of them, and [NoChance] means none.
+	// Chance is the probability that the rule applies to a connection or flow, which is
+	// decided once for each. Zero means always, and [NoChance] means never.
 	Chance fault.Probability
 
+	// Hours limits the rule to some times of the week.
 	Hours Hours
-	// The rule starts After the proxy's first traffic, lasts For if that is not
-	// zero, and starts again Every if that is not.
+	// After is the time from the proxy's first traffic to the start of the rule. For is how
+	// long the rule then lasts, and zero means forever. Every is the period at which the
+	// rule repeats, and zero means that it does not repeat.
 	After, For, Every time.Duration
 
-	// MaxClientConnections replaces the proxy's, unless it is zero.
+	// MaxClientConnections replaces the proxy's limit, unless it is zero.
 	MaxClientConnections int
 
 	changes []change
 }
 
-// NoChance is the Chance of a rule that never applies. A file spells it "0%".
+// NoChance is the Chance of a rule that never applies. In a file it is written "0%".
 const NoChance fault.Probability = -1
 
-// Probability returns the share of connections that the rule applies to, from 0 to 1.
-func (r *Rule) Probability() fault.Probability { return max(0, cmp.Or(r.Chance, 1)) }
+// ruleKeys are the keys of a rule, other than its shaping keys.
+var ruleKeys = keyTable[Rule]{
+	{name: "name", value: field(func(r *Rule) *string { return &r.Name }, names), onLinks: true},
+	{
+		name: "from", value: prefixesField(func(r *Rule) *[]netip.Prefix { return &r.From }),
+		show: func(r *Rule) string { return joinPrefixes(r.From, ",") }, common: true,
+	},
+	{name: "together", value: field(func(r *Rule) *bool { return &r.Together }, booleans)},
+	{
+		name: "chance", value: field(func(r *Rule) *fault.Probability { return &r.Chance }, chances),
+		show: func(r *Rule) string { return textIf(r.Probability() != 1, formatPercentage(r.Probability())) }, synonyms: "probability toxicity",
+	},
+	{name: "hours", value: field(func(r *Rule) *Hours { return &r.Hours }, unrestricted(ParseHours)), onLinks: true, common: true},
+	{name: "after", value: field(func(r *Rule) *time.Duration { return &r.After }, upTo(Never, ParseDuration)), onLinks: true, common: true},
+	{name: "for", value: field(func(r *Rule) *time.Duration { return &r.For }, positiveDurations), onLinks: true, synonyms: "duration"},
+	{name: "every", value: field(func(r *Rule) *time.Duration { return &r.Every }, positiveDurations), onLinks: true},
+	{name: "max_client_connections", value: field(func(r *Rule) *int { return &r.MaxClientConnections }, connectionLimits)},
+}
 
-// A change is one shaping key of a rule, for one direction.
+// A change sets one shaping key in one direction. Rules and overrides are made of changes.
 type change struct {
 	direction Direction
-	key, text string
+	key       *key[Shaping]
+	text      string // The value as it was written.
 	apply     func(*Shaping)
 }
 
-// Change adds to the rule what no key can say, such as a delay on top of the earlier
-// rules' delay. It is listed as what. Where the rule picks out some connections, f
-// must leave the limits of clients and of the whole proxy alone.
-func (r *Rule) Change(d Direction, what string, f func(*Shaping)) {
-	r.changes = append(slices.Clip(r.changes), change{d, functionKey, what, f})
+// These placeholders are the keys of the changes that do not come from shapingKeys.
+var (
+	profileKey  = &key[Shaping]{name: "profile"} // The change applies a profile.
+	functionKey = &key[Shaping]{name: "change"}  // The change was added by Rule.Change.
+)
+
+// Change makes the rule call f, for an effect that no key can express, such as adding to
+// the delay of earlier rules. Listings show the description. In a selective rule, f must
+// not change the limits of clients or of the whole proxy.
+func (r *Rule) Change(d Direction, description string, f func(*Shaping)) {
+	r.changes = append(slices.Clip(r.changes), change{d, functionKey, description, f})
 }
 
-// functionKey is the key of a change that Rule.Change has added.
-const functionKey = "change"
-
-// Apply sets the rule's keys for a direction in s.
+// Apply makes the rule's changes for one direction to s.
 func (r *Rule) Apply(d Direction, s *Shaping) {
 	for _, c := range r.changes {
 		if c.direction == d {
@@ -69,33 +88,41 @@ func (r *Rule) Apply(d Direction, s *Shaping) {
 	}
 }
 
-// Label returns the name of the rule at an index, or else its number.
+// Label returns the name of rules[i], or its number if it has no name. Numbers start at 1.
 func Label(rules []Rule, i int) string { return cmp.Or(rules[i].Name, strconv.Itoa(i+1)) }
 
-// Selective reports whether the rule picks out some connections.
+// Probability returns the probability that the rule applies to a connection, from 0 to 1.
+func (r *Rule) Probability() fault.Probability { return max(0, cmp.Or(r.Chance, 1)) }
+
+// Selective reports whether the rule applies to only some connections, because of From or Chance.
 func (r *Rule) Selective() bool { return len(r.From) > 0 || r.Probability() < 1 }
 
-// Profile returns the name of the preset that the rule sets, if any.
+// Profile returns the name of the profile that the rule sets, or "" if it sets none.
 func (r *Rule) Profile() (name string) {
 	for _, c := range r.changes {
-		if c.key == "profile" {
+		if c.key == profileKey {
 			name = c.text
 		}
 	}
 	return name
 }
 
-// LimitsClients reports whether the rule sets a client's rates.
+// LimitsClients reports whether the rule sets a rate for each client. per is the proxy's ProfilePer.
 func (r *Rule) LimitsClients(per Per) bool {
-	return r.sets("client_rate") || r.sets("client_packet_rate") || per == PerClient && r.sets("profile")
+	return slices.ContainsFunc(r.changes, func(c change) bool { return c.key.perClient || c.key == profileKey && per == PerClient })
 }
 
-func (r *Rule) sets(key string) bool {
-	return slices.ContainsFunc(r.changes, func(c change) bool { return c.key == key })
+// sets reports whether the rule sets a shaping key in either direction.
+func (r *Rule) sets(key string) bool { return r.setsIn(Up, key) || r.setsIn(Down, key) }
+
+// setsIn reports whether the rule sets any of the shaping keys in one direction.
+func (r *Rule) setsIn(d Direction, keys ...string) bool {
+	return slices.ContainsFunc(r.changes, func(c change) bool { return c.direction == d && slices.Contains(keys, c.key.name) })
 }
 
-// Due reports whether the rule's time has come, so long after the first traffic,
-// and how long that stays so. It is [Never] if for good.
+// Due reports whether After, For and Every make the rule active at the given time since
+// the proxy's first traffic. It also returns how long that answer stays true, which is
+// [Never] if the answer is final.
 func (r *Rule) Due(elapsed time.Duration) (due bool, stays time.Duration) {
 	if elapsed -= r.After; elapsed < 0 {
 		return false, -elapsed
@@ -113,83 +140,4 @@ func (r *Rule) Due(elapsed time.Duration) (due bool, stays time.Duration) {
 	default:
 		return false, Never
 	}
-}
-
-// AddRule adds a rule as the flag spells it: "after=10s for=5s state=stall". A
-// problem is of type [Errors].
-func (p *Proxy) AddRule(text string) error {
-	b := newBuilder("")
-	b.config.Proxies = []Proxy{*p}
-	return b.addRule(b.config.Proxies[0].holder(), &p.Rules, text)
-}
-
-// addRule adds a rule to the builder's only proxy or link, and if that succeeds
-// stores all of its rules.
-func (b *builder) addRule(h holder, rules *[]Rule, text string) error {
-	b.index[h.path.String()], *h.rules = 0, slices.Clip(*h.rules)
-	b.addAll(ruleEntries(h.path, text))
-	if b.errs == nil {
-		*rules = *h.rules
-	}
-	return b.errs.orNil()
-}
-
-var assignment = regexp.MustCompile(`(?:^|[\s,;]+)([\w.-]+)\s*=\s*`)
-
-// plainKey returns a key as a file spells it, also if it was spelt as a flag.
-func plainKey(key string) string {
-	return flagToKey.Replace(key)
-}
-
-var flagToKey = strings.NewReplacer("up-", "up.", "down-", "down.", "-", "_")
-
-// ruleEntries splits a rule at each key, so that a value may have spaces.
-func ruleEntries(holder path, text string) []entry {
-	under := slices.Concat(holder, path{"rule"})
-	entries := []entry{{path: under, form: tableList}}
-	found := assignment.FindAllStringSubmatchIndex(text, -1)
-	if len(found) == 0 || strings.TrimSpace(text[:found[0][0]]) != "" {
-		return []entry{{path: under, text: text}}
-	}
-	for i, m := range found {
-		end := len(text)
-		if i+1 < len(found) {
-			end = found[i+1][0]
-		}
-		name := plainKey(text[m[2]:m[3]])
-		if raw := strings.TrimSpace(text[m[1]:end]); name == "name" && strings.Contains(raw, " ") && !strings.ContainsAny(raw[:1], `"'`) {
-			return []entry{{path: under, text: text}} // it would swallow a word that lacks its "="
-		}
-		entries = append(entries, entry{path: slices.Concat(under, strings.Split(name, ".")), text: strings.Trim(text[m[1]:end], " \t\"'")})
-	}
-	return entries
-}
-
-// String returns the rule as the flag spells it.
-func (r *Rule) String() string {
-	var words []string
-	for _, k := range ruleKeys {
-		if shown := k.show(r); shown != "" {
-			words = append(words, k.name+"="+shown)
-		}
-	}
-	for _, c := range r.changes {
-		words = append(words, fmt.Sprintf("%s.%s=%s", c.direction, c.key, path{c.text}))
-	}
-	return strings.Join(words, " ")
-}
-
-var ruleKeys = []key[Rule]{
-	{"name", "", field(func(r *Rule) *string { return &r.Name }, tableNames), func(r *Rule) string { return unless(r.Name == "", path{r.Name}.String()) }},
-	{"from", "", prefixes(func(r *Rule) *[]netip.Prefix { return &r.From }), func(r *Rule) string { return formatPrefixes(r.From, "") }},
-	{"together", "", field(func(r *Rule) *bool { return &r.Together }, booleans), func(r *Rule) string { return unless(!r.Together, "true") }},
-	{"chance", "", field(func(r *Rule) *fault.Probability { return &r.Chance }, chances), func(r *Rule) string { return unless(r.Probability() == 1, formatShare(r.Probability())) }},
-	{"hours", "", field(func(r *Rule) *Hours { return &r.Hours }, unrestricted(ParseHours)), func(r *Rule) string { return r.Hours.String() }},
-	{"after", "", field(func(r *Rule) *time.Duration { return &r.After }, upTo(Never, ParseDuration)), func(r *Rule) string { return unless(r.After == 0, r.After.String()) }},
-	{"for", "", field(func(r *Rule) *time.Duration { return &r.For }, positiveDurations), func(r *Rule) string { return unless(r.For == 0, r.For.String()) }},
-	{"every", "", field(func(r *Rule) *time.Duration { return &r.Every }, positiveDurations), func(r *Rule) string { return unless(r.Every == 0, r.Every.String()) }},
-	{
-		"max_client_connections", "", field(func(r *Rule) *int { return &r.MaxClientConnections }, connectionCaps),
-		func(r *Rule) string { return showCap(r.MaxClientConnections) },
-	},
 }

@@ -15,12 +15,12 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-func TestParseShare(t *testing.T) {
-	checkUnits(t, parseShare, map[string]fault.Probability{"1%": 0.01, "0.5 %": 0.005, "100%": 1, "0": 0},
+func TestParsePercentage(t *testing.T) {
+	checkUnits(t, parsePercentage, map[string]fault.Probability{"1%": 0.01, "0.5 %": 0.005, "100%": 1, "0": 0},
 		map[string]string{"1": `"1%"`, "0.01": "not a percentage", "101%": "out of range", "-1%": "negative", "0,5%": "separator"})
 }
 
-func TestAKeyBesideAProfileOverridesThatOneFigure(t *testing.T) {
+func TestAKeyOverridesOneValueOfAProfile(t *testing.T) {
 	c, err := Parse("f", []byte(web+"down.client_rate = \"unlimited\"\nup.delay = 0\nprofile = \"3G\"\nprofile_per = \"client\""))
 	if err != nil {
 		t.Fatal(err)
@@ -36,7 +36,7 @@ func TestAKeyBesideAProfileOverridesThatOneFigure(t *testing.T) {
 	}
 }
 
-func TestARuleReadsTheSameEverywhere(t *testing.T) {
+func TestARuleIsTheSameFromTablesAndFromText(t *testing.T) {
 	const want = "name=acme from=10.1.0.0/16,::1/128 together=true chance=10% hours=mon-fri 09:00-18:00 after=10s for=5s every=30s " +
 		"up.client_rate=1mbit down.client_rate=1mbit down.client_rate=2mbit"
 	keys := []string{
@@ -62,7 +62,7 @@ func TestARuleReadsTheSameEverywhere(t *testing.T) {
 	}
 }
 
-func TestProblemsWithFaultsAndRules(t *testing.T) {
+func TestProblemsWithImpairmentsAndRules(t *testing.T) {
 	const rule = web + "[[proxy.web.rule]]\n"
 	for text, want := range map[string]string{
 		web + `duplicate = "1%"`:                             `f:4: proxy.web.duplicate: is for datagrams`,
@@ -72,18 +72,18 @@ func TestProblemsWithFaultsAndRules(t *testing.T) {
 		web + `profile = "5g"`:                               `f:4: proxy.web.profile: "5g" is not "dial-up",`,
 		web + `allow = []`:                                   `f:4: proxy.web.allow: is empty`,
 		web + `deny = ["10.0.0.0/8", "10.0.0/8"]`:            `f:4: proxy.web.deny: "10.0.0/8" is not an address`,
-		web + "rate = \"1mbit\"\ntrace = \"x\"":              `f:5: proxy.web.trace: stands in place of rate`,
+		web + "rate = \"1mbit\"\ntrace = \"x\"":              `f:5: proxy.web.trace: cannot be combined with rate`,
 		web + `trace = "missing"`:                            `f:4: proxy.web.trace: "missing" cannot be opened`,
 		web + `after = "1s"`:                                 `f:4: proxy.web.after: unknown key: it belongs directly in a rule`,
-		"timezone = \"Mars\"\n" + web:                        `f:1: timezone: "Mars" is no known zone`,
+		"timezone = \"Mars\"\n" + web:                        `f:1: timezone: "Mars" is not a known time zone`,
 		"[proxy.f]\nlisten = \":1\"\nupstream = \"forward\"": `f:2: proxy.f.listen: would let other hosts reach anything`,
 
-		web + "[proxy.web.rule]\nstate = \"stall\"":              `f:4: proxy.web.rule: is not a rule: start each with [[proxy.web.rule]]`,
+		web + "[proxy.web.rule]\nstate = \"stall\"":              `f:4: proxy.web.rule: is not a rule: start each rule with [[proxy.web.rule]]`,
 		rule + `after = "1s"`:                                    `f:4: proxy.web.rule[1]: changes nothing`,
 		rule + `stat = "stall"`:                                  `f:5: proxy.web.rule[1].stat: unknown key: did you mean state?`,
-		rule + "every = \"1s\"\ndelay = 0":                       `f:5: proxy.web.rule[1].every: needs for`,
+		rule + "every = \"1s\"\ndelay = 0":                       `f:5: proxy.web.rule[1].every: needs "for"`,
 		rule + `jitter = "1ms"`:                                  `f:5: proxy.web.rule[1].jitter: has no delay`,
-		rule + "together = true":                                 `f:5: proxy.web.rule[1].together: needs from`,
+		rule + "together = true":                                 `f:5: proxy.web.rule[1].together: needs "from"`,
 		rule + "from = \"::1\"\nrate = \"1mbit\"":                `f:6: proxy.web.rule[1].rate: belongs to the whole proxy`,
 		rule + "chance = \"1%\"\nup.state = \"refuse\"":          `f:6: proxy.web.rule[1].up.state: "refuse" belongs to the whole proxy`,
 		rule + "delay = 0\n[[proxy.web.rule]]\ncorrupt = \"1%\"": `f:7: proxy.web.rule[2].corrupt: is for datagrams`,
@@ -102,7 +102,7 @@ func TestHoursChangeOnTheWallClock(t *testing.T) {
 		t.Fatal(err)
 	}
 	const layout = "Mon 2006-01-02 15:04 MST"
-	for hours, times := range map[string][]string{ // from a time outside of them
+	for hours, times := range map[string][]string{ // The first time is outside the hours, and each later time is a change.
 		"mon-fri 09:00-18:00": {"Fri 2027-01-01 08:00 CET", "Fri 2027-01-01 09:00 CET", "Fri 2027-01-01 18:00 CET", "Mon 2027-01-04 09:00 CET"},
 		"sun 22:00-06:00":     {"Sun 2027-01-03 01:00 CET", "Sun 2027-01-03 22:00 CET", "Mon 2027-01-04 06:00 CET", "Sun 2027-01-10 22:00 CET"},
 		"Fri-Mon":             {"Thu 2027-01-07 12:00 CET", "Fri 2027-01-08 00:00 CET", "Tue 2027-01-12 00:00 CET"},
@@ -124,6 +124,7 @@ func TestHoursChangeOnTheWallClock(t *testing.T) {
 	}
 }
 
+// endless is a reader that repeats its text forever.
 type endless string
 
 func (e endless) Read(p []byte) (int, error) {
@@ -158,7 +159,7 @@ func FuzzRule(f *testing.F) {
 	f.Add(`hours=mon-fri 22:00-06:00 from=::1,10.0.0.0/8 chance=5% down.loss=1% for=1s every=2s`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var p Proxy
-		if strings.Contains(text, "trace") || p.AddRule(text) != nil { // a trace would be read from the disk
+		if strings.Contains(text, "trace") || p.AddRule(text) != nil { // A trace would be read from the disk.
 			return
 		}
 		now := time.Unix(1e9, 0).UTC()
@@ -199,7 +200,7 @@ func FuzzFrequency(f *testing.F) {
 		limit, err := parseFrequency(text)
 		c := Config{Proxies: []Proxy{{Name: "a", Listen: "0", Upstream: "a:1", Admit: Admission{Limit: limit}}}}
 		if err == nil && c.Validate() != nil {
-			t.Errorf("accepted, and yet: %v", c.Validate())
+			t.Errorf("accepted, but Validate returns %v", c.Validate())
 		}
 	})
 }

@@ -50,7 +50,7 @@ func TestParsingAllocatesInProportionToTheFile(t *testing.T) {
 	}
 }
 
-func TestCheckTablesAgreesWithTheDecoder(t *testing.T) {
+func TestFindRedefinitionAgreesWithTheDecoder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	key := func() string { return []string{"a", "b", "a.a", "a.b", "b.a", "a.b.a", `"a"`}[random.IntN(7)] }
 	forms := []string{"[K]", "[K]", "[[K]]", "[[K]]", "K = 1", "K = {}", "K = { K = 1, K = {} }", "K = [{ K = 1 }, { K = 1, K = 1 }]"}
@@ -62,7 +62,8 @@ func TestCheckTablesAgreesWithTheDecoder(t *testing.T) {
 		for strings.Contains(text, "K") {
 			text = strings.Replace(text, "K", key(), 1)
 		}
-		if got, want := checkTables([]byte(text)), toml.Unmarshal([]byte(text), &struct{}{}); (got == nil) != (want == nil) {
+		nodes, _ := parseTOML([]byte(text))
+		if got, want := findRedefinition(nodes), toml.Unmarshal([]byte(text), &struct{}{}); (got == nil) != (want == nil) {
 			t.Fatalf("for\n%sgot %v, want %v", text, got, want)
 		}
 	}

@@ -23,4 +23,5 @@ func (t segmentTree[T]) set(i int, value T) {
 	}
 }
 
+// total returns the combination of all values.
 func (t segmentTree[T]) total() T { return t.nodes[1] }

@@ -8,8 +8,8 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-// Shaping is the shaping keys of one direction. [shaper.Settings] and
-// [fault.Settings] say what each means. The zero value changes nothing.
+// Shaping holds the rate limits and impairments of one direction. [shaper.Settings] and
+// [fault.Settings] document the fields. The zero value leaves traffic unchanged.
 type Shaping struct {
 	Rate, ClientRate, ConnectionRate shaper.Rate
 	Guarantee                        shaper.Rate
@@ -20,7 +20,7 @@ type Shaping struct {
 	Overflow                         shaper.Overflow
 
 	Delay, Jitter time.Duration
-	// ConnectDelay defaults to none. Under a profile it defaults to the sum of both directions'
+	// ConnectDelay defaults to none. With a profile it defaults to the sum of both directions'
 	// Delay, unless either direction has a ConnectDelay or NoConnectDelay.
 	ConnectDelay time.Duration
 	// NoConnectDelay makes a ConnectDelay of zero mean none, as connect_delay = 0 does.
@@ -37,16 +37,16 @@ type Shaping struct {
 	CloseDelay time.Duration
 	Slice      int64
 
-	// These have no key, and are for programs.
+	// These fields have no key, so only a Go program can set them.
 	MoreCuts    []fault.Cut
 	SliceSpread int
 	SlicePause  time.Duration
 	AlwaysClose bool
 
-	profiled bool // a profile has been applied
+	profiled bool // A profile has been applied.
 }
 
-// Limits returns what a shaper does of s.
+// Limits returns the part of s that package shaper enforces.
 func (s *Shaping) Limits(sharing shaper.Sharing) shaper.Settings {
 	return shaper.Settings{
 		Rate: s.Rate, Trace: s.Trace, ClientRate: s.ClientRate, ConnectionRate: s.ConnectionRate,
@@ -55,11 +55,19 @@ func (s *Shaping) Limits(sharing shaper.Sharing) shaper.Settings {
 	}
 }
 
-// Faults returns the rest of s, given the opposite direction.
+// LinkLimits returns the part of s that a link enforces.
+func (s *Shaping) LinkLimits() shaper.LinkSettings {
+	return shaper.LinkSettings{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue}
+}
+
+// Faults returns the part of s that package fault enforces. The round trip and the default
+// connect delay also depend on the opposite direction.
 func (s *Shaping) Faults(opposite *Shaping) fault.Settings {
 	cuts := s.MoreCuts
-	if s.CutAfter != (shaper.Amount{}) { // by its name, another figure starts a new count
-		cuts = append(slices.Clip(cuts), fault.Cut{Name: "cut_after " + formatCut(s.CutAfter), After: s.CutAfter, Cleanly: s.CutCleanly})
+	if s.CutAfter != (shaper.Amount{}) {
+		// A cut counts from when its name first applies, so a new value in the name restarts the count.
+		name := "cut_after " + formatCutPoint(s.CutAfter)
+		cuts = append(slices.Clip(cuts), fault.Cut{Name: name, After: s.CutAfter, Cleanly: s.CutCleanly})
 	}
 	return fault.Settings{
 		State: s.State, Delay: s.Delay, Jitter: s.Jitter, RoundTrip: s.Delay + opposite.Delay,
@@ -73,7 +81,8 @@ func (s *Shaping) Faults(opposite *Shaping) fault.Settings {
 
 func (s *Shaping) setsConnectDelay() bool { return s.ConnectDelay != 0 || s.NoConnectDelay }
 
-// connectDelay returns the one in force. Under a profile, a TCP handshake takes one round trip.
+// connectDelay returns the connect delay in force. With a profile, the default is the one
+// round trip that a TCP handshake takes.
 func (s *Shaping) connectDelay(opposite *Shaping) time.Duration {
 	if !s.profiled || s.setsConnectDelay() || opposite.setsConnectDelay() {
 		return s.ConnectDelay
@@ -81,4 +90,5 @@ func (s *Shaping) connectDelay(opposite *Shaping) time.Duration {
 	return s.Delay + opposite.Delay
 }
 
+// levels returns the limits of the proxy, of each client and of each connection, with defaults filled in.
 func (s *Shaping) levels() shaper.Levels { return s.Limits(shaper.Fair).Levels() }

@@ -4,151 +4,95 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// maxDepth is more parts than any key has. What is deeper is unknown by its
-// first parts already, and a file of one endless key stays cheap.
-const maxDepth = 8
+// This is the only file that uses go-toml's unstable API. The stable decoder does not
+// suit, because it drops line numbers and stops at the first bad value.
 
-// A form is what kind of thing an entry is.
-type form uint8
+// A nodeKind is the kind of a node, or of an entry.
+type nodeKind uint8
 
 const (
-	scalar form = iota
-	table
-	tableList // [[a]]
-	list
+	scalar      nodeKind = iota // a = 1
+	list                        // a = [1, 2]
+	table                       // [a]
+	tableList                   // [[a]]
+	inlineTable                 // a = { b = 1 }. An entry has the kind table instead.
 )
 
-// An entry is one table or value of a file, or one flag.
-type entry struct {
-	path  path
-	form  form
-	text  string   // of a scalar
-	items []string // of a list
-	line  int
-	rule  int // the number of the rule that it is in, from 1
+// A node is a table header, a key with its value, or an element of a list.
+type node struct {
+	kind     nodeKind
+	key      path // Empty for an element of a list.
+	line     int  // The line of the key, or else of the most recent key.
+	text     string
+	children []node // The contents of a list or an inline table.
 }
 
-// A scanner flattens a TOML document. The decoder would do that too, but forgets
-// the lines, and stops at the first bad value.
-type scanner struct {
-	parser  unstable.Parser
-	entries []entry
-
-	line, counted int // the line at offset counted
-}
-
-// scan returns the entries up to the first error of syntax, if any.
-func scan(document []byte) ([]entry, *Error) {
-	s := &scanner{line: 1}
-	s.parser.Reset(document)
-	var current path
-	for s.parser.NextExpression() {
-		switch node := s.parser.Expression(); node.Kind {
-		case unstable.Table:
-			current = s.add(nil, node, entry{form: table})
-		case unstable.ArrayTable:
-			current = s.add(nil, node, entry{form: tableList})
-		default:
-			s.addValue(current, node)
-		}
+// parseTOML returns the top-level nodes of a document, up to the first syntax error if there is one.
+func parseTOML(document []byte) (nodes []node, badSyntax *Error) {
+	var parser unstable.Parser
+	parser.Reset(document)
+	c := nodeConverter{document: document, line: 1}
+	for parser.NextExpression() {
+		nodes = append(nodes, c.expression(parser.Expression()))
 	}
-	bad, ok := errors.AsType[*unstable.ParserError](s.parser.Error())
-	if !ok {
-		return s.entries, nil
+	if bad, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
+		badSyntax = syntaxError(document, parser.Shape(parser.Range(bad.Highlight)).Start.Line, bad.Message)
 	}
-	return s.entries, syntaxError(document, s.parser.Shape(s.parser.Range(bad.Highlight)).Start.Line, bad.Message)
+	return nodes, badSyntax
 }
 
-func (s *scanner) add(under path, node *unstable.Node, e entry) path {
-	e.path = slices.Clone(under)
-	for parts := node.Key(); parts.Next(); {
+// A nodeConverter copies the parser's nodes. It counts lines as it goes, because the
+// parser would count from the start of the document each time.
+type nodeConverter struct {
+	document     []byte
+	offset, line int // The position of the most recent key.
+}
+
+// expression converts a table header, or a key with its value.
+func (c *nodeConverter) expression(from *unstable.Node) node {
+	var key path
+	for parts := from.Key(); parts.Next(); {
 		offset := int(parts.Node().Raw.Offset)
-		s.line += bytes.Count(s.parser.Data()[s.counted:offset], []byte("\n"))
-		s.counted = offset
-		if len(e.path) < maxDepth {
-			e.path = append(e.path, string(parts.Node().Data))
-		}
+		c.line += bytes.Count(c.document[c.offset:offset], []byte("\n"))
+		c.offset = offset
+		key = append(key, string(parts.Node().Data))
 	}
-	e.line = s.line
-	s.entries = append(s.entries, e)
-	return e.path
-}
-
-func (s *scanner) addValue(under path, node *unstable.Node) {
-	value := node.Value()
-	text := string(value.Data)
-	switch value.Kind {
-	case unstable.InlineTable:
-		s.addTable(s.add(under, node, entry{form: table}), value)
-	case unstable.Array:
-		s.addList(s.add(under, node, entry{form: list}), value)
-	case unstable.Integer:
-		if n, err := strconv.ParseInt(text, 0, 64); err == nil { // 8_080, 0x1f90
-			text = strconv.FormatInt(n, 10)
-		}
-		fallthrough
+	switch from.Kind {
+	case unstable.Table:
+		return node{kind: table, key: key, line: c.line}
+	case unstable.ArrayTable:
+		return node{kind: tableList, key: key, line: c.line}
 	default:
-		s.add(under, node, entry{text: text})
+		return c.value(key, from.Value())
 	}
 }
 
-func (s *scanner) addTable(under path, table *unstable.Node) {
-	for children := table.Children(); children.Next(); {
-		s.addValue(under, children.Node())
-	}
-}
-
-// addList fills in the list that was just added. A list of inline tables reads
-// like [[tables]].
-func (s *scanner) addList(under path, array *unstable.Node) {
-	last := len(s.entries) - 1
-	tables := array.Child() != nil && array.Child().Kind == unstable.InlineTable
-	if tables {
-		s.entries = s.entries[:last]
-	}
-	for children := array.Children(); children.Next(); {
-		switch child := children.Node(); {
-		case !tables:
-			s.entries[last].items = append(s.entries[last].items, cmp.Or(string(child.Data), child.Kind.String()))
-		case child.Kind == unstable.InlineTable:
-			s.entries = append(s.entries, entry{path: under, form: tableList, line: s.line})
-			s.addTable(under, child)
-		default:
-			s.entries = append(s.entries, entry{path: under, line: s.line})
+func (c *nodeConverter) value(key path, from *unstable.Node) node {
+	n := node{key: key, line: c.line, text: string(from.Data)}
+	switch from.Kind {
+	case unstable.InlineTable:
+		n.kind = inlineTable
+		for pairs := from.Children(); pairs.Next(); {
+			n.children = append(n.children, c.expression(pairs.Node()))
+		}
+	case unstable.Array:
+		n.kind = list
+		for elements := from.Children(); elements.Next(); {
+			element := c.value(nil, elements.Node())
+			// An element without text gets the name of its kind, for an error message to quote.
+			element.text = cmp.Or(string(elements.Node().Data), elements.Node().Kind.String())
+			n.children = append(n.children, element)
+		}
+	default:
+		// Rewrite integers such as 8_080 and 0x1f90 in plain decimal.
+		if number, err := strconv.ParseInt(n.text, 0, 64); err == nil && from.Kind == unstable.Integer {
+			n.text = strconv.FormatInt(number, 10)
 		}
 	}
-}
-
-// syntaxError adds the likely cause to the parser's message.
-func syntaxError(document []byte, line int, message string) *Error {
-	text := string(bytes.SplitN(document, []byte("\n"), line+1)[line-1])
-	before, _, _ := strings.Cut(text, "#")
-	name, value, assigned := strings.Cut(before, "=")
-	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-
-	problem := "not valid TOML (" + strings.Trim(strconv.Quote(message), `"`) + ")"
-	switch {
-	case strings.ContainsAny(before, "“”‘’„"):
-		problem += `: replace the curly quotes with straight ones, "`
-	case strings.Contains(before, "\u00a0"):
-		problem += ": replace the no-break space with a plain one"
-	case strings.Contains(strings.TrimSuffix(text, "\r"), "\r"):
-		problem += ": save the file with LF or CRLF line ends"
-	case strings.HasPrefix(name, "```"):
-		problem += ": remove this Markdown fence"
-	case assigned && (name == "redis" || strings.Contains(name, "token") || strings.Contains(value, "@")):
-		problem = "not valid TOML: put the value in straight quotes" // which may be a secret
-	case assigned && value != "" && !strings.ContainsAny(value[:1], `"'[{`):
-		problem += ": text needs quotes, " + quote(value)
-	case !assigned && !strings.HasPrefix(name, "["):
-		problem += `: write key = "value", or start a comment with #`
-	}
-	return &Error{Line: line, Problem: problem}
+	return n
 }

@@ -14,13 +14,13 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// MaxTraceSize is the size of the largest trace that is read: about 135 million
+// maxTraceSize is the size of the largest trace that is read: about 135 million
 // lines, or two hours at 220 Mbit/s.
-const MaxTraceSize = 1 << 30
+const maxTraceSize = 1 << 30
 
-// ReadTrace reads Mahimahi's format: on each line a number of milliseconds from
-// the start, at which 1500 bytes may pass. It does not hold the text in memory.
-func ReadTrace(r io.Reader) (*shaper.Trace, error) { return readTrace(r, MaxTraceSize) }
+// ReadTrace reads a trace in Mahimahi's format. Each line is a delivery opportunity: a time, in
+// milliseconds from the start, at which 1500 bytes may pass. The text is not held in memory.
+func ReadTrace(r io.Reader) (*shaper.Trace, error) { return readTrace(r, maxTraceSize) }
 
 func readTrace(r io.Reader, limit int64) (*shaper.Trace, error) {
 	tooLarge := fmt.Errorf("is larger than the limit of %s", FormatSize(limit))
@@ -39,7 +39,7 @@ func readTrace(r io.Reader, limit int64) (*shaper.Trace, error) {
 	}
 	trace, err := parser.builder.Trace()
 	if err != nil {
-		return nil, errors.New("has no time above zero: the last one is the period, so a file holding 1 is 12 Mbit/s")
+		return nil, errors.New("has no time above zero: the last time is the period, so a file that holds only 1 means 12 Mbit/s")
 	}
 	return trace, nil
 }
@@ -49,7 +49,7 @@ const maxTraceLine = 64 << 10
 // A traceParser adds the lines of a trace file to a builder.
 type traceParser struct {
 	builder shaper.TraceBuilder
-	line    int // the number of the next line
+	line    int // The number of the next line.
 }
 
 func (p *traceParser) read(r *bufio.Reader) error {
@@ -67,12 +67,12 @@ func (p *traceParser) read(r *bufio.Reader) error {
 		case complete == 0:
 			return fmt.Errorf("has no end to line %d: each line must be a whole number of milliseconds", p.line)
 		}
-		_, _ = r.Discard(complete) // It cannot fail, since those bytes are buffered.
+		_, _ = r.Discard(complete) // Discard cannot fail, since the bytes are buffered.
 	}
 }
 
 // addLines adds text that ends in a newline. A trace can have a hundred million lines,
-// so it parses those that hold only digits in place, and leaves the rest to addLine.
+// so lines that hold only digits are parsed in place. All other lines go to addLine.
 func (p *traceParser) addLines(text []byte) error {
 	for len(text) > 0 {
 		at, end := int64(0), 0
@@ -96,6 +96,7 @@ func (p *traceParser) addLines(text []byte) error {
 	return nil
 }
 
+// addLine adds one line, which may be blank or padded with spaces, or explains what is wrong with it.
 func (p *traceParser) addLine(text string) error {
 	if text = strings.TrimSpace(text); text != "" {
 		switch at, err := strconv.ParseUint(text, 10, 31); {

@@ -60,7 +60,7 @@ func TestATracePastTheLimitIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	if err := file.Truncate(MaxTraceSize + 1); err != nil {
+	if err := file.Truncate(maxTraceSize + 1); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := ReadTrace(file); err == nil || !strings.Contains(err.Error(), "limit of 1 GiB") {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,8 +13,8 @@ import (
 	"github.com/weir/weir/shaper/fault"
 )
 
-// The errors here say what is wrong and what to write. The caller puts the
-// value in front of them.
+// This file parses numbers with units. Each error says what is wrong and what to write
+// instead. It reads as a sentence once the caller has put the quoted value in front.
 
 const (
 	maxRate       = 1000 * shaper.Gbit
@@ -38,13 +37,14 @@ var (
 		"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h")
 )
 
-// A quantity is a number, and whatever follows it.
+// A quantity is a number, and the text that follows the number.
 type quantity struct {
 	number float64
-	digits string // the number as written
+	digits string // The number as it was written.
 	unit   string
 }
 
+// parseQuantity splits text into a number and a unit. Errors offer the example.
 func parseQuantity(text, example string) (quantity, error) {
 	m := quantityPattern.FindStringSubmatch(strings.TrimSpace(text))
 	switch {
@@ -62,8 +62,8 @@ func parseQuantity(text, example string) (quantity, error) {
 	return quantity{number, m[2], m[3]}, nil
 }
 
-// cutInterval splits "MB/10ms" into "MB" and the seconds after the slash, which
-// are 1 if there is none.
+// cutInterval splits "MB/10ms" into "MB" and the interval in seconds. A unit
+// without a slash has an interval of one second.
 func cutInterval(unit string) (rest string, seconds float64, err error) {
 	rest, per, found := strings.Cut(unit, "/")
 	if !found {
@@ -81,13 +81,9 @@ func cutInterval(unit string) (rest string, seconds float64, err error) {
 	return strings.TrimSpace(rest), interval.Seconds(), nil
 }
 
-func isWord(text string, words ...string) bool {
-	return slices.Contains(words, strings.ToLower(strings.TrimSpace(text)))
-}
-
-// ParseRate reads a rate in bits ("10mbit", "10 Mbit/s", "10Mbps"), in bytes
+// parseRate reads a rate in bits ("10mbit", "10 Mbit/s", "10Mbps"), in bytes
 // ("1.5MB/s", "512KiB/s"), for an interval ("1500B/10ms"), or "unlimited".
-func ParseRate(text string) (shaper.Rate, error) {
+func parseRate(text string) (shaper.Rate, error) {
 	if isWord(text, "unlimited") {
 		return 0, nil
 	}
@@ -107,27 +103,27 @@ func ParseRate(text string) (shaper.Rate, error) {
 		return 0, errors.New(`has an unknown unit: write bits like "10mbit", or bytes like "1.5MB/s"`)
 	}
 	prefix, kind := m[1], m[2]
-	choose := suggestRate(q, unit, prefix, seconds)
+	suggestion := suggestRate(q, unit, prefix, seconds)
 
 	bytes := q.number * multiples[strings.ToLower(prefix)] / seconds
 	switch lower := strings.ToLower(kind); {
 	case kind == "":
-		return 0, fmt.Errorf("has no unit: %s", choose)
+		return 0, fmt.Errorf("has no unit: %s", suggestion)
 	case lower == "bps" && strings.Contains(q.unit, "/"):
-		return 0, fmt.Errorf("gives the interval twice: %s", choose)
+		return 0, fmt.Errorf("gives the interval twice: %s", suggestion)
 	case kind == "BPS", kind == "b" && prefix == strings.ToLower(prefix):
-		// In one case throughout, the B tells nothing.
-		return 0, fmt.Errorf("could be bits or bytes: %s", choose)
+		// If all letters have the same case, the case of the B does not tell bits from bytes.
+		return 0, fmt.Errorf("could be bits or bytes: %s", suggestion)
 	case strings.HasPrefix(lower, "bit"), kind[0] == 'b' && !strings.HasPrefix(lower, "byte"):
 		bytes /= 8
 	}
 	if rate := shaper.Rate(bytes); rate > 0 && rate <= maxRate {
 		return rate, nil
 	}
-	return 0, errors.New(`is out of range: the most is "1tbit", and "unlimited" is no limit`)
+	return 0, errors.New(`is out of range: the maximum is "1tbit", and "unlimited" is no limit`)
 }
 
-// suggestRate offers a rate in bits and in bytes for one whose unit is missing or ambiguous.
+// suggestRate offers a rate in bits and in bytes for a value whose unit is missing or ambiguous.
 func suggestRate(q quantity, unit, prefix string, seconds float64) string {
 	// People who leave out the whole unit usually count in megabits, or in kilobits if the number is larger.
 	if unit == "" && seconds == 1 {
@@ -142,10 +138,11 @@ func suggestRate(q quantity, unit, prefix string, seconds float64) string {
 		bitInterval, byteInterval = "/"+interval, "/"+interval
 	}
 	return fmt.Sprintf("write %s for bits, or %s for bytes",
-		quote(q.digits+strings.ToLower(prefix)+"bit"+bitInterval), quote(q.digits+properPrefix(prefix)+"B"+byteInterval))
+		quote(q.digits+strings.ToLower(prefix)+"bit"+bitInterval), quote(q.digits+canonicalPrefix(prefix)+"B"+byteInterval))
 }
 
-func properPrefix(prefix string) string {
+// canonicalPrefix spells a prefix as SI and IEC do: "k", "M" or "Ki".
+func canonicalPrefix(prefix string) string {
 	if strings.EqualFold(prefix, "k") || prefix == "" {
 		return strings.ToLower(prefix)
 	}
@@ -172,7 +169,7 @@ func parsePacketRate(text string) (shaper.PacketRate, error) {
 	case perInterval && !isWord(unit, "", "packet", "packets"), !perInterval && !isWord(unit, "pps"):
 		return 0, fmt.Errorf(`is not a count for an interval: write "%s/s"`, q.digits)
 	case rate == 0 || rate > maxPacketRate:
-		return 0, errors.New(`is out of range: the most is "1000000000/s", and "unlimited" is no limit`)
+		return 0, errors.New(`is out of range: the maximum is "1000000000/s", and "unlimited" is no limit`)
 	default:
 		return shaper.PacketRate(rate), nil
 	}
@@ -189,9 +186,9 @@ func parseSize(text string) (int64, error) {
 	case q.unit == "" && q.number <= 1024:
 		return 0, fmt.Errorf(`has no unit: write "%[1]sB", "%[1]skB" or "%[1]sMB"`, q.digits)
 	case m != nil && m[2] == "":
-		return 0, fmt.Errorf(`has no unit: write "%s%sB"`, q.digits, properPrefix(m[1]))
+		return 0, fmt.Errorf(`has no unit: write "%s%sB"`, q.digits, canonicalPrefix(m[1]))
 	case m != nil && m[2] == "b" && m[1] != strings.ToLower(m[1]):
-		return 0, fmt.Errorf(`spells bits, and a size is in bytes: write "%s%sB" if you mean those`, q.digits, properPrefix(m[1]))
+		return 0, fmt.Errorf(`spells bits, and a size is in bytes: write "%s%sB" if you mean bytes`, q.digits, canonicalPrefix(m[1]))
 	case m == nil || !isWord(m[2], "b", "byte", "bytes"):
 		return 0, errors.New(`is not a size in bytes: write it like "1500B", "64KiB" or "1.5MB"`)
 	}
@@ -229,10 +226,10 @@ func daysAsHours(text string) string {
 	return strconv.FormatFloat(days*24, 'f', 12, 64) + "h"
 }
 
-// suggestShare offers a percentage for a number that lacks the sign. A number below
+// suggestPercentage offers a percentage for a number that lacks the percent sign. A number below
 // 1 is usually a fraction, but people also write 0.5 for half a percent.
-func suggestShare(q quantity) string {
-	asFraction := formatShare(fault.Probability(q.number))
+func suggestPercentage(q quantity) string {
+	asFraction := formatPercentage(fault.Probability(q.number))
 	switch {
 	case q.unit != "" || q.number > 100:
 		return `write it like "1%" or "0.5%"`
@@ -245,16 +242,16 @@ func suggestShare(q quantity) string {
 	}
 }
 
-// parseShare reads a percentage, such as "1%" or "0.5 %".
-func parseShare(text string) (fault.Probability, error) {
+// parsePercentage reads a percentage, such as "1%" or "0.5 %".
+func parsePercentage(text string) (fault.Probability, error) {
 	q, err := parseQuantity(text, `"1%" or "0.5%"`)
 	switch {
 	case err != nil || q.number == 0 && q.unit == "":
 		return 0, err
 	case q.unit != "%":
-		return 0, errors.New("is not a percentage: " + suggestShare(q))
+		return 0, errors.New("is not a percentage: " + suggestPercentage(q))
 	case q.number > 100:
-		return 0, errors.New(`is out of range: the most is "100%"`)
+		return 0, errors.New(`is out of range: the maximum is "100%"`)
 	}
 	return fault.Probability(q.number / 100), nil
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// checkUnits wants each accepted text to give its value, and each refused one an
-// error that contains the given words.
+// checkUnits checks that each accepted text gives its value, and that each refused text
+// gives an error that contains the given words.
 func checkUnits[T comparable](t *testing.T, parse func(string) (T, error), accepted map[string]T, refused map[string]string) {
 	t.Helper()
 	for text, want := range accepted {
@@ -28,7 +28,7 @@ func checkUnits[T comparable](t *testing.T, parse func(string) (T, error), accep
 
 func TestParseRate(t *testing.T) {
 	const ten = 10 * shaper.Mbit
-	checkUnits(t, ParseRate, map[string]shaper.Rate{
+	checkUnits(t, parseRate, map[string]shaper.Rate{
 		"10mbit": ten, "10 Mbit/s": ten, "10Mbps": ten, "10mbps": ten, "10Mb/s": ten, "10MBIT": ten, " 10\u00a0Mbits/sec ": ten,
 		"1.25MB/s": ten, "1.25MB": ten, "1.25 MBps": ten, "1250 kbyte/s": ten, "1250KB/S": ten, "12500B/10ms": ten, "75MB/min": ten,
 		"512KiB/s": 512 << 10, "8bit": 1, "8kibit": 1024, "1tbit": maxRate, ".5gbit": 500 * shaper.Mbit,
@@ -65,13 +65,13 @@ func TestParseDuration(t *testing.T) {
 }
 
 func TestParseAmount(t *testing.T) {
-	checkUnits(t, amount(true),
+	checkUnits(t, parseQueueLimit,
 		map[string]shaper.Amount{"0": shaper.Bytes(0), "15kB": shaper.Bytes(15_000), "50ms": shaper.Time(50 * time.Millisecond), "100 packets": shaper.Packets(100)},
 		map[string]string{"100": "no unit", "2M": "a size or a time", "100Kb": "spells bits", "1.5 packets": "is not", "1mbit": "is not"})
-	checkUnits(t, amount(false), nil, map[string]string{"100 packets": "is not"})
+	checkUnits(t, parseSizeOrTime, nil, map[string]string{"100 packets": "is not"})
 }
 
-// fuzzUnit wants what is accepted to be in range, and to mean the same when it
+// fuzzUnit checks that each accepted value is in range, and means the same when it
 // is written in the base unit.
 func fuzzUnit[T ~int64 | ~float64](f *testing.F, parse func(string) (T, error), most T, base string, seeds ...string) {
 	f.Helper()
@@ -91,7 +91,7 @@ func fuzzUnit[T ~int64 | ~float64](f *testing.F, parse func(string) (T, error), 
 }
 
 func FuzzParseRate(f *testing.F) {
-	fuzzUnit(f, ParseRate, maxRate, "B/s", "10mbit", "1.5 MB/s", "1500B/10ms", "512KiB/s")
+	fuzzUnit(f, parseRate, maxRate, "B/s", "10mbit", "1.5 MB/s", "1500B/10ms", "512KiB/s")
 }
 
 func FuzzParsePacketRate(f *testing.F) {

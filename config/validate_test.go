@@ -42,7 +42,7 @@ func eachNumber(name string, v reflect.Value, visit func(string, reflect.Value))
 	}
 }
 
-// The test finds the fields by reflection, so it also covers those that are added later.
+// The test finds the fields by reflection, so it also covers fields that are added later.
 func TestValidateChecksTheRangeOfEveryNumber(t *testing.T) {
 	c := validConfig()
 	c.Proxies[0].Up.MoreCuts = []fault.Cut{{Name: "cut"}}
@@ -86,7 +86,7 @@ func TestValidateChecksValuesThatAreNotNumbers(t *testing.T) {
 	}
 }
 
-// A program that derives the length from two probabilities can get a huge one by rounding.
+// A program that derives LossBurst from two probabilities can get a huge value by rounding.
 func TestValidateAcceptsAnyFiniteLossBurst(t *testing.T) {
 	c := validConfig()
 	c.Proxies[0].Up = Shaping{Loss: 1, LossBurst: 1.8e16}

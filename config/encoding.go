@@ -20,7 +20,7 @@ type encodingError struct{ line int }
 
 func (e *encodingError) Error() string { return fmt.Sprintf("line %d %s", e.line, badEncoding) }
 
-// Decode returns a text file as UTF-8. The file must be UTF-8, or UTF-16 with a
+// Decode returns a reader that converts a text file to UTF-8. The file must be UTF-8, or UTF-16 with a
 // byte-order mark, as some Windows tools write it. Otherwise reading fails with an
 // error that names the line.
 func Decode(r io.Reader) io.Reader {
@@ -33,12 +33,12 @@ func Decode(r io.Reader) io.Reader {
 	return transform.NewReader(transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), validator)
 }
 
-// A failedReader returns the error that its source has already reported.
+// A failedReader is a reader that always returns an error.
 type failedReader struct{ err error }
 
 func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
-// A textValidator passes UTF-8 through, and stops at the first byte that is not text.
+// A textValidator is a transformer that passes UTF-8 through, and stops at the first byte that is not text.
 type textValidator struct {
 	fromUTF16 bool
 	newlines  int
@@ -48,7 +48,7 @@ func (v *textValidator) Reset() { v.newlines = 0 }
 
 func (v *textValidator) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
 	n, _, err := encoding.UTF8Validator.Transform(dst, src, atEOF)
-	// NUL is valid UTF-8, but in a text file it means UTF-32, or UTF-16 without a mark.
+	// NUL is valid UTF-8, but in a text file it means UTF-32, or UTF-16 without a byte-order mark.
 	if i := bytes.IndexByte(dst[:n], 0); i >= 0 {
 		n, err = i, encoding.ErrInvalidUTF8
 	}

@@ -21,7 +21,7 @@ const everyKey = `drain = "3s"
 memory = "64MiB"
 
 [proxy."a b"]
-down.rate = "unlimited" # a direction wins, wherever it stands
+down.rate = "unlimited" # a key for one direction wins, even if it comes first
 listen = 8_080
 upstream = "app.internal:80"
 protocol = "both"
@@ -68,7 +68,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
-func TestFlagsSayWhatAFileSays(t *testing.T) {
+func TestFlagsAndFileGiveTheSameConfig(t *testing.T) {
 	flags := map[string]string{
 		"drain": "3s", "memory": "64MiB", "listen": "8080", "upstream": "app.internal:80", "protocol": "both", "sharing": "fifo",
 		"client-prefix-ipv4": "24", "client-prefix-ipv6": "56", "connect-timeout": "1s", "idle-timeout": "1m", "max-connections": "100",
@@ -128,7 +128,7 @@ func TestEachProblemNamesItsLineKeyAndFix(t *testing.T) {
 
 		second("1", "https://example.com/x"): `f:3: proxy.b.upstream: "https://example.com/x" is a URL: write host and port alone, "example.com:443"`,
 		second("1", "example.com"):           `f:3: proxy.b.upstream: "example.com" is not host:port`,
-		second("1", ":80"):                   `f:3: proxy.b.upstream: ":80" has no host: for this one, write "127.0.0.1:80"`,
+		second("1", ":80"):                   `f:3: proxy.b.upstream: ":80" has no host: for this host, write "127.0.0.1:80"`,
 		second("1", "10.0.0.256:80"):         `f:3: proxy.b.upstream: "10.0.0.256:80" has no valid host`,
 		second("::1:80", "a:1"):              `f:2: proxy.b.listen: "::1:80" needs brackets`,
 		second("70000", "a:1"):               `f:2: proxy.b.listen: "70000" must end in a port from 1 to 65535`,
@@ -149,7 +149,7 @@ func TestEachProblemNamesItsLineKeyAndFix(t *testing.T) {
 	}
 }
 
-func TestProxiesThatOnlySeemToCollide(t *testing.T) {
+func TestProxiesMayShareAPortNumber(t *testing.T) {
 	const text = web + `
 [proxy.udp]
 protocol = "udp"
@@ -163,7 +163,7 @@ upstream = "127.0.0.1:8080"`
 	}
 }
 
-func TestLimitsOfSize(t *testing.T) {
+func TestSizeLimits(t *testing.T) {
 	proxies := func(n int) string {
 		var text strings.Builder
 		for i := range n {
@@ -187,7 +187,7 @@ func TestLimitsOfSize(t *testing.T) {
 	}
 }
 
-func TestValidateChecksWhatAProgramWrote(t *testing.T) {
+func TestValidateChecksAConfigWrittenInGo(t *testing.T) {
 	bad := Proxy{Name: "a", Listen: "0", Upstream: "app", Up: Shaping{Rate: -1, Burst: shaper.Packets(1)}}
 	errs, _ := errors.AsType[Errors]((&Config{Proxies: []Proxy{bad, {Name: "a", Listen: "0", Upstream: "app:1"}}}).Validate())
 	var keys []string
@@ -223,7 +223,7 @@ func TestExamplesAndDocsLoad(t *testing.T) {
 
 func TestTheReferenceHasEveryKey(t *testing.T) {
 	reference := read(t, "../docs/configuration.md")
-	for _, name := range slices.Concat(names(topKeys), names(proxyKeys), names(shapingKeys), names(ruleKeys)) {
+	for _, name := range slices.Concat(topKeys.names(), proxyKeys.names(), shapingKeys.names(), ruleKeys.names()) {
 		if name, _, _ = strings.Cut(name, "."); !strings.Contains(reference, "| `"+name+"` |") {
 			t.Errorf("%s has no row", name)
 		}
@@ -245,7 +245,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		config, err := Parse("f", []byte(text))
 		if err == nil && (config.Validate() != nil || config.Describe() == "") {
-			t.Errorf("accepted, and yet: %v", config.Validate())
+			t.Errorf("accepted, but Validate returns %v", config.Validate())
 		}
 		if err != nil && strings.ContainsFunc(err.Error(), func(r rune) bool { return r < ' ' && r != '\n' }) {
 			t.Errorf("a control character in %q", err)
