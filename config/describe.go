@@ -75,7 +75,8 @@ func (keys keyTable[T]) rows(t *T, withDefaults bool) (rows []row) {
 			value = k.value.format(t)
 		}
 		if value == "" && withDefaults {
-			if value = k.defaultText; k.computeDefault != nil {
+			value = k.defaultText
+			if k.computeDefault != nil {
 				value = k.computeDefault(t)
 			}
 		}

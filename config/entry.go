@@ -28,32 +28,25 @@ const maxDepth = 8
 // parent is the path of the table that contains the nodes.
 func flatten(entries []entry, parent path, nodes []node) []entry {
 	for _, n := range nodes {
-		isHeader := n.kind == table || n.kind == tableList
-		if isHeader {
-			parent = nil
+		if n.kind == table || n.kind == tableList {
+			parent, n.key = n.key[:min(len(n.key), maxDepth)], nil // A header's key is absolute.
 		}
 		full := slices.Concat(parent, n.key[:min(len(n.key), maxDepth-len(parent))])
-		e := entry{path: full, kind: n.kind, line: n.line}
 		switch {
-		case isHeader:
-			parent = full
 		case n.kind == inlineTable:
 			entries = flattenTable(entries, full, table, n)
-			continue
 		case n.kind == list && len(n.children) > 0 && n.children[0].kind == inlineTable:
 			// A list of inline tables means the same as a series of [[headers]].
 			for _, element := range n.children {
 				entries = flattenTable(entries, full, tableList, element)
 			}
-			continue
-		case n.kind == list:
+		default:
+			e := entry{path: full, kind: n.kind, text: n.text, line: n.line}
 			for _, element := range n.children {
 				e.items = append(e.items, element.text)
 			}
-		default:
-			e.text = n.text
+			entries = append(entries, e)
 		}
-		entries = append(entries, e)
 	}
 	return entries
 }

@@ -62,9 +62,9 @@ func (c *Config) With(overrides Overrides) Config {
 	}
 	for _, s := range with.sections() {
 		t := s.target()
-		for i, r := range *s.rules {
-			if r.Name != "" {
-				(*s.rules)[i].changes = append(r.changes, changes[Target{t.Link, t.Name, r.Name}]...)
+		for i := range *s.rules {
+			if r := &(*s.rules)[i]; r.Name != "" {
+				r.changes = append(r.changes, changes[Target{t.Link, t.Name, r.Name}]...)
 			}
 		}
 		if changes[t] != nil {

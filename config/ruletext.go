@@ -11,15 +11,10 @@ import (
 
 // AddRule adds a rule in the form of the --rule flag: "after=10s for=5s state=stall".
 // Problems are returned as [Errors].
-func (p *Proxy) AddRule(text string) error { return p.section().addRule(text) }
-
-// AddRule is like [Proxy.AddRule].
-func (l *Link) AddRule(text string) error { return l.section().addRule(text) }
-
-func (s section) addRule(text string) error {
-	rules, errs := s.withRule(ruleEntries(s.path(), text))
+func (p *Proxy) AddRule(text string) error {
+	rules, errs := p.section().withRule(ruleEntries(p.section().path(), text))
 	if errs == nil {
-		*s.rules = rules
+		p.Rules = rules
 	}
 	return errs.orNil()
 }

@@ -73,7 +73,7 @@ func (c *nodeConverter) expression(from *unstable.Node) node {
 }
 
 func (c *nodeConverter) value(key path, from *unstable.Node) node {
-	n := node{key: key, line: c.line, text: string(from.Data)}
+	n := node{key: key, line: c.line}
 	switch from.Kind {
 	case unstable.InlineTable:
 		n.kind = inlineTable
@@ -89,6 +89,7 @@ func (c *nodeConverter) value(key path, from *unstable.Node) node {
 			n.children = append(n.children, element)
 		}
 	default:
+		n.text = string(from.Data)
 		// Rewrite integers such as 8_080 and 0x1f90 in plain decimal.
 		if number, err := strconv.ParseInt(n.text, 0, 64); err == nil && from.Kind == unstable.Integer {
 			n.text = strconv.FormatInt(number, 10)

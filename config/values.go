@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"strconv"
@@ -23,20 +22,20 @@ var (
 	booleans         = enum([]choice[bool]{{"true", true}, {"false", false}})
 	names            = unrestricted(parseName).shownBy(quoteKey)
 	seeds            = unrestricted(parseSeed).shownBy(func(seed *uint64) string { return strconv.FormatUint(*seed, 10) })
-	connectionLimits = notNegative(orWords(counts(maxCount).parse, maxCount, "none", "unlimited")).shownBy(formatConnectionLimit)
+	connectionLimits = notNegative(orWords(counts(maxCount).parse, maxCount, "none", "unlimited")).showing(maxCount, "none")
 
 	rates       = upTo(maxRate, parseRate)
 	guarantees  = upTo(maxRate, orWords(parseGuarantee, 0, "none", "0")).shownBy(formatRate)
 	packetRates = upTo(maxPacketRate, parsePacketRate)
 
 	percentages = upTo(1, parsePercentage).shownBy(formatPercentage)
-	chances     = newValueType(parseChance, func(p fault.Probability) bool { return percentages.valid(p) || p == NoChance })
+	chances     = newValueType(zeroAs(parsePercentage, NoChance), func(p fault.Probability) bool { return percentages.valid(p) || p == NoChance })
 	lossBursts  = valueType[float64]{orWords(parseLossBurst, 0, "independent"), validLossBurst, formatLossBurst}
 
 	delays            = upTo(maxDelay, ParseDuration)
 	positiveDurations = upTo(Never, aboveZero(ParseDuration))
-	idleTimeouts      = upTo(Never, orWords(parseIdleTimeout, Never, "never", "none")).shownBy(formatIdleTimeout)
-	drainTimes        = valueType[time.Duration]{parseDrain, validDrain, formatDrain}
+	idleTimeouts      = upTo(Never, orWords(zeroAs(ParseDuration, Never), Never, "never", "none")).showing(Never, "never")
+	drainTimes        = newValueType(zeroAs(ParseDuration, NoDrain), func(d time.Duration) bool { return d >= 0 || d == NoDrain }).showing(NoDrain, "0s")
 
 	bursts      = newValueType(parseSizeOrTime, isSizeOrTime)
 	queueLimits = newValueType(parseQueueLimit, validQueueLimit)
@@ -66,24 +65,11 @@ func parseZone(text string) (*time.Location, error) {
 	return zone, nil
 }
 
-func formatConnectionLimit(n int) string {
-	if n == maxCount {
-		return "none"
-	}
-	return strconv.Itoa(n)
-}
-
 func parseGuarantee(text string) (shaper.Rate, error) {
 	if isWord(text, "unlimited") {
 		return 0, errors.New(`is more than any link has: write a rate, or "none"`)
 	}
 	return parseRate(text)
-}
-
-// parseChance reads "0%" as NoChance, because a zero Rule.Chance means always.
-func parseChance(text string) (fault.Probability, error) {
-	chance, err := parsePercentage(text)
-	return cmp.Or(chance, NoChance), err
 }
 
 func parseLossBurst(text string) (float64, error) {
@@ -96,29 +82,6 @@ func parseLossBurst(text string) (float64, error) {
 func validLossBurst(n float64) bool { return n == 0 || n >= 1 && !math.IsInf(n, 1) }
 
 func formatLossBurst(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
-
-// parseIdleTimeout reads "0" as Never, because a zero Proxy.IdleTimeout means the default.
-func parseIdleTimeout(text string) (time.Duration, error) {
-	d, err := ParseDuration(text)
-	return cmp.Or(d, Never), err
-}
-
-func formatIdleTimeout(d time.Duration) string {
-	if d == Never {
-		return "never"
-	}
-	return d.String()
-}
-
-// parseDrain reads "0" as NoDrain, because a zero Config.Drain means the default.
-func parseDrain(text string) (time.Duration, error) {
-	d, err := ParseDuration(text)
-	return cmp.Or(d, NoDrain), err
-}
-
-func validDrain(d time.Duration) bool { return d >= 0 || d == NoDrain }
-
-func formatDrain(d time.Duration) string { return max(0, d).String() }
 
 func parseSizeOrTime(text string) (shaper.Amount, error) { return parseAmount(text, false) }
 

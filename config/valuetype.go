@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +14,7 @@ import (
 // A valueType is the syntax and the range of a key's values. Every key has a range, so
 // a Config that was written in Go is held to the same ranges as a file. This file has
 // the constructors, and values.go has the types that keys use.
-type valueType[V any] struct {
+type valueType[V comparable] struct {
 	// parse reads a value as it is written in a file.
 	parse func(text string) (V, error)
 	// valid reports whether a field may hold the value. The zero value, which
@@ -24,13 +25,18 @@ type valueType[V any] struct {
 }
 
 // newValueType returns a type whose values are formatted by fmt.Sprint.
-func newValueType[V any](parse func(string) (V, error), valid func(V) bool) valueType[V] {
+func newValueType[V comparable](parse func(string) (V, error), valid func(V) bool) valueType[V] {
 	return valueType[V]{parse, valid, func(value V) string { return fmt.Sprint(value) }}
 }
 
 // shownBy returns t with another format.
 func (t valueType[V]) shownBy(format func(V) string) valueType[V] {
 	return valueType[V]{t.parse, t.valid, format}
+}
+
+// showing returns t with a word in place of one special value.
+func (t valueType[V]) showing(special V, word string) valueType[V] {
+	return t.shownBy(func(value V) string { return cmp.Or(textIf(value == special, word), t.format(value)) })
 }
 
 // upTo returns the type of the numbers from zero to most. NaN is out of range.
@@ -45,7 +51,7 @@ func notNegative[V ~int | ~int64](parse func(string) (V, error)) valueType[V] {
 }
 
 // unrestricted returns a type for which every Go value is valid.
-func unrestricted[V any](parse func(string) (V, error)) valueType[V] {
+func unrestricted[V comparable](parse func(string) (V, error)) valueType[V] {
 	return newValueType(parse, func(V) bool { return true })
 }
 
@@ -67,6 +73,14 @@ func aboveZero[V ~int64](parse func(string) (V, error)) func(string) (V, error) 
 			err = errors.New("is zero: write a larger value, or leave the key out for the default")
 		}
 		return value, err
+	}
+}
+
+// zeroAs returns a parser that reads zero as a special value, because a zero field means the default.
+func zeroAs[V comparable](parse func(string) (V, error), special V) func(string) (V, error) {
+	return func(text string) (V, error) {
+		value, err := parse(text)
+		return cmp.Or(value, special), err
 	}
 }
 
