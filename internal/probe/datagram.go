@@ -61,14 +61,9 @@ func (s Sender) Send(ctx context.Context, w io.Writer) (sent int64) {
 }
 
 // WriterTo returns a writer that sends each write as one datagram from socket to the address.
-func WriterTo(socket *net.UDPConn, to netip.AddrPort) io.Writer { return udpWriter{socket, to} }
-
-type udpWriter struct {
-	socket *net.UDPConn
-	to     netip.AddrPort
+func WriterTo(socket *net.UDPConn, to netip.AddrPort) io.Writer {
+	return writerFunc(func(p []byte) (int, error) { return socket.WriteToUDPAddrPort(p, to) })
 }
-
-func (a udpWriter) Write(p []byte) (int, error) { return a.socket.WriteToUDPAddrPort(p, a.to) }
 
 // ReadDatagrams calls f with each datagram until the socket is closed.
 func ReadDatagrams(socket *net.UDPConn, f func(from netip.AddrPort, datagram []byte)) {

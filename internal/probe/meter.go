@@ -68,7 +68,9 @@ func (m *Meter) Total() int64 {
 // running total. Dividing bytes by time would be less exact, because the result would depend on where
 // the two times fall between arrivals. Rate returns zero if there are fewer than two samples.
 func (m *Meter) Rate(from, to time.Time) float64 {
-	samples := m.between(from, to)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	samples := m.samples[m.before(from):m.before(to)]
 	if len(samples) < 2 {
 		return 0
 	}
@@ -105,13 +107,7 @@ func (m *Meter) totalAt(t time.Time) int64 {
 	return 0
 }
 
-func (m *Meter) between(from, to time.Time) []sample {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Clone(m.samples[m.before(from):m.before(to)])
-}
-
-// before returns the number of samples before t.
+// before returns the number of samples before t. m.mu must be held.
 func (m *Meter) before(t time.Time) int {
 	i, _ := slices.BinarySearchFunc(m.samples, t, func(s sample, t time.Time) int { return s.at.Compare(t) })
 	return i

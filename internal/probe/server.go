@@ -31,7 +31,8 @@ type Server struct {
 	Addr string
 	UDP  *net.UDPConn
 
-	stop    context.CancelFunc
+	tcp     net.Listener
+	stop    context.CancelFunc // Closes the accepted connections.
 	workers sync.WaitGroup
 }
 
@@ -46,13 +47,9 @@ func Serve(address string, h Handlers) (*Server, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{Addr: tcp.Addr().String(), UDP: udp, stop: stop}
-	s.workers.Go(func() {
-		<-ctx.Done()
-		_, _ = tcp.Close(), udp.Close()
-	})
+	s := &Server{Addr: tcp.Addr().String(), UDP: udp, tcp: tcp, stop: stop}
 	if h.TCP != nil {
-		s.workers.Go(func() { s.accept(ctx, tcp, h.TCP) })
+		s.workers.Go(func() { s.accept(ctx, h.TCP) })
 	}
 	if h.UDP != nil {
 		s.workers.Go(func() { ReadDatagrams(udp, func(from netip.AddrPort, d []byte) { h.UDP(udp, from, d) }) })
@@ -75,9 +72,9 @@ func listen(address string) (net.Listener, *net.UDPConn, error) {
 	return tcp, udp, nil
 }
 
-func (s *Server) accept(ctx context.Context, l net.Listener, handle func(*net.TCPConn)) {
+func (s *Server) accept(ctx context.Context, handle func(*net.TCPConn)) {
 	for {
-		conn, err := l.Accept()
+		conn, err := s.tcp.Accept()
 		if err != nil {
 			return
 		}
@@ -92,6 +89,7 @@ func (s *Server) accept(ctx context.Context, l net.Listener, handle func(*net.TC
 
 // Close closes the listening sockets and all connections, and waits for the handlers to return.
 func (s *Server) Close() {
+	_, _ = s.tcp.Close(), s.UDP.Close()
 	s.stop()
 	s.workers.Wait()
 }

@@ -24,23 +24,22 @@ func Pattern(seed byte) io.Reader { return rand.NewChaCha8([32]byte{seed}) }
 // Verify reads r to its end, and returns the number of bytes that matched Pattern(seed). The error is
 // nil only if every byte matched and r ended with io.EOF.
 func Verify(r io.Reader, seed byte) (int64, error) {
-	v := &verifier{pattern: Pattern(seed)}
-	return io.Copy(v, struct{ io.Reader }{r})
-}
-
-// A verifier is a writer that fails when the data differs from the pattern.
-type verifier struct {
-	pattern io.Reader
-	want    []byte
-	offset  int
-}
-
-func (v *verifier) Write(got []byte) (int, error) {
-	v.want = append(v.want[:0], got...)
-	_, _ = v.pattern.Read(v.want) // ChaCha8 always fills the slice.
-	if !bytes.Equal(got, v.want) {
-		return 0, fmt.Errorf("the %d bytes at offset %d differ from the pattern", len(got), v.offset)
+	pattern := Pattern(seed)
+	var want []byte
+	offset := 0
+	compare := func(got []byte) (int, error) {
+		want = append(want[:0], got...)
+		_, _ = pattern.Read(want) // ChaCha8 always fills the slice.
+		if !bytes.Equal(got, want) {
+			return 0, fmt.Errorf("the %d bytes at offset %d differ from the pattern", len(got), offset)
+		}
+		offset += len(got)
+		return len(got), nil
 	}
-	v.offset += len(got)
-	return len(got), nil
+	return io.Copy(writerFunc(compare), struct{ io.Reader }{r})
 }
+
+// A writerFunc is a function that implements [io.Writer].
+type writerFunc func(p []byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
