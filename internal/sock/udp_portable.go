@@ -25,12 +25,11 @@ type portablePacketConn struct {
 }
 
 func (n *portableNetwork) AdoptUDP(c *net.UDPConn) (PacketConn, error) {
-	p := newPortablePacketConn(n, c)
 	if err := requestPacketInfo(c); err != nil {
-		p.Close()
+		_ = c.Close()
 		return nil, err
 	}
-	return p, nil
+	return newPortablePacketConn(n, c), nil
 }
 
 func (n *portableNetwork) DialUDP(to netip.AddrPort, hopLimit int) (PacketConn, error) {
@@ -95,19 +94,23 @@ func (p *portablePacketConn) receive(r Receiver) error {
 	return err
 }
 
-func (p *portablePacketConn) Send(to Peer, datagrams [][]byte) (sent Sent) {
+func (p *portablePacketConn) Send(to Peer, datagrams [][]byte) Sent {
 	control := appendSource(nil, to.Local)
+	return sendEach(datagrams, func(d []byte) error { return p.sendOne(to, control, d) })
+}
+
+// sendEach passes the datagrams to write one at a time, and retries a write that fails. It stops at the
+// first write that times out.
+func sendEach(datagrams [][]byte, write func([]byte) error) (sent Sent) {
 	for _, d := range datagrams {
-		var err error
 		for range maxSendAttempts {
-			if err = p.sendOne(to, control, d); err == nil {
+			if err := write(d); err == nil {
 				sent.Datagrams++
 				sent.Bytes += len(d)
 				break
+			} else if os.IsTimeout(err) {
+				return sent // The send buffer is full. Drop the rest, since waiting would delay other flows.
 			}
-		}
-		if os.IsTimeout(err) {
-			break // The send buffer is full. Drop the rest, since waiting would delay other flows.
 		}
 	}
 	return sent
