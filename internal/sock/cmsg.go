@@ -34,14 +34,19 @@ func replyAddress(addr netip.Addr, ifindex uint32) netip.Addr {
 	}
 }
 
-// interfaceOf returns the interface index in the zone of an address from replyAddress. Zero means any
-// interface.
+// interfaceOf returns the index of the interface that the zone of addr gives by number or by name. Zero
+// means any interface.
 func interfaceOf(addr netip.Addr) uint32 {
 	if addr.Zone() == "" {
 		return 0
 	}
-	ifindex, _ := strconv.ParseUint(addr.Zone(), 10, 32) // replyAddress wrote the zone as a number.
-	return uint32(ifindex)
+	if index, err := strconv.ParseUint(addr.Zone(), 10, 32); err == nil {
+		return uint32(index)
+	}
+	if named, err := net.InterfaceByName(addr.Zone()); err == nil {
+		return uint32(named.Index)
+	}
+	return 0
 }
 
 // bytesOf returns the memory of v as a byte slice, for passing a struct to or from the kernel.

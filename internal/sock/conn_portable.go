@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"syscall"
 	"time"
 )
@@ -35,6 +36,13 @@ type socket interface {
 func Adopt(c *net.TCPConn) Conn {
 	_ = c.SetLinger(0) // If the connection is already dead, the first read reports the error.
 	return netConn{conn: c}
+}
+
+// fileConn returns a connection of package net for a TCP socket. The caller must still close file.
+func fileConn(file *os.File) (*net.TCPConn, error) {
+	conn, err := net.FileConn(file)
+	tcp, _ := conn.(*net.TCPConn)
+	return tcp, err
 }
 
 // A netConn implements [Conn] and [socket] with package net.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"os"
 	"syscall"
 )
 
@@ -36,14 +37,13 @@ func (h portableHandshake) Wait(ctx context.Context) (Conn, error) {
 	// If the connection is reset before package net sees it established, package net closes the
 	// socket, which would discard the data that the peer sent. A duplicate descriptor keeps the socket
 	// open.
-	var dup dupSocket
-	defer dup.close()
+	var dup *os.File
+	defer func() { _ = dup.Close() }() // Closing a nil file is harmless.
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
-			if h.throttle.Active() {
-				throttle(fd, h.throttle, h.to.Addr().IsLoopback())
-			}
-			dup.keep(fd)
+			throttle(fd, h.throttle, h.to.Addr().IsLoopback())
+			_ = dup.Close() // Package net may retry with a new socket.
+			dup = duplicate(fd)
 		})
 	}}
 	dialer.SetMultipathTCP(false)
@@ -51,8 +51,8 @@ func (h portableHandshake) Wait(ctx context.Context) (Conn, error) {
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		return Adopt(tcp), nil
 	}
-	if wasConnected(err) {
-		if conn, dupErr := dup.conn(); dupErr == nil {
+	if wasConnected(err) && dup != nil {
+		if conn, dupErr := fileConn(dup); dupErr == nil {
 			return netConn{conn: conn, failure: failureOf(err)}, nil
 		}
 	}

@@ -28,9 +28,7 @@ func (n *nativeNetwork) DialTCP(to netip.AddrPort, t Throttle) Handshake {
 	if !to.Addr().IsLoopback() { // A peer on this host cannot disappear without a FIN or a reset.
 		enableKeepAlive(fd)
 	}
-	if t.Active() {
-		throttle(uintptr(fd), t, to.Addr().IsLoopback())
-	}
+	throttle(uintptr(fd), t, to.Addr().IsLoopback())
 	if errno := connect(fd, to); errno != 0 && errno != unix.EINPROGRESS {
 		h.end(errno)
 	}

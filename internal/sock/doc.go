@@ -26,6 +26,7 @@
 //	sendmmsg_linux.go   writing many datagrams in one call, with UDP_SEGMENT (GSO)
 //	coalesce_linux.go   reading a busy UDP socket on a timer
 //	syscall_linux.go    system calls that bypass Go's scheduler
+//	network_other.go    what macOS and Windows have in place of the Linux-only calls
 //	window*.go          the segment size and receive window of a throttled connection
 //	cmsg*.go            the control messages (ancillary data) of datagrams
 //	sockopt_*.go        socket options, ioctls and limits of each system

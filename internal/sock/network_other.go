@@ -2,7 +2,11 @@
 
 package sock
 
-import "github.com/weir/weir/internal/buffer"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/buffer"
+)
 
 // newNativeNetwork returns the portable network, because only Linux has a native one.
 func newNativeNetwork(_ FastPaths, memory buffer.Budget) (Network, error) {
@@ -14,3 +18,11 @@ func kernelDrops(uintptr) uint32 { return 0 }
 
 // LocalPorts returns the size of the ephemeral port range, which by default is 49152 to 65535.
 func LocalPorts() int { return 1 << 14 }
+
+// Outside Linux, setting SO_RCVBUF turns off autotuning for good, so a connection could not speed up
+// when its limit is raised. The receive window is therefore left to the system.
+
+func throttle(uintptr, Throttle, bool)         {}
+func limitWindow(uintptr, int)                 {}
+func roundTrip(uintptr) time.Duration          { return 0 }
+func throttleListener(uintptr, Throttle, bool) {}

@@ -4,6 +4,7 @@ package sock
 
 import (
 	"math"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -41,6 +42,15 @@ func disconnected(fd uintptr) bool {
 // hasFailed reports whether a connection that this process has not shut down has been reset. It does
 // not consume the pending error.
 func hasFailed(fd uintptr) bool { return disconnected(fd) }
+
+// duplicate returns a second descriptor for a socket, or nil if the process cannot open another.
+func duplicate(fd uintptr) *os.File {
+	dup, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	return os.NewFile(uintptr(dup), "tcp")
+}
 
 // DescriptorLimit returns the number of file descriptors that the process may have open.
 func DescriptorLimit() int {

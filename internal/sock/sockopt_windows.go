@@ -2,6 +2,7 @@ package sock
 
 import (
 	"math"
+	"os"
 	"syscall"
 	"unsafe"
 
@@ -68,6 +69,10 @@ func finAtRisk(fd uintptr) bool { return tcpInfo(fd).state == stateCloseWait }
 // unacked returns the number of bytes in flight. Windows does not report the bytes that are still
 // unsent.
 func unacked(fd uintptr) int { return int(tcpInfo(fd).bytesInFlight) }
+
+// duplicate returns nil. Its caller wants to keep a socket's unread data after a reset, but on Windows
+// a reset discards that data.
+func duplicate(uintptr) *os.File { return nil }
 
 // DescriptorLimit returns a very large number, because Windows has no limit like RLIMIT_NOFILE.
 func DescriptorLimit() int { return math.MaxInt32 }

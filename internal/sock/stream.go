@@ -64,8 +64,8 @@ type Stream interface {
 	// PauseReadEvents stops notifications about arriving data, until Pending next finds no data.
 	PauseReadEvents()
 	// LimitWindow lets the receive window grow to about window bytes and no further. It never takes
-	// back a window that was advertised. A large window is left to the kernel's autotuning. LimitWindow has no effect outside
-	// Linux.
+	// back a window that was advertised. A large window is left to the kernel's autotuning.
+	// LimitWindow has no effect outside Linux.
 	LimitWindow(window int)
 	// RoundTrip returns the minimum round-trip time measured so far, or zero if it is unknown.
 	RoundTrip() time.Duration

@@ -2,7 +2,6 @@ package sock
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"os"
 	"strconv"
@@ -129,12 +128,6 @@ func (a *sockaddr) set(to netip.AddrPort) uint32 {
 		return unix.SizeofSockaddrInet4
 	}
 	a.Family, a.Addr = unix.AF_INET6, to.Addr().As16()
-	if zone := to.Addr().Zone(); zone != "" {
-		if index, err := strconv.ParseUint(zone, 10, 32); err == nil {
-			a.Scope_id = uint32(index)
-		} else if iface, err := net.InterfaceByName(zone); err == nil {
-			a.Scope_id = uint32(iface.Index)
-		}
-	}
+	a.Scope_id = interfaceOf(to.Addr())
 	return unix.SizeofSockaddrInet6
 }

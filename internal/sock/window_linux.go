@@ -43,6 +43,9 @@ func throttleListener(fd uintptr, t Throttle, loopback bool) {
 
 // throttle sets the segment size and the receive buffer of a socket that is about to connect.
 func throttle(fd uintptr, t Throttle, loopback bool) {
+	if !t.Active() {
+		return
+	}
 	segment := t.segment(loopback)
 	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, segment)
 	// Setting SO_RCVBUF locks the buffer's size, and a lock during the handshake would rule out window
