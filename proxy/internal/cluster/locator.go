@@ -64,21 +64,17 @@ func queryFirst(ctx context.Context, url redisURL, addresses []string) (topology
 
 	answers, errs := make(chan topology, len(addresses)), make([]error, len(addresses))
 	for i, address := range addresses {
-		failed := make(chan struct{})
+		wait, endWait := context.WithTimeout(ctx, hedgeDelay)
 		queries.Go(func() {
+			defer endWait()
 			if t, err := url.queryTopology(ctx, address); err == nil {
 				answers <- t
 				cancel()
 			} else {
 				errs[i] = cmp.Or(ctx.Err(), err)
-				close(failed)
 			}
 		})
-		select {
-		case <-failed:
-		case <-time.After(hedgeDelay):
-		case <-ctx.Done():
-		}
+		<-wait.Done()
 		if ctx.Err() != nil {
 			break
 		}
