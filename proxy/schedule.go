@@ -35,19 +35,20 @@ type schedule struct {
 	// and shaping is the result of the active rules that match every connection.
 	onChange func(active []bool, shaping Pair[config.Shaping])
 
-	clockStarted atomic.Bool // This lets startClock return without taking a lock.
+	clockStarted atomic.Bool // This is set by the first call of startClock.
+	// active points to the result of the latest evaluation, or to a nil slice before the first
+	// evaluation. The result is replaced, never modified.
+	active atomic.Pointer[[]bool]
 
-	// changeMu keeps the calls of onChange in order. [Server] gives the lock order.
-	changeMu sync.Mutex
-
-	mu      sync.Mutex // mu guards the remaining fields.
+	// mu serializes the evaluations, and guards the remaining fields. [Server] gives the lock order.
+	mu      sync.Mutex
 	timer   *time.Timer
 	stopped bool
-	active  []bool // This is nil before the first evaluation. It is replaced, never modified.
 }
 
 func (o *scheduleOwner) newSchedule(up, down config.Shaping, rules []config.Rule, zone *time.Location) *schedule {
 	s := &schedule{owner: o, zone: zone, base: Pair[config.Shaping]{up, down}, rules: rules}
+	s.active.Store(new([]bool))
 	s.timer = time.AfterFunc(config.Never, s.evaluate)
 	return s
 }
@@ -55,27 +56,21 @@ func (o *scheduleOwner) newSchedule(up, down config.Shaping, rules []config.Rule
 // inZone compares by name, because each reload loads the time zone anew.
 func (s *schedule) inZone(zone *time.Location) bool { return s.zone.String() == zone.String() }
 
-func (s *schedule) activeNow() []bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.active
-}
+func (s *schedule) activeNow() []bool { return *s.active.Load() }
 
 // evaluate determines the active rules, calls onChange if they have changed, and sets the
 // timer for the next evaluation.
 func (s *schedule) evaluate() {
-	s.changeMu.Lock()
-	defer s.changeMu.Unlock()
-
 	s.mu.Lock()
-	now, previous, stopped := time.Now(), s.active, s.stopped
-	active, wait := s.activeAt(now)
-	s.active = active
-	if !stopped {
-		s.timer.Reset(wait)
+	defer s.mu.Unlock()
+	if s.stopped {
+		return
 	}
-	s.mu.Unlock()
-	if stopped || previous != nil && slices.Equal(active, previous) {
+	now := time.Now()
+	active, wait := s.activeAt(now)
+	s.timer.Reset(wait)
+	previous := *s.active.Swap(&active)
+	if previous != nil && slices.Equal(active, previous) {
 		return
 	}
 	s.onChange(active, s.resolve(s.generalRules(active)))
@@ -92,9 +87,7 @@ func (s *schedule) startClock() {
 		return
 	}
 	s.owner.firstTraffic.CompareAndSwap(nil, new(time.Now()))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.timer.Reset(0) // The caller may hold locks that onChange needs, so the timer's goroutine evaluates.
+	go s.evaluate() // The caller may hold mu, or locks that onChange needs.
 }
 
 // activeAt returns which rules are active at a time, and how long it is until that may change.
@@ -125,8 +118,6 @@ func (s *schedule) activeAt(now time.Time) (active []bool, wait time.Duration) {
 
 // stop waits for any running call of onChange, and prevents further calls.
 func (s *schedule) stop() {
-	s.changeMu.Lock()
-	defer s.changeMu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped = true
