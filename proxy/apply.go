@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/config"
 	"github.com/weir/weir/listener"
+	"github.com/weir/weir/shaper"
 )
 
 // ErrStopping is returned for a change to a server that is shutting down or closed.
@@ -90,10 +91,7 @@ func (s *Server) apply(base config.Config, overrides config.Overrides) error {
 	}
 	for i := range s.config.Links {
 		if c := &s.config.Links[i]; links[c.Name] == nil {
-			l := s.links[c.Name]
-			l.update(c, l.cluster, zone) // This drops the link's overrides.
-			l.schedule.Load().stop()
-			time.AfterFunc(cfg.DrainTime()+time.Second, l.removeLimits) // Draining proxies keep the limits.
+			s.removeLink(c, zone, cfg.DrainTime())
 		}
 	}
 	s.closeUnusedMember(s.member, member)
@@ -164,5 +162,22 @@ func (s *Server) removeProxy(p *proxy, drain time.Duration) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.draining, p)
+	})
+}
+
+// removeLink stops the schedule of the link whose configuration without overrides is base.
+// Draining proxies still use the link, so its limits are removed only after the drain time.
+func (s *Server) removeLink(base *config.Link, zone *time.Location, drain time.Duration) {
+	l := s.links[base.Name]
+	l.update(base, l.cluster, zone) // This drops the link's overrides.
+	l.schedule.Load().stop()
+	s.background.Go(func() {
+		select {
+		case <-time.After(drain + time.Second):
+			// Empty settings also release the link's leases in a cluster.
+			l.shapers.Up.Set(shaper.LinkSettings{})
+			l.shapers.Down.Set(shaper.LinkSettings{})
+		case <-s.closed:
+		}
 	})
 }

@@ -59,9 +59,3 @@ func (l *link) losesLimit(c *config.Link) bool {
 	limited := func(s config.Shaping) bool { return s.LinkLimits().Limit().Rate > 0 }
 	return l.config != nil && (limited(l.config.Up) && !limited(c.Up) || limited(l.config.Down) && !limited(c.Down))
 }
-
-// removeLimits makes the link unlimited, which also releases its leases in a cluster.
-func (l *link) removeLimits() {
-	l.shapers.Up.Set(shaper.LinkSettings{})
-	l.shapers.Down.Set(shaper.LinkSettings{})
-}

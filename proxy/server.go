@@ -44,19 +44,21 @@ type Server struct {
 	memory    *queue.Memory
 	scheduler *shaper.Scheduler
 	log       logqueue.Logger
-	// background tracks the goroutines that drain removed proxies and close old cluster members.
+	// background tracks the goroutines that clean up removed proxies, removed links and old
+	// cluster members.
 	background sync.WaitGroup
 	closeOnce  sync.Once
-	stopping   atomic.Bool // This is set while mu is held, and may be read without mu.
+	closed     chan struct{} // Closing this channel cancels the cleanup of removed links.
+	stopping   atomic.Bool   // This is set while mu is held, and may be read without mu.
 
 	// mu serializes changes, and guards the remaining fields. The data path never takes it.
 	//
 	// The lock order is:
 	//
 	//  1. Server.mu
-	//  2. schedule.changeMu
+	//  2. schedule.mu
 	//  3. the locks of packages listener and shaper
-	//  4. policy.mu or schedule.mu, never both
+	//  4. policy.mu
 	mu            sync.Mutex
 	config        config.Config // This does not include the overrides.
 	overrides     config.Overrides
@@ -78,7 +80,7 @@ func Start(cfg config.Config, options Options) (*Server, error) {
 	}
 	s := &Server{
 		options: options, host: host, memory: memory, scheduler: shaper.NewScheduler(memory, host.NewAlarm),
-		log: logqueue.Wrap(options.Log), draining: make(map[*proxy]struct{}),
+		log: logqueue.Wrap(options.Log), closed: make(chan struct{}), draining: make(map[*proxy]struct{}),
 	}
 	s.overrideTimer = time.AfterFunc(config.Never, s.expireOverrides)
 	if err := s.Apply(cfg); err != nil {
@@ -154,6 +156,7 @@ func (s *Server) Close() {
 		for _, p := range draining {
 			p.listener.Close()
 		}
+		close(s.closed)
 		s.background.Wait()
 		for _, p := range running {
 			p.close()
