@@ -9,12 +9,12 @@ import (
 
 // An Error is one problem with a configuration.
 type Error struct {
-	File string // empty unless it came from one
-	Line int    // from 1, or 0 for the whole file
+	File string `json:"file,omitempty"` // empty unless it came from one
+	Line int    `json:"line,omitempty"` // from 1, or 0 for the whole file
 	// Key is the dotted key, or the flag. It is empty for bad syntax.
-	Key string
+	Key string `json:"key,omitempty"`
 	// Problem says what is wrong, and how to mend it.
-	Problem string
+	Problem string `json:"problem"`
 }
 
 func (e *Error) Error() string {

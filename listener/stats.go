@@ -57,9 +57,9 @@ func (l *Listener) Stats() Stats {
 
 // UpstreamStats describe the health of one upstream.
 type UpstreamStats struct {
-	Address  string
-	Failures int64 // failed dials, plus refused UDP flows
-	Failing  bool  // the last dial failed, or a flow was refused in the last few seconds
+	Address  string `json:"address"`
+	Failures int64  `json:"failures"` // failed dials, plus refused UDP flows
+	Failing  bool   `json:"failing"`  // the last dial failed, or a flow was refused in the last few seconds
 }
 
 // Upstreams returns the health of each upstream, in the order of the [Config]. A forward proxy has none.

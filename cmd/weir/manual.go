@@ -26,17 +26,15 @@ func manualCommand() *cli.Command {
 
 func printManual(c *cli.Context) error {
 	page := template.Must(template.New("").Funcs(template.FuncMap{
+		"directions": func() string { return directionsHelp },
+		"settings":   (&cli.Command{Flags: keyFlags()}).VisibleFlags,
 		"ownFlags":   ownFlags,
 		"entry":      manualEntry,
 		"paragraphs": func(text string) []string { return strings.Split(text, "\n\n") },
 		"isExample":  func(paragraph string) bool { return strings.HasPrefix(paragraph, "Example") },
 	}).Parse(manual))
 	var text bytes.Buffer
-	err := page.Execute(&text, struct {
-		App        *cli.App
-		Settings   []cli.Flag
-		Directions string
-	}{c.App, (&cli.Command{Flags: keyFlags()}).VisibleFlags(), directionsHelp})
+	err := page.Execute(&text, c.App)
 	if err == nil {
 		_, err = c.App.Writer.Write(md2man.Render(text.Bytes()))
 	}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 )
 
 // A Logger queues log lines and writes them in order, on a goroutine that runs only while the queue is
@@ -42,7 +43,15 @@ func (l Logger) Dropped() int64 { return l.queue.droppedTotal.Load() }
 // Flush waits until the queue is empty. It gives up if no line is written for [StallTimeout], or after
 // five seconds in total. Both timeouts run from the first Flush since the queue was last empty, so
 // calling Flush at several steps of a shutdown does not multiply the wait.
-func (l Logger) Flush() { l.queue.flush() }
+func (l Logger) Flush() {
+	for done, timeout := l.queue.flushWait(); timeout > 0; done, timeout = l.queue.flushWait() {
+		select {
+		case <-done:
+			return
+		case <-time.After(timeout):
+		}
+	}
+}
 
 // A handler adds records to a queue.
 type handler struct {

@@ -109,20 +109,6 @@ func (q *queue) dropReport() line {
 	return line{record: record, destination: func() slog.Handler { return q.root }}
 }
 
-func (q *queue) flush() {
-	for {
-		done, timeout := q.flushWait()
-		if timeout <= 0 {
-			return
-		}
-		select {
-		case <-done:
-			return
-		case <-time.After(timeout):
-		}
-	}
-}
-
 // flushWait returns a channel that is closed when the queue is empty, and the time that a flush may
 // still wait for it.
 func (q *queue) flushWait() (done <-chan struct{}, timeout time.Duration) {

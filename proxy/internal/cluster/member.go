@@ -18,20 +18,20 @@ import (
 
 // A Status describes an instance's view of its cluster.
 type Status struct {
-	Name  string
-	Redis config.RedisURL
+	Name  string          `json:"name"`
+	Redis config.RedisURL `json:"redis"`
 	// Connected is true while Redis answers. Otherwise each limit is divided by Instances.
-	Connected bool
+	Connected bool `json:"connected"`
 	// Error says why Redis is unavailable.
-	Error     string
-	Instances int
+	Error     string `json:"error,omitempty"`
+	Instances int    `json:"instances"`
 	// Buckets is the number of shared buckets that are in use.
-	Buckets int
+	Buckets int `json:"buckets"`
 	// Failures is the number of calls to Redis that have failed.
-	Failures int64
+	Failures int64 `json:"failures"`
 	// Lower has the names of the limits that another instance has set lower. The lowest
 	// value applies to all instances.
-	Lower []string
+	Lower []string `json:"lower,omitempty"`
 }
 
 // A Member connects one instance to a cluster. It is safe for concurrent use.

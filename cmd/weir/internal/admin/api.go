@@ -101,16 +101,8 @@ func (s *Service) postReload(w http.ResponseWriter, _ *http.Request) {
 type ErrorResponse struct {
 	Message string `json:"error"`
 	// Key repeats the key of the first problem.
-	Key      string    `json:"key,omitempty"`
-	Problems []Problem `json:"problems,omitempty"`
-}
-
-// A Problem is a [config.Error] with the field names of the API.
-type Problem struct {
-	File    string `json:"file,omitempty"`
-	Line    int    `json:"line,omitempty"`
-	Key     string `json:"key,omitempty"`
-	Problem string `json:"problem"`
+	Key      string        `json:"key,omitempty"`
+	Problems config.Errors `json:"problems,omitempty"`
 }
 
 // invalid returns the error for a bad value in a request.
@@ -137,10 +129,8 @@ func writeFailure(w http.ResponseWriter, err error) {
 func writeError(w http.ResponseWriter, status int, err error) {
 	const maxProblems = 100
 	body := ErrorResponse{Message: err.Error()}
-	problems, _ := errors.AsType[config.Errors](err)
-	for _, p := range problems[:min(len(problems), maxProblems)] {
-		body.Key = problems[0].Key
-		body.Problems = append(body.Problems, Problem(*p))
+	if problems, _ := errors.AsType[config.Errors](err); len(problems) > 0 {
+		body.Key, body.Problems = problems[0].Key, problems[:min(len(problems), maxProblems)]
 	}
 	writeJSON(w, status, body)
 }

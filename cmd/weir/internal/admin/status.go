@@ -32,7 +32,7 @@ type Status struct {
 
 	DroppedLogLines int64 `json:"dropped_log_lines"`
 
-	Cluster *Cluster `json:"cluster,omitempty"`
+	Cluster *proxy.ClusterStatus `json:"cluster,omitempty"`
 
 	Proxies []Proxy `json:"proxies"`
 	Links   []Link  `json:"links"`
@@ -48,18 +48,6 @@ type ReloadStatus struct {
 	Error     string    `json:"error,omitempty"`
 	Succeeded int64     `json:"succeeded"`
 	Failed    int64     `json:"failed"`
-}
-
-// A Cluster is a [proxy.ClusterStatus] with the field names of the API.
-type Cluster struct {
-	Name      string          `json:"name"`
-	Redis     config.RedisURL `json:"redis"`
-	Connected bool            `json:"connected"`
-	Error     string          `json:"error,omitempty"`
-	Instances int             `json:"instances"`
-	Buckets   int             `json:"buckets"`
-	Failures  int64           `json:"failures"`
-	Lower     []string        `json:"lower,omitempty"`
 }
 
 // A Target is anything that can have overrides: a proxy, a link or a named rule.
@@ -140,11 +128,11 @@ type Link struct {
 // A Proxy is the status of a proxy.
 type Proxy struct {
 	Shaped
-	Protocol  string     `json:"protocol"`
-	Listen    string     `json:"listen"`
-	PortError string     `json:"port_error,omitempty"`
-	Upstreams []Upstream `json:"upstreams"`
-	Link      string     `json:"link,omitempty"`
+	Protocol  string                   `json:"protocol"`
+	Listen    string                   `json:"listen"`
+	PortError string                   `json:"port_error,omitempty"`
+	Upstreams []listener.UpstreamStats `json:"upstreams"`
+	Link      string                   `json:"link,omitempty"`
 
 	Connections int              `json:"connections"`
 	Flows       int              `json:"flows"`
@@ -153,13 +141,6 @@ type Proxy struct {
 	Refused     int64            `json:"refused"`
 	Refusals    map[string]int64 `json:"refusals,omitempty"`
 	Clients     []Client         `json:"clients"`
-}
-
-// An Upstream is a [listener.UpstreamStats] with the field names of the API.
-type Upstream struct {
-	Address  string `json:"address"`
-	Failures int64  `json:"failures"`
-	Failing  bool   `json:"failing"`
 }
 
 // A Client is the status of one of a proxy's busiest clients.
@@ -199,7 +180,7 @@ func (s *Service) status(limit int, wanted func(config.Target) bool) Status {
 	status := Status{
 		Version: s.options.Version, Time: time.Now(), Started: s.started, Stopping: s.Stopping(), Reload: *s.reloadStatus.Load(),
 		Memory: snapshot.Memory, MemoryLimit: snapshot.MemoryLimit, Draining: snapshot.Draining, DroppedLogLines: s.DroppedLogLines(),
-		Cluster: (*Cluster)(snapshot.Cluster),
+		Cluster: snapshot.Cluster,
 		Proxies: []Proxy{}, Links: []Link{}, // An empty list must encode as [], not as null.
 	}
 	for _, name := range slices.Sorted(maps.Keys(snapshot.Links)) {
@@ -218,7 +199,7 @@ func (s *Service) status(limit int, wanted func(config.Target) bool) Status {
 
 func newProxy(t config.Target, s proxy.Status, clients []proxy.Client) Proxy {
 	p := Proxy{
-		Shaped: newShaped(t, s.Shaped), Protocol: s.Config.Protocol.String(), Listen: s.Addr, Link: s.Config.Link,
+		Shaped: newShaped(t, s.Shaped), Protocol: s.Config.Protocol.String(), Listen: s.Addr, Upstreams: s.Upstreams, Link: s.Config.Link,
 		Connections: s.Connections, Flows: s.Flows, Opened: s.Opened, Failed: s.Failed,
 		Refused: s.Refusals.Total(), Refusals: nonzero(s.Refusals.All()), Clients: []Client{},
 	}
@@ -228,10 +209,7 @@ func newProxy(t config.Target, s proxy.Status, clients []proxy.Client) Proxy {
 	p.Up.setRelayCounters(s.Up)
 	p.Down.setRelayCounters(s.Down)
 	if s.Upstreams == nil {
-		p.Upstreams = []Upstream{{Address: config.Forward}}
-	}
-	for _, u := range s.Upstreams {
-		p.Upstreams = append(p.Upstreams, Upstream(u))
+		p.Upstreams = []listener.UpstreamStats{{Address: config.Forward}}
 	}
 	for _, c := range clients {
 		p.Clients = append(p.Clients, Client{c.Name, c.Rate.Up, c.Rate.Down, c.Connections})

@@ -81,7 +81,8 @@ func (c Command) Run(ctx context.Context) int {
 		c.print(slog.LevelWarn, err.Error())
 	}
 
-	if !c.summarize(c.Service.Snapshot()) {
+	if failure := c.summarize(c.Service.Snapshot()); failure != "" {
+		c.print(slog.LevelError, failure)
 		status = max(status, exitFailure)
 	}
 	return status

@@ -24,9 +24,9 @@ func (c Command) print(level slog.Level, message string, attrs ...slog.Attr) {
 	}
 }
 
-// summarize prints the traffic of each proxy. It reports false if the run should fail, because
-// the forward proxy refused a request or because no traffic was shaped.
-func (c Command) summarize(snapshot proxy.Snapshot) (ok bool) {
+// summarize prints the traffic of each proxy. It returns a message if the run should fail,
+// because the forward proxy refused a request or because no traffic was shaped.
+func (c Command) summarize(snapshot proxy.Snapshot) (failure string) {
 	var (
 		used        bool
 		refused     int64
@@ -60,16 +60,13 @@ func (c Command) summarize(snapshot proxy.Snapshot) (ok bool) {
 
 	switch {
 	case refused > 0:
-		c.print(slog.LevelError, fmt.Sprintf("the forward proxy refused %s, so the command did not get what it asked for.", english.Plural(int(refused), "request", "")))
-		return false
+		return fmt.Sprintf("the forward proxy refused %s, so the command did not get what it asked for.", english.Plural(int(refused), "request", ""))
 	case used || c.AllowUnused:
-		return true
+		return ""
 	case unreachable != nil:
-		c.print(slog.LevelError, fmt.Sprintf("nothing was shaped, because every host that the command asked for was down: %q.\n%s", unreachable, acceptUnused))
-		return false
+		return fmt.Sprintf("nothing was shaped, because every host that the command asked for was down: %q.\n%s", unreachable, acceptUnused)
 	default:
-		c.print(slog.LevelError, "nothing came through, so nothing was shaped.\n"+c.whyUnused(snapshot)+"\n"+acceptUnused)
-		return false
+		return "nothing came through, so nothing was shaped.\n" + c.whyUnused(snapshot) + "\n" + acceptUnused
 	}
 }
 

@@ -177,7 +177,7 @@ func FormatPortErrors(s admin.Status) string {
 	return text.String()
 }
 
-// FormatSettings returns the output of weir shaping: a target's current settings and overrides.
+// FormatSettings returns the output of weir set and weir unset: a target's current settings and overrides.
 func FormatSettings(t admin.Target, now time.Time) string {
 	rows := settingsRows(t)
 	if len(t.Overrides) > 0 {

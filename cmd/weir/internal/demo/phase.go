@@ -81,14 +81,13 @@ func (d Demo) showProgress(ctx context.Context, ph phase, start time.Time) {
 		const eraseLine = "\r\x1b[K"
 		interval, linePrefix, lineSuffix, ending = 100*time.Millisecond, eraseLine, "", eraseLine
 	}
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
+	tick := time.Tick(interval)
 	for {
 		select {
 		case <-ctx.Done():
 			fmt.Fprint(d.Out, ending)
 			return
-		case now := <-ticker.C:
+		case now := <-tick:
 			from := now.Add(-min(window, now.Sub(start)*3/4))
 			rate := func(direction config.Direction) string {
 				return config.FormatBits(shaper.Rate(ph.meter(direction).Rate(from, now)))

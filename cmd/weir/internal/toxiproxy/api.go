@@ -150,9 +150,8 @@ func badBody(err error) error {
 }
 
 // asAPIError returns the response for an error, which is 500 unless the error has a status.
-// It returns nil if err is nil.
 func asAPIError(err error) *apiError {
-	if e, ok := errors.AsType[*apiError](err); ok || err == nil {
+	if e, ok := errors.AsType[*apiError](err); ok {
 		return e
 	}
 	return &apiError{err.Error(), http.StatusInternalServerError}

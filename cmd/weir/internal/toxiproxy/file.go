@@ -35,8 +35,8 @@ func (s *Server) Load(name string) error {
 	if err != nil {
 		return config.Errors{{File: name, Problem: err.Error()}}
 	}
-	parser := newFileParser(name, text)
-	proxies := parser.parse()
+	parser := fileParser{name: name}
+	proxies := parser.parse(text)
 	for _, w := range parser.warnings {
 		s.options.Log.Warn("a part of the file is ignored", "file", w.File, "line", w.Line, "key", w.Key, "reason", w.Problem)
 	}
@@ -71,34 +71,17 @@ func describe(err error) string { return strings.TrimPrefix(err.Error(), badBody
 
 // A fileParser reads the proxies of one file, and collects its problems and warnings.
 type fileParser struct {
-	name     string
-	text     []byte
-	newlines []int // This holds the offset of each newline in text.
-
+	name               string
 	problems, warnings config.Errors
 }
 
-func newFileParser(name string, text []byte) *fileParser {
-	f := &fileParser{name: name, text: text}
-	for offset, c := range text {
-		if c == '\n' {
-			f.newlines = append(f.newlines, offset)
-		}
-	}
-	return f
-}
-
-func (f *fileParser) errorAt(n node, problem string) *config.Error {
-	before, _ := slices.BinarySearch(f.newlines, n.offset)
-	return &config.Error{File: f.name, Line: before + 1, Key: n.key, Problem: problem}
-}
-
 func (f *fileParser) fail(n node, problem string) {
-	f.problems = append(f.problems, f.errorAt(n, problem))
+	f.problems = append(f.problems, &config.Error{File: f.name, Line: n.line, Key: n.key, Problem: problem})
 }
 
+// warn records a part of the file that has no effect.
 func (f *fileParser) warn(n node, reason string) {
-	f.warnings = append(f.warnings, f.errorAt(n, reason))
+	f.warnings = append(f.warnings, &config.Error{File: f.name, Line: n.line, Key: n.key, Problem: reason})
 }
 
 // failUnlessComment reports an ignored key of a toxic. That is an error, because the toxic would
@@ -133,15 +116,16 @@ func decodeObject[T proxyChange | toxicRequest](f *fileParser, n node, into *T, 
 		f.fail(n, "must be an object like "+example)
 		return false
 	}
-	bad, failed := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(n.text, into))
-	if failed {
-		f.failType(n, bad, example)
-	}
-	return !failed
+	return f.checkTypes(n, json.Unmarshal(n.text, into), example)
 }
 
-// failType records a value of the wrong type, at the line of the member concerned.
-func (f *fileParser) failType(object node, bad *json.UnmarshalTypeError, example string) {
+// checkTypes takes the error from decoding an object. If a value had the wrong type, checkTypes
+// records a problem at the line of the member concerned, and reports false.
+func (f *fileParser) checkTypes(object node, err error, example string) bool {
+	bad, failed := errors.AsType[*json.UnmarshalTypeError](err)
+	if !failed {
+		return true
+	}
 	if member, found := object.member(bad.Field[strings.LastIndex(bad.Field, ".")+1:]); found {
 		object = member
 	}
@@ -153,15 +137,16 @@ func (f *fileParser) failType(object node, bad *json.UnmarshalTypeError, example
 		wanted = "it as in " + example
 	}
 	f.fail(object, "a JSON "+bad.Value+" does not belong here: write "+wanted)
+	return false
 }
 
-func (f *fileParser) parse() []apiProxy {
+func (f *fileParser) parse(text []byte) []apiProxy {
 	var root node
-	if bad, failed := errors.AsType[*json.SyntaxError](json.Unmarshal(f.text, &root.text)); failed {
-		f.fail(node{offset: int(bad.Offset) - 1}, "not valid JSON ("+bad.Error()+"): write a list like ["+proxyExample+"]")
+	if bad, failed := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &root.text)); failed {
+		f.fail(node{line: 1 + countNewlines(text[:max(0, bad.Offset-1)])}, "not valid JSON ("+bad.Error()+"): write a list like ["+proxyExample+"]")
 		return nil
 	}
-	root.offset = bytes.Index(f.text, root.text)
+	root.line = 1 + countNewlines(text[:bytes.Index(text, root.text)])
 
 	var proxies []apiProxy
 	seen := make(map[string]node)
@@ -239,9 +224,7 @@ func (f *fileParser) toxic(entry node, p apiProxy) (apiToxic, bool) {
 		f.fail(shared, "only a bandwidth toxic can be shared")
 	}
 	if attributes, found := entry.member("attributes"); found {
-		_, err := mergeAttributes(defaults, attributes.text)
-		if bad, failed := errors.AsType[*json.UnmarshalTypeError](err); failed {
-			f.failType(attributes, bad, toxicExample)
+		if _, err := mergeAttributes(defaults, attributes.text); !f.checkTypes(attributes, err, toxicExample) {
 			return apiToxic{}, false
 		}
 		f.checkKeys(attributes, jsonKeys(reflect.TypeOf(defaults)), f.failUnlessComment)

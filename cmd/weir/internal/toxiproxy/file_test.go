@@ -8,8 +8,8 @@ import (
 )
 
 func parseText(text string) (*fileParser, []apiProxy) {
-	parser := newFileParser("f.json", []byte(text))
-	return parser, parser.parse()
+	parser := &fileParser{name: "f.json"}
+	return parser, parser.parse([]byte(text))
 }
 
 func TestEachLayoutOfAFileGivesTheSameProxy(t *testing.T) {

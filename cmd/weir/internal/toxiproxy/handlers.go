@@ -96,28 +96,26 @@ func (s *Server) deleteToxic(r request) (noContent, error) {
 
 // A populateResponse can hold both an error and the proxies that were created before it.
 type populateResponse struct {
-	Message string     `json:"error,omitempty"`
-	Status  int        `json:"status,omitempty"`
+	*apiError
 	Proxies []apiProxy `json:"proxies"`
 }
 
 func (s *Server) postPopulate(w http.ResponseWriter, r *http.Request) {
-	body, err := callLocked(s, w, r, func(r request) (body populateResponse, err error) {
-		var entries []proxyChange
-		if err = decode(r.body, &entries); err == nil {
-			body.Proxies, err = s.populate(entries)
-		}
-		return body, err
-	})
-	if e := asAPIError(err); e != nil {
-		body.Message, body.Status = e.Message, e.Status
+	if proxies, err := callLocked(s, w, r, s.populate); err != nil {
+		failure := asAPIError(err)
+		writeJSON(w, failure.Status, populateResponse{failure, proxies})
+	} else {
+		writeJSON(w, http.StatusCreated, populateResponse{Proxies: proxies})
 	}
-	writeJSON(w, cmp.Or(body.Status, http.StatusCreated), body)
 }
 
 // populate adds or replaces proxies, and returns them. As in Toxiproxy, if a proxy cannot
 // listen, the proxies before it in the list still take effect.
-func (s *Server) populate(entries []proxyChange) (done []apiProxy, err error) {
+func (s *Server) populate(r request) (done []apiProxy, err error) {
+	var entries []proxyChange
+	if err := decode(r.body, &entries); err != nil {
+		return nil, err
+	}
 	var all []apiProxy
 	for i, entry := range entries {
 		p, err := newProxy(entry, fmt.Sprint(" at proxy ", i+1))

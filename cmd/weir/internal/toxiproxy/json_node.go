@@ -7,12 +7,11 @@ import (
 	"strings"
 )
 
-// A node is a valid JSON value with its position in a file, so that a message can give
-// its line.
+// A node is a valid JSON value in a file.
 type node struct {
-	key    string // The key is empty unless the value is a member of an object
-	text   json.RawMessage
-	offset int // This is the position of text's first byte in the file.
+	key  string // The key is empty unless the value is a member of an object.
+	text json.RawMessage
+	line int // This is the line of the file on which text begins.
 }
 
 func (n node) isList() bool   { return n.text[0] == '[' }
@@ -28,6 +27,7 @@ func (n node) children() (children []node) {
 	// The text is valid, so the decoder cannot fail.
 	decoder := json.NewDecoder(bytes.NewReader(n.text))
 	_, _ = decoder.Token()
+	line, previous := n.line, 0 // These are the line and the offset of the previous child.
 	for decoder.More() {
 		var child node
 		if n.isObject() {
@@ -35,11 +35,15 @@ func (n node) children() (children []node) {
 			child.key, _ = key.(string)
 		}
 		_ = decoder.Decode(&child.text)
-		child.offset = n.offset + int(decoder.InputOffset()) - len(child.text)
+		offset := int(decoder.InputOffset()) - len(child.text)
+		child.line = line + countNewlines(n.text[previous:offset])
+		line, previous = child.line, offset
 		children = append(children, child)
 	}
 	return children
 }
+
+func countNewlines(text []byte) int { return bytes.Count(text, []byte("\n")) }
 
 // member returns the last member with a key. Case is ignored, as in package json.
 func (n node) member(key string) (member node, found bool) {

@@ -82,16 +82,16 @@ func (p apiProxy) withToxics(toxics []apiToxic) apiProxy {
 	return p
 }
 
-// listenAddress returns p's listen address in the form that weir's configuration needs.
-func (p apiProxy) listenAddress() (string, error) {
+// listenAddress resolves p's listen address. The IP address is nil for a wildcard.
+func (p apiProxy) listenAddress() (*net.TCPAddr, error) {
 	at, err := net.ResolveTCPAddr("tcp", p.Listen)
 	if err != nil {
-		return "", &net.OpError{Op: "listen", Net: p.network(), Err: err}
+		return nil, &net.OpError{Op: "listen", Net: p.network(), Err: err}
 	}
 	if at.IP.IsUnspecified() {
 		at.IP = nil // As in package net, 0.0.0.0 and :: both listen on IPv4 and IPv6.
 	}
-	return at.String(), nil
+	return at, nil
 }
 
 // differs reports whether a request for q restarts p, by the rule of Toxiproxy 2.12: q's
@@ -115,25 +115,6 @@ func (p apiProxy) keepsRunningAs(q apiProxy) bool {
 	return err == nil && !differs
 }
 
-// port returns the number of the port that p asks for, which may be written as a name. It
-// is 0 for any port, and -1 if the listen address is malformed.
-func (p apiProxy) port() int {
-	at, err := net.ResolveTCPAddr("tcp", p.Listen)
-	if err != nil {
-		return -1
-	}
-	return at.Port
-}
-
-// conflictsWith reports whether the listen addresses of p and q cannot both be bound.
-func (p apiProxy) conflictsWith(q apiProxy) bool {
-	a, errA := net.ResolveTCPAddr("tcp", p.Listen)
-	b, errB := net.ResolveTCPAddr("tcp", q.Listen)
-	isWildcard := func(at *net.TCPAddr) bool { return at.IP == nil || at.IP.IsUnspecified() }
-	samePort := errA == nil && errB == nil && a.Port == b.Port && p.isUDP() == q.isUDP()
-	return samePort && (a.IP.Equal(b.IP) || isWildcard(a) || isWildcard(b))
-}
-
 // upstreamAddress returns p's upstream in the form that weir's configuration needs.
 func (p apiProxy) upstreamAddress() (string, error) {
 	host, service, err := net.SplitHostPort(p.Upstream)
@@ -155,7 +136,10 @@ func (p apiProxy) upstreamAddress() (string, error) {
 // seed, unless seed is nil.
 func (p apiProxy) toConfig(seed *uint64) (config.Proxy, error) {
 	address, err := p.listenAddress()
-	c := config.Proxy{Name: p.Name, Listen: address, Rules: p.rules}
+	if err != nil {
+		return config.Proxy{}, err
+	}
+	c := config.Proxy{Name: p.Name, Listen: address.String(), Rules: p.rules}
 	c.Up.AlwaysClose, c.Down.AlwaysClose = true, true
 	if p.isUDP() {
 		c.Protocol = config.UDP
@@ -169,5 +153,5 @@ func (p apiProxy) toConfig(seed *uint64) (config.Proxy, error) {
 		// state does the same, so this placeholder address is never dialed.
 		c.Upstream, c.Up.State = "upstream.invalid:1", fault.Reset
 	}
-	return c, err
+	return c, nil
 }

@@ -123,18 +123,27 @@ func (s *Server) commit(changed []apiProxy, removed ...string) error {
 // commit closes any connection, and gives the same error as Toxiproxy. It skips the ports that
 // the change itself will free.
 func (s *Server) checkPorts(starting []apiProxy, staying map[string]apiProxy) error {
-	freed := make(map[int][]apiProxy) // This holds the proxies that will stop, by port.
+	type port struct {
+		network string
+		number  int
+	}
+	freed := make(map[port][]net.IP)
 	for name, p := range s.proxies {
-		if p.Enabled && !staying[name].Enabled {
-			freed[p.port()] = append(freed[p.port()], p)
+		if !p.Enabled || staying[name].Enabled {
+			continue
+		}
+		if at, err := p.listenAddress(); err == nil {
+			key := port{p.network(), at.Port}
+			freed[key] = append(freed[key], at.IP)
 		}
 	}
 	for _, p := range starting {
-		if port := p.port(); port == 0 || slices.ContainsFunc(freed[port], p.conflictsWith) {
+		at, err := p.listenAddress()
+		overlaps := func(ip net.IP) bool { return ip == nil || at.IP == nil || ip.Equal(at.IP) }
+		if err == nil && (at.Port == 0 || slices.ContainsFunc(freed[port{p.network(), at.Port}], overlaps)) {
 			continue
 		}
 		var socket io.Closer
-		var err error
 		if p.isUDP() {
 			socket, err = net.ListenPacket("udp", p.Listen)
 		} else {

@@ -24,7 +24,7 @@ func CheckOrigin(r *http.Request) error {
 // CheckHost defends against DNS rebinding. It returns an error if the server listens on
 // loopback, but the Host header names some other host.
 func CheckHost(r *http.Request) error {
-	if onLoopback, _ := r.Context().Value(loopbackKey{}).(bool); !onLoopback {
+	if c, ok := r.Context().Value(connKey{}).(*conn); !ok || !c.onLoopback {
 		return nil
 	}
 	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")

@@ -25,7 +25,8 @@ const (
 // A conn is a connection that holds a slot of a limiter, and tracks its own state.
 type conn struct {
 	net.Conn
-	limiter *Limiter
+	limiter    *Limiter
+	onLoopback bool // This is true if the listener is bound to a loopback address.
 
 	// These are guarded by limiter.mu.
 	state connState

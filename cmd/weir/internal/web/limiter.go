@@ -161,7 +161,8 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: accepted, limiter: l.limiter}
+	at, isTCP := l.Addr().(*net.TCPAddr)
+	c := &conn{Conn: accepted, limiter: l.limiter, onLoopback: isTCP && at.IP.IsLoopback()}
 	if !l.limiter.admit(c, l.closed) {
 		_ = accepted.Close()
 		return nil, net.ErrClosed

@@ -18,11 +18,8 @@ import (
 	"time"
 )
 
-// These are the keys of the values in a request's context.
-type (
-	loopbackKey struct{}
-	connKey     struct{}
-)
+// connKey is the key of the *conn in a request's context.
+type connKey struct{}
 
 // A Server is an HTTP server with limits on its connections and on each request.
 type Server struct {
@@ -41,10 +38,6 @@ func NewServer(handler http.Handler, limiter *Limiter, idleTimeout time.Duration
 		ReadTimeout:                  5 * time.Second,
 		WriteTimeout:                 30 * time.Second,
 		IdleTimeout:                  idleTimeout,
-		BaseContext: func(l net.Listener) context.Context {
-			at, isTCP := l.Addr().(*net.TCPAddr)
-			return context.WithValue(context.Background(), loopbackKey{}, isTCP && at.IP.IsLoopback())
-		},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, c)
 		},
