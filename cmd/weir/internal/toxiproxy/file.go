@@ -146,7 +146,8 @@ func (f *fileParser) parse(text []byte) []apiProxy {
 		f.fail(node{line: 1 + countNewlines(text[:max(0, bad.Offset-1)])}, "not valid JSON ("+bad.Error()+"): write a list like ["+proxyExample+"]")
 		return nil
 	}
-	root.line = 1 + countNewlines(text[:bytes.Index(text, root.text)])
+	leadingSpace, _, _ := bytes.Cut(text, root.text)
+	root.line = 1 + countNewlines(leadingSpace)
 
 	var proxies []apiProxy
 	seen := make(map[string]node)

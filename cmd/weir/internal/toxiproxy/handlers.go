@@ -96,14 +96,15 @@ func (s *Server) deleteToxic(r request) (noContent, error) {
 
 // A populateResponse can hold both an error and the proxies that were created before it.
 type populateResponse struct {
-	*apiError
+	Message string     `json:"error,omitempty"`
+	Status  int        `json:"status,omitempty"`
 	Proxies []apiProxy `json:"proxies"`
 }
 
 func (s *Server) postPopulate(w http.ResponseWriter, r *http.Request) {
 	if proxies, err := callLocked(s, w, r, s.populate); err != nil {
 		failure := asAPIError(err)
-		writeJSON(w, failure.Status, populateResponse{failure, proxies})
+		writeJSON(w, failure.Status, populateResponse{failure.Message, failure.Status, proxies})
 	} else {
 		writeJSON(w, http.StatusCreated, populateResponse{Proxies: proxies})
 	}
