@@ -10,12 +10,12 @@ import (
 
 // An Error is one problem with a configuration.
 type Error struct {
-	File string // Empty unless the configuration came from a file.
-	Line int    // From 1, or 0 if the problem concerns the whole file.
+	File string `json:"file,omitempty"` // Empty unless the configuration came from a file.
+	Line int    `json:"line,omitempty"` // From 1, or 0 if the problem concerns the whole file.
 	// Key is the dotted key, or the flag. It is empty for a syntax error.
-	Key string
+	Key string `json:"key,omitempty"`
 	// Problem says what is wrong, and how to fix it.
-	Problem string
+	Problem string `json:"problem"`
 }
 
 func (e *Error) Error() string {

@@ -38,10 +38,10 @@ type Shaping struct {
 	Slice      int64
 
 	// These fields have no key, so only a Go program can set them.
-	MoreCuts    []fault.Cut
-	SliceSpread int
-	SlicePause  time.Duration
-	AlwaysClose bool
+	MoreCuts     []fault.Cut
+	SliceSpread  int
+	SlicePause   time.Duration
+	CloseWithFIN bool
 
 	profiled bool // A profile has been applied.
 }
@@ -74,7 +74,7 @@ func (s *Shaping) Faults(opposite *Shaping) fault.Settings {
 		Loss: s.Loss, LossBurst: s.LossBurst,
 		Duplicate: s.Duplicate, Reorder: s.Reorder, Corrupt: s.Corrupt, ReorderDelay: s.ReorderDelay,
 		ConnectDelay: s.connectDelay(opposite), CloseDelay: s.CloseDelay,
-		Cuts: cuts, AlwaysClose: s.AlwaysClose,
+		Cuts: cuts, CloseWithFIN: s.CloseWithFIN,
 		Slicing: fault.Slicing{Slice: int(min(s.Slice, maxCount)), SliceSpread: s.SliceSpread, SlicePause: s.SlicePause},
 	}
 }

@@ -62,15 +62,15 @@ func (l *Listener) readHeader(accepted sock.Conn, slot *conntrack.Slot) {
 
 // startConn takes an identified connection through policy and admission, and has it dialed and relayed.
 func (l *Listener) startConn(conn sock.Conn, info identify.Info) {
-	a, _ := l.admit(info.Source, conntrack.TCP, 0)
+	a, _ := l.resolveAndAdmit(info.Source, conntrack.TCP, 0)
 	if a == nil {
 		conn.Close(false)
 		return
 	}
 	// A connection's segment size is fixed by its handshake, before weir knows its policy.
 	// So this connection's share is used as the estimate for the next one.
-	throttle := relay.Throttle(l.env.Stats.Up.Shaper, a.Client, a.Policy.Up.Class)
-	l.throttlePort(throttle)
-	p := &pendingConn{listener: l, conn: conn, identity: info, admission: a, slowUp: throttle.Active()}
+	sizing := relay.SocketSizing(l.env.Stats.Up.Shaper, a.Client, a.Policy.Up.Class)
+	l.setAcceptSizing(sizing)
+	p := &pendingConn{listener: l, conn: conn, identity: info, admission: a, slowUp: sizing.Active()}
 	p.start()
 }

@@ -21,13 +21,13 @@ func (l udpReceiver) Receive(from sock.Peer, hopLimit int, datagrams [][]byte) {
 // Dropped counts datagrams for which the socket's receive buffer had no space.
 func (l udpReceiver) Dropped(n int) { l.env.Stats.Up.DropOnArrival(Kernel, n) }
 
-// Refused ignores an ICMP error. On this socket it only means that a client has left before its reply.
-func (udpReceiver) Refused(error) {}
+// ICMPError ignores an ICMP error. On this socket it only means that a client has left before its reply.
+func (udpReceiver) ICMPError(error) {}
 
 // startFlow takes a new flow through policy and admission, and has it dialed and relayed.
 func (l *Listener) startFlow(from sock.Peer, hopLimit int, datagrams [][]byte) {
 	revision := l.revision.Load()
-	a, why := l.admit(sock.Unmapped(from.Remote), conntrack.UDP, hopLimit)
+	a, why := l.resolveAndAdmit(sock.Unmapped(from.Remote), conntrack.UDP, hopLimit)
 	if a == nil {
 		reason := FlowRefused
 		if why == InOutage {

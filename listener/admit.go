@@ -9,8 +9,8 @@ import (
 	"github.com/weir/weir/listener/internal/stats"
 )
 
-// loopSuspect is the number of flows from which a client may be another proxy that sends
-// weir's own datagrams back. In such a loop, every round of a datagram starts a new flow.
+// A client that has loopSuspect flows or more may be another proxy, which sends weir's own
+// datagrams back. In such a loop, every round of a datagram starts a new flow.
 const loopSuspect = 8
 
 // An admission is a connection or flow that has passed the policy and admit stages.
@@ -25,9 +25,9 @@ type admission struct {
 	hopLimit int
 }
 
-// admit runs the policy and admit stages. If it refuses, it counts that and returns nil and the
+// resolveAndAdmit runs the policy and admit stages. If it refuses, it counts that and returns nil and the
 // reason. hopLimit is the TTL of a flow's first datagram, or zero if that is unknown.
-func (l *Listener) admit(source netip.AddrPort, kind conntrack.Kind, hopLimit int) (*admission, stats.Refusal) {
+func (l *Listener) resolveAndAdmit(source netip.AddrPort, kind conntrack.Kind, hopLimit int) (*admission, stats.Refusal) {
 	a := &admission{settings: l.settings.Load()}
 	a.Source, a.Info = source, ConnInfo{Addr: source.Addr(), UDP: kind == conntrack.UDP, Seed: l.nextSeed(kind)}
 	refuse := func(why stats.Refusal) (*admission, stats.Refusal) {
@@ -41,7 +41,7 @@ func (l *Listener) admit(source netip.AddrPort, kind conntrack.Kind, hopLimit in
 	a.Client, a.Policy = a.settings.relay.Policy.Resolve(a.Info)
 	if a.Policy == nil {
 		return refuse(Denied)
-	} else if a.Policy.Resets() {
+	} else if a.Policy.MustEnd() {
 		return refuse(InOutage)
 	}
 
@@ -58,7 +58,7 @@ func (l *Listener) admit(source netip.AddrPort, kind conntrack.Kind, hopLimit in
 	if !l.askAdmitter(a) {
 		return refuse(NotAdmitted)
 	}
-	if a.confirmer == nil && !l.open(a) {
+	if a.confirmer == nil && !l.commitAndCount(a) {
 		a.Slot.Release(nil)
 		return nil, Full
 	}
@@ -97,11 +97,11 @@ func (l *Listener) confirm(a *admission) bool {
 		l.env.Stats.Refuse(NotAdmitted, nil)
 		return false
 	}
-	return l.open(a)
+	return l.commitAndCount(a)
 }
 
-// open is the last step of an admission, and counts it as opened unless the commit fails.
-func (l *Listener) open(a *admission) bool {
+// commitAndCount is the last step of an admission, and counts it as opened unless the commit fails.
+func (l *Listener) commitAndCount(a *admission) bool {
 	if !l.commit(a.Slot) {
 		return false
 	}

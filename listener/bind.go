@@ -53,18 +53,17 @@ func (h *Host) Bind(requests ...BindRequest) error {
 	}
 	err := h.openAll(all)
 	for i := range all {
-		r := &all[i]
-		if err != nil {
+		if r := &all[i]; err != nil {
 			r.rollBack()
-			r.port.mu.Unlock()
-			r.Listener.syncPort() // Its sockets may have been closed to free the port for another request.
-			continue
-		}
-		if r.wantsPort() {
+		} else if r.wantsPort() {
 			r.commit(h)
 		}
-		r.port.mu.Unlock()
-		if r.wantsPort() && (!r.sameAddress || !r.UDP) {
+		all[i].port.mu.Unlock()
+	}
+	for i := range all {
+		if r := &all[i]; err != nil {
+			r.Listener.syncPort() // Its sockets may have been closed to free the port for another request.
+		} else if r.wantsPort() && (!r.sameAddress || !r.UDP) {
 			r.Listener.abortFlows()
 		}
 	}

@@ -114,15 +114,15 @@ func (p *pendingConn) reachDestination(ctx context.Context) (destination sock.Co
 
 func (p *pendingConn) beginDial() {
 	dialer := p.listener.dialer(&p.Admitted, p.listener.env.CheckLoop)
-	p.dial, p.slowDown = p.settings.relay.Upstreams.Dial(dialer, p.Slot.Key), dialer.Throttle.Active()
+	p.dial, p.slowDown = p.settings.relay.Upstreams.Dial(dialer, p.Slot.Key), dialer.Sizing.Active()
 }
 
 func (l *Listener) dialer(a *relay.Admitted, check func(from netip.Addr, to netip.AddrPort) error) upstream.Dialer {
 	return upstream.Dialer{
-		Network:  l.env.Network,
-		Timeout:  l.env.Config().ConnectTimeout,
-		Throttle: relay.Throttle(l.env.Stats.Down.Shaper, a.Client, a.Policy.Down.Class),
-		Check:    check,
+		Network: l.env.Network,
+		Timeout: l.env.Config().ConnectTimeout,
+		Sizing:  relay.SocketSizing(l.env.Stats.Down.Shaper, a.Client, a.Policy.Down.Class),
+		Check:   check,
 	}
 }
 
@@ -157,7 +157,7 @@ func (p *pendingConn) watchForReset() (stop func()) {
 				return
 			case <-time.After(wait):
 				if p.conn.Failed() {
-					p.cancel(forward.ErrSilent)
+					p.cancel(forward.ErrClientLeft)
 				}
 			}
 		}
@@ -167,7 +167,7 @@ func (p *pendingConn) watchForReset() (stop func()) {
 
 // Refresh ends the wait if an outage has begun, and otherwise has the connect delay read again.
 func (p *pendingConn) Refresh() {
-	if _, resolved := p.listener.env.Config().Policy.Resolve(p.Info); resolved.Resets() {
+	if _, resolved := p.listener.env.Config().Policy.Resolve(p.Info); resolved.MustEnd() {
 		p.cancel(errOutage)
 	}
 	select {
@@ -214,7 +214,7 @@ func (l *Listener) countFailure(err error) {
 	switch recorder := l.env.Stats; {
 	case errors.Is(err, errOutage):
 		recorder.Count(func(s *Stats) { s.Cut++ })
-	case errors.Is(err, forward.ErrSilent):
+	case errors.Is(err, forward.ErrClientLeft):
 		recorder.Count(func(s *Stats) { s.Silent++ })
 	case l.env.Closed.Err() != nil: // Closing the listener has cancelled the dial.
 	case errors.Is(err, forward.ErrBadRequest):

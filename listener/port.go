@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/sock"
 	"github.com/weir/weir/listener/internal/relay"
 	"github.com/weir/weir/shaper"
+	"github.com/weir/weir/shaper/fault"
 )
 
 // rebindInterval is how often a port that cannot be reopened after an outage is tried again.
@@ -127,7 +128,7 @@ func (l *Listener) startSockets() error {
 	err := p.open(l.env.Network, &p.endpoint)
 	if p.tcp != nil {
 		p.accepting.Store(new(p.tcp))
-		l.throttlePort(relay.Throttle(l.env.Stats.Up.Shaper, shaper.Client{}, nil))
+		l.setAcceptSizing(relay.SocketSizing(l.env.Stats.Up.Shaper, shaper.Client{}, nil))
 	}
 	if p.tcp != nil && !p.tcpStarted {
 		p.tcpStarted = true
@@ -146,12 +147,12 @@ func (l *Listener) startSockets() error {
 	return err
 }
 
-// throttlePort sets the segment size of the connections that are accepted from now on.
-func (l *Listener) throttlePort(t sock.Throttle) {
+// setAcceptSizing sets the segment size of the connections that are accepted from now on.
+func (l *Listener) setAcceptSizing(t sock.Sizing) {
 	if !t.Active() && l.settings.Load().SlowUploads {
-		t = sock.Throttle{Quantum: 1}
+		t = sock.Sizing{Quantum: fault.SegmentSize}
 	}
-	(*l.port.accepting.Load()).Throttle(t)
+	(*l.port.accepting.Load()).SetSizing(t)
 }
 
 // stop closes the TCP socket for good. The UDP socket stays open for the remaining flows, unless closeUDP is set.

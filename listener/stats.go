@@ -26,18 +26,18 @@ const (
 	FlowEnded     = stats.FlowEnded     // its flow ended, or never reached the upstream
 	Undeliverable = stats.Undeliverable // the system would not send it
 	Kernel        = stats.Kernel        // the socket's receive buffer was full; a GSO batch may count as one
-	Lost          = stats.Lost          // the configured loss took it
-	Outage        = stats.Outage        // the configured state of the link took it
+	Lost          = stats.Lost          // dropped by the configured loss
+	Outage        = stats.Outage        // dropped by a configured outage
 )
 
 // The reasons why a connection or flow is refused.
 const (
 	Denied      = stats.Denied      // the policy denies its address
-	InOutage    = stats.InOutage    // the configured state of the link resets it
+	InOutage    = stats.InOutage    // a configured outage resets it
 	BadHeader   = stats.BadHeader   // it had to send a PROXY header, and sent no valid one
 	ClientFull  = stats.ClientFull  // its client is at its connection limit
 	Full        = stats.Full        // the listener or the process is at its connection limit
-	Unseen      = stats.Unseen      // a limit is reached, and its address must try again to evict a flow
+	Unseen      = stats.Unseen      // the table is full, and a first-time address may not evict a flow
 	NotAdmitted = stats.NotAdmitted // the Admitter rejected it
 	Stopping    = stats.Stopping    // the listener has stopped
 	Loop        = stats.Loop        // its datagram went round a loop of proxies until its hop limit ran out
@@ -57,9 +57,9 @@ func (l *Listener) Stats() Stats {
 
 // UpstreamStats describe the health of one upstream.
 type UpstreamStats struct {
-	Address  string
-	Failures int64 // failed dials, plus refused UDP flows
-	Failing  bool  // the last dial failed, or a flow was refused in the last few seconds
+	Address  string `json:"address"`
+	Failures int64  `json:"failures"` // failed dials, plus refused UDP flows
+	Failing  bool   `json:"failing"`  // the last dial failed, or a flow was refused in the last few seconds
 }
 
 // Upstreams returns the health of each upstream, in the order of the [Config]. A forward proxy has none.

@@ -23,11 +23,11 @@ func wasConnected(err error) bool { return reset.has(err) || brokenPipe.has(err)
 
 // A portableHandshake implements [Handshake] with package net. It does not dial until Wait is called.
 type portableHandshake struct {
-	to       netip.AddrPort
-	throttle Throttle
+	to     netip.AddrPort
+	sizing Sizing
 }
 
-func (*portableNetwork) DialTCP(to netip.AddrPort, t Throttle) Handshake {
+func (*portableNetwork) DialTCP(to netip.AddrPort, t Sizing) Handshake {
 	return portableHandshake{to, t}
 }
 
@@ -41,7 +41,7 @@ func (h portableHandshake) Wait(ctx context.Context) (Conn, error) {
 	defer func() { _ = dup.Close() }() // Closing a nil file is harmless.
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
-			throttle(fd, h.throttle, h.to.Addr().IsLoopback())
+			sizeSocket(fd, h.sizing, h.to.Addr().IsLoopback())
 			_ = dup.Close() // Package net may retry with a new socket.
 			dup = duplicate(fd)
 		})

@@ -18,7 +18,7 @@ type handshake struct {
 	events  chan struct{}
 }
 
-func (n *nativeNetwork) DialTCP(to netip.AddrPort, t Throttle) Handshake {
+func (n *nativeNetwork) DialTCP(to netip.AddrPort, t Sizing) Handshake {
 	fd, err := newSocket(to, unix.SOCK_STREAM)
 	if err != nil {
 		return &handshake{conn: rawConn{fd: -1, remote: to}, ended: true, err: err}
@@ -28,7 +28,7 @@ func (n *nativeNetwork) DialTCP(to netip.AddrPort, t Throttle) Handshake {
 	if !to.Addr().IsLoopback() { // A peer on this host cannot disappear without a FIN or a reset.
 		enableKeepAlive(fd)
 	}
-	throttle(uintptr(fd), t, to.Addr().IsLoopback())
+	sizeSocket(uintptr(fd), t, to.Addr().IsLoopback())
 	if errno := connect(fd, to); errno != 0 && errno != unix.EINPROGRESS {
 		h.end(errno)
 	}

@@ -24,8 +24,8 @@ type AcceptHandler interface {
 type Listener interface {
 	// Start begins accepting connections. It must be called only once.
 	Start(AcceptHandler) error
-	// Throttle sets the segment size and initial receive window of future connections.
-	Throttle(Throttle)
+	// SetSizing sets the segment size and initial receive window of future connections.
+	SetSizing(Sizing)
 	// Close releases the port. The handler may still receive a connection that was accepted earlier.
 	Close()
 }
@@ -64,7 +64,7 @@ func (n *portableNetwork) ListenTCP(at netip.AddrPort) (Listener, netip.AddrPort
 type portableListener struct {
 	network  *portableNetwork
 	listener *net.TCPListener
-	current  atomic.Int32 // The Quantum of the Throttle that was last applied.
+	current  atomic.Int32 // The Quantum of the Sizing that was last applied.
 }
 
 func (l *portableListener) Start(h AcceptHandler) error {
@@ -86,10 +86,10 @@ func (l *portableListener) Start(h AcceptHandler) error {
 	return nil
 }
 
-func (l *portableListener) Throttle(t Throttle) {
+func (l *portableListener) SetSizing(t Sizing) {
 	if l.current.Swap(t.Quantum) != t.Quantum {
 		loopback := AddrPort(l.listener.Addr()).Addr().IsLoopback()
-		_ = control(l.listener, func(fd uintptr) { throttleListener(fd, t, loopback) }) // A closed listener needs no options.
+		_ = control(l.listener, func(fd uintptr) { sizeListener(fd, t, loopback) }) // A closed listener needs no options.
 	}
 }
 

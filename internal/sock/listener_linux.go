@@ -17,7 +17,7 @@ type listener struct {
 	sharedFD
 	alarm    *alarm // Ends the pause after a failed accept.
 	loopback bool
-	current  atomic.Int32 // The Quantum of the Throttle that was last applied.
+	current  atomic.Int32 // The Quantum of the Sizing that was last applied.
 
 	// After Start, only the poller's goroutine uses the remaining fields.
 	handler AcceptHandler
@@ -76,9 +76,9 @@ func (l *listener) handleEvents(uint32) {
 // Wake resumes accepting when the pause after a failed accept is over.
 func (l *listener) Wake() { l.setInterest(unix.EPOLLIN) }
 
-func (l *listener) Throttle(t Throttle) {
+func (l *listener) SetSizing(t Sizing) {
 	if l.current.Swap(t.Quantum) != t.Quantum {
-		l.withFD(func(fd int) { throttleListener(uintptr(fd), t, l.loopback) })
+		l.withFD(func(fd int) { sizeListener(uintptr(fd), t, l.loopback) })
 	}
 }
 

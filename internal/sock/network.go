@@ -47,7 +47,7 @@ type Network interface {
 	// the system chose if the given port was zero.
 	ListenTCP(at netip.AddrPort) (Listener, netip.AddrPort, error)
 	// DialTCP starts a TCP connection without waiting for the handshake.
-	DialTCP(to netip.AddrPort, t Throttle) Handshake
+	DialTCP(to netip.AddrPort, t Sizing) Handshake
 	// AdoptUDP turns a bound socket into a PacketConn. It takes ownership of c, even if it returns an
 	// error.
 	AdoptUDP(c *net.UDPConn) (PacketConn, error)

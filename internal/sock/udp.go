@@ -25,8 +25,8 @@ type Receiver interface {
 	// Dropped reports that the kernel dropped n datagrams because the receive buffer was full. A GSO
 	// batch may count as one datagram.
 	Dropped(n int)
-	// Refused reports an ICMP error, such as "port unreachable", for a datagram that was sent earlier.
-	Refused(err error)
+	// ICMPError reports an ICMP error, such as "port unreachable", for a datagram that was sent earlier.
+	ICMPError(err error)
 }
 
 // Sent counts what [PacketConn.Send] passed to the kernel. Any other datagrams were dropped.

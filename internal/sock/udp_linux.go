@@ -93,7 +93,7 @@ func (p *packetConn) receive() (got batchSize) {
 		}
 	})
 	if errno != 0 && isICMPError(errno) {
-		p.receiver.Refused(os.NewSyscallError("recvmmsg", errno))
+		p.receiver.ICMPError(os.NewSyscallError("recvmmsg", errno))
 	}
 	if missed > 0 {
 		p.receiver.Dropped(missed)

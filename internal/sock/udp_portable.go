@@ -59,7 +59,7 @@ func (p *portablePacketConn) Start(r Receiver) error {
 			if err := p.receive(r); errors.Is(err, net.ErrClosed) {
 				return
 			} else if err != nil && isICMPError(err) {
-				r.Refused(err)
+				r.ICMPError(err)
 			}
 		}
 	})
@@ -71,7 +71,7 @@ func (p *portablePacketConn) receive(r Receiver) error {
 	if err := awaitReadable(p.raw); errors.Is(err, net.ErrClosed) {
 		return err
 	} else if err != nil {
-		r.Refused(err) // Windows reports an ICMP error here, and may not repeat it in the read.
+		r.ICMPError(err) // Windows reports an ICMP error here, and may not repeat it in the read.
 	}
 	b := buffer.Get(buffer.DefaultSize)
 	defer b.Put()

@@ -1,9 +1,9 @@
 package sock
 
-// A Throttle makes a connection start with small segments and a small receive window, so that the
+// A Sizing makes a connection start with small segments and a small receive window, so that the
 // sender's kernel does not buffer megabytes ahead of a slow rate. The zero value keeps the system's
-// defaults. A Throttle has no effect outside Linux.
-type Throttle struct {
+// defaults. A Sizing has no effect outside Linux.
+type Sizing struct {
 	// Quantum is about how many bytes will be read at a time. On loopback the segments are about
 	// that large, because much smaller ones would only cost CPU.
 	Quantum int32
@@ -13,4 +13,4 @@ type Throttle struct {
 }
 
 // Active reports whether t changes anything.
-func (t Throttle) Active() bool { return t != Throttle{} }
+func (t Sizing) Active() bool { return t != Sizing{} }

@@ -25,7 +25,7 @@ const (
 )
 
 // segment returns the value for TCP_MAXSEG, where zero is the default.
-func (t Throttle) segment(loopback bool) int32 {
+func (t Sizing) segment(loopback bool) int32 {
 	switch {
 	case !t.Active():
 		return 0
@@ -36,13 +36,13 @@ func (t Throttle) segment(loopback bool) int32 {
 	}
 }
 
-// throttleListener sets the segment size of the connections that a socket accepts from now on.
-func throttleListener(fd uintptr, t Throttle, loopback bool) {
+// sizeListener sets the segment size of the connections that a socket accepts from now on.
+func sizeListener(fd uintptr, t Sizing, loopback bool) {
 	setOption(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, t.segment(loopback))
 }
 
-// throttle sets the segment size and the receive buffer of a socket that is about to connect.
-func throttle(fd uintptr, t Throttle, loopback bool) {
+// sizeSocket sets the segment size and the receive buffer of a socket that is about to connect.
+func sizeSocket(fd uintptr, t Sizing, loopback bool) {
 	if !t.Active() {
 		return
 	}

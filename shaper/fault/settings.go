@@ -1,7 +1,7 @@
 // Package fault is weir's impairment stage, the counterpart of Linux's netem. It takes the
 // traffic that a shaper has let through, and delays, loses, duplicates, reorders or corrupts it.
 //
-// [Settings] describe a bad link, and a [Stage] applies them to one direction of one TCP
+// [Settings] describe a bad network, and a [Stage] applies them to one direction of one TCP
 // connection or UDP flow. A stage has no socket and no timer. Its user passes in a clock, asks
 // when the next data is due, and does the writing. The same seed gives the same decisions.
 package fault
@@ -14,11 +14,11 @@ import (
 	"github.com/weir/weir/shaper"
 )
 
-// A State says whether a link is up, and if not, how it is down. Where the two directions
+// A State says whether the emulated network passes traffic, and if not, how it fails. Where the two directions
 // of a connection differ, the greater state is the more severe.
 type State uint8
 
-// The states of a link.
+// The states of the emulated network.
 const (
 	Open      State = iota // passes data
 	Stall                  // holds data back, and later resumes with none lost
@@ -63,10 +63,10 @@ type Settings struct {
 	ConnectDelay, CloseDelay time.Duration
 	Cuts                     []Cut
 	Slicing
-	// AlwaysClose ends connections as Toxiproxy does: with a FIN wherever weir would send
+	// CloseWithFIN ends connections as Toxiproxy does: with a FIN wherever weir would send
 	// a reset of its own, except for a [Cut] that asks for one. A truncated stream may
 	// then look complete.
-	AlwaysClose bool
+	CloseWithFIN bool
 }
 
 // A Cut ends a TCP connection after a number of bytes or after a time.
@@ -77,13 +77,13 @@ type Cut struct {
 	// After is a size or a time. With the zero value the cut never fires. If After changes,
 	// a time starts again, while a size keeps the bytes counted so far.
 	After shaper.Amount
-	// FromData starts the time only when data or a FIN next arrives in this direction.
+	// TimerStartsOnData starts the time only when data or a FIN next arrives in this direction.
 	// Such a FIN is held back until the cut fires.
-	FromData bool
+	TimerStartsOnData bool
 	// Cleanly ends the connection with a FIN instead of a reset.
 	Cleanly bool
-	// Final also ends the connection when the cut is removed from the settings.
-	Final bool
+	// FiresOnRemoval also ends the connection when the cut is removed from the settings.
+	FiresOnRemoval bool
 }
 
 // Slicing splits a TCP stream into small writes. The zero value does not split it.

@@ -13,7 +13,7 @@ type Outcome uint8
 const (
 	Delayed       Outcome = iota // the bytes are in the delay line
 	Retransmitted                // likewise, and they begin with a lost segment, so they are due a round trip later
-	Discarded                    // the link is a blackhole, so the stream now has a gap
+	Discarded                    // the state is Blackhole, so the stream now has a gap
 	NoMemory                     // nothing was taken, and the delay line must empty a little first
 )
 

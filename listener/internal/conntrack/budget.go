@@ -76,8 +76,8 @@ func (b *Budget) charge(t *Table, kind Kind, sign int) {
 	}
 }
 
-// donor returns nil if the budget covers t's newest slot. Otherwise it returns the table that
-// should give up a flow: the one with the most flows, unless t itself has more slots than that one.
+// donor returns nil if the budget covers t's newest slot. Otherwise it returns the table to
+// evict a flow from. That is the table with the most flows, or t if t has more slots than it.
 func (b *Budget) donor(t *Table, kind Kind) *Table {
 	b.mu.Lock()
 	defer b.mu.Unlock()

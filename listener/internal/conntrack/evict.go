@@ -12,7 +12,7 @@ import (
 //
 // UDP source addresses can be forged, so a flood of new addresses must not evict real clients.
 // As in TinyLFU, a Bloom filter acts as a doorkeeper: an address must try twice before it may
-// evict a flow that anyone would miss. A TCP client has proved its address in its handshake.
+// evict a flow that may still be in use. A TCP client has proved its address in its handshake.
 
 const (
 	// maxScan bounds the flows that one eviction looks at, which keeps a flood cheap.
@@ -90,7 +90,7 @@ func (g *fullGroup) evictFor(s *Slot) bool {
 // victim returns the flow that s may evict, or nil. It needs table.mu.
 func (g *fullGroup) victim(s *Slot) *Slot {
 	if s.unseen {
-		return g.spareFlow()
+		return g.expendableFlow()
 	}
 	// During a flood, short-lived flows go first. Otherwise the forged addresses that the
 	// Bloom filter mistakes for known ones would evict quiet, long-lived flows.
@@ -121,9 +121,9 @@ func firstIdle(leastRecent func() *Slot) *Slot {
 	return nil
 }
 
-// spareFlow returns a short-lived flow that nobody will miss, or nil: either its exchange is
+// expendableFlow returns a short-lived flow that is unlikely to be used again, or nil: either its exchange is
 // over, or its client has other flows. DNS traffic leaves many of both kinds.
-func (g *group) spareFlow() *Slot {
+func (g *group) expendableFlow() *Slot {
 	if s := g.leastRecentShortLived(); s != nil && s.flow.Answered() && time.Since(s.flow.lastUse) >= ExchangeOver && !s.flow.Busy() {
 		return s
 	}

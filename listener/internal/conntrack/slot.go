@@ -27,7 +27,7 @@ type Slot struct {
 	kind        Kind
 	clientLimit int
 	overLimit   bool // a limit was exceeded when the slot was acquired
-	unseen      bool // its client had not tried before, so it may evict only a spare flow
+	unseen      bool // its client had not tried before, so it may evict only an expendable flow
 
 	// These are guarded by table.mu.
 	released bool

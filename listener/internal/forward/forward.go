@@ -27,9 +27,9 @@ const (
 )
 
 var (
-	// ErrSilent means that the client closed without sending a request, as a port probe or
-	// a browser's spare connection does.
-	ErrSilent = errors.New("the client asked for nothing")
+	// ErrClientLeft means that the client closed or reset before it had a connection to a server,
+	// as a port probe or a browser's spare connection does.
+	ErrClientLeft = errors.New("the client has left")
 	// ErrBadRequest is wrapped by the error for a request that is malformed or not supported.
 	ErrBadRequest = errors.New("a forward proxy cannot serve this")
 	// ErrForbidden is what a [Dial] wraps if the client may not reach a destination.
@@ -59,7 +59,7 @@ func Handshake(ctx context.Context, client *net.TCPConn, early []byte, dial Dial
 	first, err := in.Peek(1)
 	switch {
 	case err != nil:
-		return nil, nil, ErrSilent
+		return nil, nil, ErrClientLeft
 	case first[0] == socksVersion:
 		upstream, err = socks(ctx, in, out, dial)
 	case first[0] < 'A' || first[0] > 'Z':
@@ -70,7 +70,7 @@ func Handshake(ctx context.Context, client *net.TCPConn, early []byte, dial Dial
 	// The kernel reports a reset only once. If a write here took it, the relay would see a clean end.
 	if out.Flush() != nil && err == nil {
 		upstream.Close(false)
-		return nil, nil, ErrSilent
+		return nil, nil, ErrClientLeft
 	}
 	_ = client.SetReadDeadline(time.Time{})
 	rest, _ = in.Peek(in.Buffered()) // Peeking at buffered bytes cannot fail.
@@ -101,18 +101,18 @@ func tunnel(ctx context.Context, in *bufio.Reader, client io.Writer, dial Dial) 
 // without keeping them.
 func readConnect(in *bufio.Reader) (address string, err error) {
 	line, err := in.ReadSlice('\n')
-	tokens := strings.Fields(string(line))
-	if err != nil || len(tokens) != 3 || !strings.HasPrefix(tokens[2], "HTTP/1.") {
+	items := strings.Fields(string(line))
+	if err != nil || len(items) != 3 || !strings.HasPrefix(items[2], "HTTP/1.") {
 		return "", badRequest("a CONNECT request must begin like CONNECT example.com:443 HTTP/1.1")
 	}
-	if _, _, err := net.SplitHostPort(tokens[1]); err != nil {
-		return "", badRequest("the target of CONNECT must be host:port, not %q", tokens[1])
+	if _, _, err := net.SplitHostPort(items[1]); err != nil {
+		return "", badRequest("the target of CONNECT must be host:port, not %q", items[1])
 	}
 	for midLine := false; ; midLine = err != nil {
 		if line, err = in.ReadSlice('\n'); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return "", badRequest("a CONNECT request broke off, or is too long or too slow")
 		} else if !midLine && isBlank(line) {
-			return tokens[1], nil
+			return items[1], nil
 		}
 	}
 }

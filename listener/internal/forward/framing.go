@@ -22,7 +22,7 @@ const (
 	opaque // everything until the connection ends: a body of no stated length, or another protocol
 )
 
-// A head is what the start line and the header fields send about a message's framing.
+// A head is what the start line and the header fields say about a message's framing.
 type head struct {
 	status    int // of a response
 	length    int64
@@ -107,8 +107,8 @@ func (f *framer) endLine(line string) {
 	switch {
 	case f.part == startLine && line != "": // empty lines before a message mean nothing
 		f.part, f.head = fields, head{}
-		if tokens := strings.Fields(line); len(tokens) > 1 && strings.HasPrefix(tokens[0], "HTTP/") {
-			f.head.status, _ = strconv.Atoi(tokens[1])
+		if items := strings.Fields(line); len(items) > 1 && strings.HasPrefix(items[0], "HTTP/") {
+			f.head.status, _ = strconv.Atoi(items[1])
 		}
 	case f.part == fields && line == "":
 		f.part = headEnd

@@ -31,7 +31,7 @@ func rewriteHead(text []byte, framing head) (r request, rewritten []byte, err er
 	method, rest, _ := strings.Cut(string(line), " ")
 	target, version, _ := strings.Cut(rest, " ")
 	if (framing.encoded || framing.hasLength) && !framing.framed() {
-		return r, nil, badRequest("the request's Content-Length or Transfer-Encoding does not send where it ends")
+		return r, nil, badRequest("the request's Content-Length or Transfer-Encoding does not say where it ends")
 	}
 	r = request{headOnly: method == http.MethodHead, upgrade: framing.upgrade}
 	var host, path string

@@ -32,8 +32,9 @@ type RouterOptions struct {
 // A Router is the upstream of a client that sends plain HTTP requests, each of which may be for a
 // different server. The relay sees it as one [sock.Stream].
 //
-// A router is connected to one server at a time. It parses only the framing of messages and relays
-// their bytes, so the server's closes and resets reach the client too.
+// A router is connected to one server at a time. It rewrites the target of each request, and speaks TLS
+// for an https URL. Beyond that it only follows the framing of messages and relays their bytes, so the
+// server's closes and resets reach the client too.
 type Router struct {
 	options RouterOptions
 	client  sock.Stream

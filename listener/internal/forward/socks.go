@@ -54,7 +54,7 @@ func (r *socksReader) counted() []byte { return r.bytes(int(r.bytes(1)[0])) }
 // socks serves SOCKS5's CONNECT, without authentication.
 func socks(ctx context.Context, in *bufio.Reader, client io.Writer, dial Dial) (sock.Conn, error) {
 	// Handshake checks for a failed write.
-	send := func(tokens ...byte) { _, _ = client.Write(append([]byte{socksVersion}, tokens...)) }
+	send := func(message ...byte) { _, _ = client.Write(append([]byte{socksVersion}, message...)) }
 	reply := func(code byte) { send(code, 0, typeIPv4, 0, 0, 0, 0, 0, 0) }
 
 	r := &socksReader{in: in}

@@ -64,9 +64,9 @@ func (r *Resolved) ConnectDelay() time.Duration {
 	return max(r.Up.Faults.ConnectDelay, r.Down.Faults.ConnectDelay)
 }
 
-// Resets reports whether an open connection must be ended: because an outage has begun, or
+// MustEnd reports whether an open connection must be ended: because an outage has begun, or
 // because r is nil and so denies it.
-func (r *Resolved) Resets() bool {
+func (r *Resolved) MustEnd() bool {
 	return r == nil || max(r.Up.Faults.State, r.Down.Faults.State) >= fault.Reset
 }
 

@@ -42,7 +42,7 @@ func (e ending) String() string {
 type closeStyle struct {
 	// withFIN lists the endings that the peers see as a clean close. All others are resets.
 	withFIN []ending
-	// finPassesOutage relays a FIN even while the link is stalled or a blackhole.
+	// finPassesOutage relays a FIN even during a stall or a blackhole.
 	finPassesOutage bool
 	// limitsAbortedUpload applies [Timeouts.AbortedUpload] after a client's reset.
 	limitsAbortedUpload bool
@@ -77,7 +77,7 @@ var toxiproxyStyle = closeStyle{
 }
 
 func styleOf(p *policy.Resolved) *closeStyle {
-	if p.Up.Faults.AlwaysClose || p.Down.Faults.AlwaysClose {
+	if p.Up.Faults.CloseWithFIN || p.Down.Faults.CloseWithFIN {
 		return &toxiproxyStyle
 	}
 	return &strictStyle
@@ -128,7 +128,7 @@ func (c *Conn) fireCut(d, opposite *direction, now time.Duration) bool {
 // cutOff discards what the direction holds, and schedules its end.
 func (d *direction) cutOff(end state, now time.Duration) {
 	d.release()
-	d.end, d.endAt, d.cuts = end, now, nil
+	d.pendingEnd, d.endAt, d.cuts = end, now, nil
 	if end == complete {
 		d.endAt += d.policy.Faults.CloseDelay
 	}
@@ -150,7 +150,7 @@ func (d *direction) flushAndClose(now time.Duration) {
 func (d *direction) intact() bool { return !d.hasGap && !d.src.Failure().Truncated() }
 
 // cannotResume reports whether the connection must end instead of going on under next: either a
-// blackhole that has left a gap in the stream is over, or a final cut has been removed.
+// blackhole that has left a gap in the stream is over, or a cut that fires on removal has been removed.
 func (d *direction) cannotResume(next *policy.Direction) bool {
-	return d.hasGap && next.Faults.State < fault.Blackhole || d.cuts.finalRemoved(next.Faults.Cuts)
+	return d.hasGap && next.Faults.State < fault.Blackhole || d.cuts.removalFires(next.Faults.Cuts)
 }

@@ -140,7 +140,7 @@ func TestHowAConnectionEnds(t *testing.T) {
 	const second = time.Second
 	var (
 		none      faults
-		toxiproxy = faults{AlwaysClose: true}
+		toxiproxy = faults{CloseWithFIN: true}
 		blackhole = faults{State: fault.Blackhole}
 		cutAt3    = []fault.Cut{{After: shaper.Bytes(3)}}
 		closeAt3  = []fault.Cut{{After: shaper.Bytes(3), Cleanly: true}}
@@ -228,14 +228,14 @@ func TestHowAConnectionEnds(t *testing.T) {
 		"closing the listener resets": {steps: []step{abort}, client: " reset", server: " reset"},
 
 		"Toxiproxy closes at an outage": {
-			up: toxiproxy, steps: []step{changes(faults{State: fault.Reset, AlwaysClose: true}, none)}, client: " close", server: " close",
+			up: toxiproxy, steps: []step{changes(faults{State: fault.Reset, CloseWithFIN: true}, none)}, client: " close", server: " close",
 		},
 		"Toxiproxy closes with its listener": {up: toxiproxy, steps: []step{abort}, client: " close", server: " close"},
 		"Toxiproxy passes a FIN through a blackhole": {
 			up: toxiproxy, down: blackhole, steps: []step{sends(server, "lost"), closes(server)}, client: " FIN",
 		},
 		"Toxiproxy flushes the other direction at a cut": {
-			up: faults{AlwaysClose: true, Delay: second}, down: faults{Cuts: closeAt3},
+			up: faults{CloseWithFIN: true, Delay: second}, down: faults{Cuts: closeAt3},
 			steps: []step{sends(client, "late"), sends(server, "abcdef"), waits(second)}, client: "abc FIN close", server: "late FIN close",
 		},
 		"Toxiproxy resets for a cut that asks for it": {

@@ -30,7 +30,7 @@ type Sockets struct {
 	// Upstream is nil for a plain HTTP client of a forward proxy, which has Router instead.
 	Upstream sock.Conn
 	Router   forward.RouterOptions
-	// SlowUp and SlowDown say that [Throttle] is active for that direction.
+	// SlowUp and SlowDown say that [SocketSizing] is active for that direction.
 	SlowUp, SlowDown bool
 	// Header is sent to the upstream first, and is neither shaped nor counted.
 	Header []byte
@@ -53,7 +53,7 @@ func StartConn(env *Env, admitted Admitted, sockets Sockets) error {
 		return err
 	}
 	c.up.readAhead.Append(sockets.Early)
-	c.progress = progress{last: env.Clock(), abortedUpload: fault.Never}
+	c.progress = progress{last: env.Clock(), abortedUploadSince: fault.Never}
 
 	env.debug("connection opened", c.Source, notEnded)
 	if c.Slot.Attach(c) {
@@ -129,7 +129,7 @@ func (c *Conn) resolvePolicy() (changed bool) {
 	if resolved != nil {
 		c.style = styleOf(resolved)
 	}
-	if resolved.Resets() || c.up.cannotResume(&resolved.Up) || c.down.cannotResume(&resolved.Down) {
+	if resolved.MustEnd() || c.up.cannotResume(&resolved.Up) || c.down.cannotResume(&resolved.Down) {
 		c.env.countCut()
 		if c.up.cuts.resetStarted() || c.down.cuts.resetStarted() {
 			c.close(cutWithReset)

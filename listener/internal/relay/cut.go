@@ -38,7 +38,7 @@ type activeCuts []activeCut
 func (cuts activeCuts) updated(settings []fault.Cut, offset int64, clock fault.Clock) (next activeCuts) {
 	for _, cut := range settings {
 		c := activeCut{Cut: cut, startOffset: offset, startTime: clock()}
-		if cut.FromData {
+		if cut.TimerStartsOnData {
 			c.startTime = fault.Never
 		}
 		if i := slices.IndexFunc(cuts, func(o activeCut) bool { return o.Name == cut.Name }); i >= 0 {
@@ -52,21 +52,21 @@ func (cuts activeCuts) updated(settings []fault.Cut, offset int64, clock fault.C
 	return next
 }
 
-// finalRemoved reports whether an active cut is marked Final, and is not among next.
-func (cuts activeCuts) finalRemoved(next []fault.Cut) bool {
+// removalFires reports whether an active cut is marked FiresOnRemoval, and is not among next.
+func (cuts activeCuts) removalFires(next []fault.Cut) bool {
 	return slices.ContainsFunc(cuts, func(c activeCut) bool {
-		return c.Final && !slices.ContainsFunc(next, func(n fault.Cut) bool { return n.Name == c.Name })
+		return c.FiresOnRemoval && !slices.ContainsFunc(next, func(n fault.Cut) bool { return n.Name == c.Name })
 	})
 }
 
-// resetStarted reports whether data has started the time of a cut that ends in a reset.
+// resetStarted reports whether data has started the timer of a cut that resets the connection.
 func (cuts activeCuts) resetStarted() bool {
-	return slices.ContainsFunc(cuts, func(c activeCut) bool { return c.FromData && !c.Cleanly && c.startTime != fault.Never })
+	return slices.ContainsFunc(cuts, func(c activeCut) bool { return c.TimerStartsOnData && !c.Cleanly && c.startTime != fault.Never })
 }
 
 // holdFIN reports whether a cut keeps the source's FIN from being relayed.
 func (cuts activeCuts) holdFIN() bool {
-	return slices.ContainsFunc(cuts, func(c activeCut) bool { return c.FromData })
+	return slices.ContainsFunc(cuts, func(c activeCut) bool { return c.TimerStartsOnData })
 }
 
 func (cuts activeCuts) firstOffset() int64 {
@@ -90,7 +90,7 @@ func (cuts activeCuts) firstTime() time.Duration {
 func (d *direction) dueCut(now time.Duration) *fault.Cut {
 	for i := range d.cuts {
 		c := &d.cuts[i]
-		if c.startTime == fault.Never && (d.offset > c.startOffset || d.end != flowing) {
+		if c.startTime == fault.Never && (d.offset > c.startOffset || d.pendingEnd != flowing) {
 			c.startTime = now
 		}
 		if c.time() <= now || d.offset >= c.offset() && d.stage.Len() == 0 {

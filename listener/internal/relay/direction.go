@@ -41,8 +41,8 @@ type direction struct {
 	policy   *policy.Direction
 	stats    *stats.Direction
 
-	shaped *shaper.Stream
-	credit int // bytes that the shaper has granted, and that have not been read yet
+	shaped  *shaper.Stream
+	granted int // bytes that the shaper has granted, and that have not been read yet
 	// readAhead holds bytes that were read before they were granted: those that came with a header
 	// or a handshake, and those that a policed stream has sent beyond its rate.
 	readAhead fault.DelayLine
@@ -51,9 +51,9 @@ type direction struct {
 	cuts      activeCuts
 	offset    int64 // the bytes of the stream that have passed the shaper
 
-	// Once the source has ended, end is the state that the direction will take at endAt.
-	endAt      time.Duration
-	state, end state
+	// Once the source has ended, pendingEnd is the state that the direction will take at endAt.
+	endAt             time.Duration
+	state, pendingEnd state
 
 	throttled bool // a claim is waiting in the shaper
 	blocked   bool // dst is not writable
@@ -149,16 +149,16 @@ func (d *direction) write(limit int, move func(size int) int) int {
 // to dst. It reports false if there are none, or if they would have nowhere to go.
 func (d *direction) readGranted() (n int, tried bool) {
 	receiverBehind := !d.canWrite() && (!d.stage.DelaysStream() || d.stage.Line.Due() < d.now()-maxOverdue)
-	if receiverBehind || d.end != flowing || d.offset >= d.cuts.firstOffset() {
+	if receiverBehind || d.pendingEnd != flowing || d.offset >= d.cuts.firstOffset() {
 		d.stopReading()
 		return 0, false
 	}
-	if d.credit == 0 && !d.claim() {
+	if d.granted == 0 && !d.claim() {
 		return 0, false
 	}
 
 	var src sock.Source = d.src
-	n = d.credit
+	n = d.granted
 	if d.readAhead.Bytes() > 0 {
 		src, n = &d.readAhead, min(n, len(d.readAhead.First()))
 	}
@@ -173,7 +173,7 @@ func (d *direction) readGranted() (n int, tried bool) {
 	default:
 		n = d.write(n, func(size int) int { return d.src.Forward(d.dst, size) })
 	}
-	d.credit -= n
+	d.granted -= n
 	d.offset += int64(n)
 	if n == 0 {
 		d.refund()
@@ -204,20 +204,20 @@ func (d *direction) claim() bool {
 	ready := int(min(int64(d.readAhead.Bytes()+pending), d.cuts.firstOffset()-d.offset))
 	if ready == 0 {
 		if ended && d.src.Failure().Truncated() {
-			d.end = broken
+			d.pendingEnd = broken
 		} else if ended {
-			d.end = complete
+			d.pendingEnd = complete
 		}
 		return false
 	}
 
 	d.resizeWindow(pending)
 	var err error
-	if d.credit, err = d.shaped.Claim(ready); err != nil {
+	if d.granted, err = d.shaped.Claim(ready); err != nil {
 		d.finish(overrun)
 		return false
 	}
-	switch d.throttled = d.credit == 0; {
+	switch d.throttled = d.granted == 0; {
 	case !d.throttled:
 	case !d.shaped.Policed():
 		d.src.PauseReadEvents() // The shaper wakes the connection, so more arrivals need not.
@@ -236,12 +236,12 @@ func (d *direction) claim() bool {
 // A peer that has closed looks like one that has only half-closed, until it answers data with a reset.
 // Without the probe, each closed connection would use up a whole quantum before weir noticed.
 func (d *direction) probeAfterFIN(opposite *direction) {
-	if d.probed || opposite.end != complete {
+	if d.probed || opposite.pendingEnd != complete {
 		return
 	}
 	d.probed = true
 	if d.throttled && d.shaped.Overdraw(1) {
-		d.credit++
+		d.granted++
 		d.pump()
 	}
 }
@@ -249,21 +249,21 @@ func (d *direction) probeAfterFIN(opposite *direction) {
 // relayEnd passes on the source's FIN or reset. Either travels like data: it is delayed,
 // an outage holds it back, and it cannot overtake the bytes before it.
 func (d *direction) relayEnd() {
-	if d.state != flowing || d.end == flowing {
+	if d.state != flowing || d.pendingEnd == flowing {
 		return
 	}
 	faults := &d.policy.Faults
 	if d.endAt == fault.Never && (faults.State == fault.Open || d.conn.style.finPassesOutage) && !d.cuts.holdFIN() {
 		d.endAt = d.now() + faults.Delay
-		if d.end == complete {
+		if d.pendingEnd == complete {
 			d.endAt += faults.CloseDelay
 		}
 	}
 	if d.stage.Len() == 0 && d.canWrite() && d.endAt <= d.now() {
-		if d.end == complete {
+		if d.pendingEnd == complete {
 			d.dst.CloseWrite()
 		}
-		d.finish(d.end)
+		d.finish(d.pendingEnd)
 	}
 }
 
@@ -279,9 +279,9 @@ func (d *direction) stopReading() {
 }
 
 func (d *direction) refund() {
-	if d.credit > 0 {
-		d.shaped.Refund(d.credit)
-		d.credit = 0
+	if d.granted > 0 {
+		d.shaped.Refund(d.granted)
+		d.granted = 0
 	}
 }
 

@@ -15,8 +15,9 @@ import (
 // flow_direction.go shapes and impairs each direction, flow_upstream.go owns the socket, and
 // flow_failover.go replaces the socket when the upstream fails or moves.
 //
-// The lock order is refreshing, then a direction's mu, then mu. Each comes before the shaper's
-// lock and the counters'. Connection tracking is called without the last two.
+// The lock order is f.refreshing, the shaper's lock for sending on this flow, a direction's mu, and
+// f.mu. The scheduler's and the counters' locks come after all of those. Call package conntrack
+// while holding neither a direction's mu nor f.mu.
 type Flow struct {
 	env *Env
 	Admitted
@@ -68,9 +69,11 @@ func (f *Flow) Refresh() {
 	f.refreshing.Lock()
 	defer f.refreshing.Unlock()
 	client, resolved := f.env.Config().Policy.Resolve(f.Info)
-	if resolved.Resets() {
-		f.env.countCut()
-		f.Abort()
+	if resolved.MustEnd() {
+		f.Slot.Release(func() {
+			f.env.countCut()
+			f.Close()
+		})
 		return
 	}
 	f.up.setPolicy(client, &resolved.Up)

@@ -17,8 +17,8 @@ const (
 	// that has never had a reply may be one-way, and waits for oneWayTimeout instead.
 	replyTimeout  = 2 * time.Second
 	oneWayTimeout = 10 * time.Second
-	// replyGrace is how long the flow then still waits for a reply to its latest datagram. The ones
-	// before it may have needed none, as acknowledgements do not.
+	// replyGrace is how long the flow then still waits for a reply to its latest datagram. Earlier
+	// datagrams, such as acknowledgements, may have expected no reply.
 	replyGrace = time.Second
 	// lookupInterval keeps a flow from cycling quickly through addresses that all refuse it.
 	lookupInterval = 500 * time.Millisecond
@@ -28,9 +28,9 @@ const (
 	maxReplaySize  = 4096
 )
 
-// Refused handles an ICMP error. The flow moves to the next upstream of the ring if a healthy
+// ICMPError handles an ICMP error. The flow moves to the next upstream of the ring if a healthy
 // one exists, or else to wherever its upstream's name now points.
-func (r upstreamReceiver) Refused(err error) {
+func (r upstreamReceiver) ICMPError(err error) {
 	f := r.flow
 	if sock.IsUnreachable(err) {
 		if next := f.failOver(r.target.Upstream, err); next != nil {
@@ -38,7 +38,9 @@ func (r upstreamReceiver) Refused(err error) {
 			return
 		}
 		f.mu.Lock()
-		f.lookUpAgain(true)
+		if f.socket == r.socket {
+			f.lookUpAgain(true)
+		}
 		f.mu.Unlock()
 	}
 	f.env.Stats.Warn(fmt.Errorf("udp %s: %w", r.target.Address, err))
@@ -117,7 +119,7 @@ func (f *Flow) lookUpAgain(refused bool) {
 	f.env.Tasks.Go(func() {
 		addr, moved := to.addr, false
 		if refused || f.staysUnanswered(since) {
-			addr, moved = to.Moved(f.env.Closed, f.env.Config().ConnectTimeout, to.addr, refused)
+			addr, moved = to.NextAddress(f.env.Closed, f.env.Config().ConnectTimeout, to.addr, refused)
 		}
 		f.mu.Lock()
 		f.nextLookup = f.env.Clock() + lookupInterval

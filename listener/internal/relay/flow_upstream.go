@@ -66,6 +66,7 @@ func (f *Flow) connect(to target) {
 		err = f.useSocket(socket, to)
 	}
 	if err == nil {
+		f.leaveRemovedUpstream() // A refresh passes over a flow that is dialing.
 		return
 	}
 	next := f.failOver(to.Upstream, err)

@@ -29,9 +29,9 @@ type progress struct {
 	last    time.Duration // when it last moved bytes, or had bytes waiting for weir itself
 	unacked int           // the bytes that its peers had not acknowledged, at the last check
 
-	// abortedUpload is when the client's reset was noticed, or when its bytes last moved since then.
-	abortedUpload time.Duration
-	uploaded      int64 // the client's bytes that had been delivered by that time
+	// abortedUploadSince is when the client's reset was noticed, or when its bytes last moved since then.
+	abortedUploadSince time.Duration
+	uploaded           int64 // the client's bytes that had been delivered by that time
 }
 
 // checkTimeouts returns the reason to close an unfinished connection now, or else the time to check again.
@@ -55,7 +55,7 @@ func (c *Conn) checkTimeouts(now time.Duration, active bool) (why ending, next t
 			return why, fault.Never
 		}
 		if unacked != p.unacked {
-			p.unacked, p.last, p.abortedUpload = unacked, now, fault.Never
+			p.unacked, p.last, p.abortedUploadSince = unacked, now, fault.Never
 		}
 		if unacked == 0 {
 			pollInterval = timeout
@@ -85,7 +85,7 @@ func (c *Conn) timeout() (time.Duration, ending) {
 		return atMost(timeouts.PeerGone), cmp.Or(c.cut, peerReset)
 	case c.router.AwaitsClient():
 		return atMost(forward.RequestTimeout), idleTimeout
-	case c.up.end != flowing || c.down.end != flowing:
+	case c.up.pendingEnd != flowing || c.down.pendingEnd != flowing:
 		return cmp.Or(idle, timeouts.HalfClosed), idleTimeout
 	default:
 		return idle, idleTimeout
@@ -98,10 +98,10 @@ func (c *Conn) abortedUploadTimeLeft(now time.Duration) time.Duration {
 		return fault.Never
 	}
 	p := &c.progress
-	if uploaded := c.up.offset - int64(c.up.stage.Line.Bytes()); uploaded != p.uploaded || p.abortedUpload == fault.Never {
-		p.uploaded, p.abortedUpload = uploaded, now
+	if uploaded := c.up.offset - int64(c.up.stage.Line.Bytes()); uploaded != p.uploaded || p.abortedUploadSince == fault.Never {
+		p.uploaded, p.abortedUploadSince = uploaded, now
 	}
-	return c.env.Timeouts.AbortedUpload + 2*c.up.policy.Faults.RoundTrip - (now - p.abortedUpload)
+	return c.env.Timeouts.AbortedUpload + 2*c.up.policy.Faults.RoundTrip - (now - p.abortedUploadSince)
 }
 
 func unackedBy(peer sock.Stream) int {

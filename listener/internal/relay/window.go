@@ -15,10 +15,10 @@ import (
 const (
 	// slowRate is the highest fair share at which a connection starts with small segments.
 	slowRate = 100 * shaper.Mbit
-	// firstWindowTime sizes an upstream's first window, as time at the fair share. A larger one lets
+	// An upstream's first window is its fair share times firstWindowTime. A larger one lets
 	// the server's send buffer grow. A smaller one loses the end of a short response that is followed
 	// by a reset, since the server's kernel then discards what it has not sent.
-	firstWindowTime = 250 * time.Millisecond
+	firstWindowTime = 150 * time.Millisecond
 	// maxFirstWindow protects the first connections of a crowd, whose share falls after they have started.
 	maxFirstWindow = 20_000
 	// windowInterval is the least time over which a stream's rate is measured, between two resizes.
@@ -29,12 +29,12 @@ const (
 	nearbyRoundTrip = 300 * time.Microsecond
 )
 
-// Throttle returns how to open a socket whose data will be one more flow of a shaper.
-func Throttle(s *shaper.Shaper, client shaper.Client, class *shaper.Class) sock.Throttle {
+// SocketSizing returns the segment size and first window for a socket whose data will be one more flow of a shaper.
+func SocketSizing(s *shaper.Shaper, client shaper.Client, class *shaper.Class) sock.Sizing {
 	if rate, quantum := s.FairShare(client, class); rate > 0 && rate <= slowRate {
-		return sock.Throttle{Quantum: int32(max(1, quantum)), Window: int32(min(float64(rate)*firstWindowTime.Seconds(), maxFirstWindow))}
+		return sock.Sizing{Quantum: int32(max(1, quantum)), Window: int32(min(float64(rate)*firstWindowTime.Seconds(), maxFirstWindow))}
 	}
-	return sock.Throttle{}
+	return sock.Sizing{}
 }
 
 // A receiveWindow is the state for sizing the window of a direction's source.

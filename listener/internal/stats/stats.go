@@ -37,12 +37,13 @@ type Stats struct {
 
 	// The rest are totals of connections and flows together.
 	Opened  int64 // admitted
-	Cut     int64 // admitted, and then ended by an outage or a cut
+	Cut     int64 // admitted, and then ended by the policy: an outage, a cut or a new deny rule
 	Silent  int64 // admitted, but closed by the client before any upstream was reached
 	Failed  int64 // admitted, but the upstream could not be reached
 	Evicted int64 // idle flows that were ended to free a slot
 	Overrun int64 // connections that were reset for overflowing their queue
-	// Unseen began in the shaper's overflow bucket, because its table of clients was full.
+	// Unseen came from a first-time address while the shaper's table of clients was full, and so
+	// began in the one bucket that such clients share.
 	Unseen   int64
 	Refusals Refusals
 }

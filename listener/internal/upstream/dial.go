@@ -24,8 +24,8 @@ const (
 type Dialer struct {
 	Network sock.Network
 	// Timeout bounds the lookup and the handshakes for one host:port.
-	Timeout  time.Duration
-	Throttle sock.Throttle
+	Timeout time.Duration
+	Sizing  sock.Sizing
 	// Check may forbid a destination. It is called before connecting, with a zero source
 	// address, and again afterwards with the source address that the system chose.
 	Check func(from netip.Addr, to netip.AddrPort) error
@@ -57,7 +57,7 @@ func (d Dialer) begin(to netip.AddrPort) attempt {
 	if err := d.Check(netip.Addr{}, to); err != nil {
 		return attempt{err: err}
 	}
-	return attempt{handshake: d.Network.DialTCP(to, d.Throttle)}
+	return attempt{handshake: d.Network.DialTCP(to, d.Sizing)}
 }
 
 func (a attempt) connected() bool { return a.handshake != nil && a.handshake.Connected() }

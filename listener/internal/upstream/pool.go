@@ -103,14 +103,14 @@ func (p *Pool) Dial(dialer Dialer, client shaper.Client) *Dial {
 	return d
 }
 
-// Connected reports whether the handshake has ended already, so that Wait will not wait.
+// Connected reports whether the handshake has already succeeded, so that Wait will not block.
 func (d *Dial) Connected() bool { return d.attempt.connected() }
 
 // Wait returns a connection to the first of the client's upstreams that answers. Those
 // that are backing off come last, since one of them may be back.
 func (d *Dial) Wait(ctx context.Context) (conn sock.Conn, err error) {
 	if d.first != nil {
-		if conn, err = d.dialer.finish(ctx, d.attempt, d.dialer.Timeout); d.isLast(ctx, d.first, err) {
+		if conn, err = d.dialer.finish(ctx, d.attempt, d.dialer.Timeout); d.recordAndStop(ctx, d.first, err) {
 			return conn, err
 		}
 	}
@@ -121,20 +121,20 @@ func (d *Dial) Wait(ctx context.Context) (conn sock.Conn, err error) {
 		}
 		if !u.tcp.try(d.dialer.Timeout) {
 			backingOff = append(backingOff, u)
-		} else if conn, err = d.dialer.Dial(ctx, u.Address); d.isLast(ctx, u, err) {
+		} else if conn, err = d.dialer.Dial(ctx, u.Address); d.recordAndStop(ctx, u, err) {
 			return conn, err
 		}
 	}
 	for _, u := range backingOff {
-		if conn, err = d.dialer.Dial(ctx, u.Address); d.isLast(ctx, u, err) {
+		if conn, err = d.dialer.Dial(ctx, u.Address); d.recordAndStop(ctx, u, err) {
 			break
 		}
 	}
 	return conn, err
 }
 
-// isLast records the result of dialing u, and reports whether no further upstream should be tried.
-func (d *Dial) isLast(ctx context.Context, u *Upstream, err error) bool {
+// recordAndStop records the result of dialing u, and reports whether no further upstream should be tried.
+func (d *Dial) recordAndStop(ctx context.Context, u *Upstream, err error) bool {
 	if err == nil {
 		d.pool.recovered(u)
 	} else if ctx.Err() == nil && !sock.IsShortage(err) {

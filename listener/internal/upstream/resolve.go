@@ -78,7 +78,7 @@ func (u *Upstream) ResolveUDP(ctx context.Context, timeout time.Duration) ([]net
 	return addrs, err
 }
 
-// recheckInterval is the least time between two lookups by [Upstream.Moved].
+// recheckInterval is the least time between two lookups by [Upstream.NextAddress].
 const recheckInterval = time.Second
 
 // A lookup is the last answer for an upstream's name, which its flows share.
@@ -88,10 +88,10 @@ type lookup struct {
 	at    time.Time
 }
 
-// Moved looks the upstream's name up again, for a flow whose address has refused it or gone
-// silent. If the flow's address is no longer listed, Moved returns the first one that is.
-// If it is listed and has refused, Moved returns the next one. Otherwise it reports false.
-func (u *Upstream) Moved(ctx context.Context, timeout time.Duration, from netip.AddrPort, refused bool) (netip.AddrPort, bool) {
+// NextAddress looks the upstream's name up again, for a flow whose address has refused it or gone
+// silent. If the flow's address is no longer listed, NextAddress returns the first one that is.
+// If it is listed and has refused, NextAddress returns the next one. Otherwise it reports false.
+func (u *Upstream) NextAddress(ctx context.Context, timeout time.Duration, from netip.AddrPort, refused bool) (netip.AddrPort, bool) {
 	u.rechecked.Lock()
 	defer u.rechecked.Unlock()
 	if time.Since(u.rechecked.at) >= recheckInterval {

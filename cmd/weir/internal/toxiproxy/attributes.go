@@ -77,7 +77,7 @@ func addCut(s *config.Shaping, cut fault.Cut) { s.MoreCuts = append(slices.Clip(
 // or its end of stream.
 func discardAndCut(s *config.Shaping, cut fault.Cut) {
 	s.State = max(s.State, fault.Blackhole)
-	cut.FromData = true
+	cut.TimerStartsOnData = true
 	addCut(s, cut)
 }
 
@@ -127,7 +127,7 @@ type timeout struct {
 }
 
 func (a timeout) apply(name string, s *config.Shaping) {
-	cut := fault.Cut{Name: name, Cleanly: true, Final: true}
+	cut := fault.Cut{Name: name, Cleanly: true, FiresOnRemoval: true}
 	s.State = max(s.State, fault.Blackhole)
 	if a.Timeout > 0 {
 		cut.After = shaper.Time(duration(a.Timeout, time.Millisecond))
