@@ -1,12 +1,24 @@
 package queue
 
-// Victim returns the leaf on which the caller must call [Queue.Drop], because q or one
-// of its ancestors exceeds its bound. It returns nil if no bound is exceeded.
+// DropExcess removes entries until q and its ancestors are within their bounds. It calls
+// dropped with each removed item and the owner of the item's leaf. dropped may change the tree.
+func (q *Queue[O, T]) DropExcess(dropped func(O, T)) {
+	for leaf := q.victim(); leaf != nil; leaf = q.victim() {
+		if leaf.rules.DropOldest {
+			dropped(leaf.Owner, leaf.Pop())
+		} else {
+			dropped(leaf.Owner, leaf.PopNewest())
+		}
+	}
+}
+
+// victim returns the leaf that must lose an entry because q or one of its ancestors exceeds
+// its bound. It returns nil if no bound is exceeded.
 //
-// The policy is longest-queue drop: Victim descends to the longest child at each level,
-// so that a flood loses its own entries and a light flow loses none. Under [InOrder] the
-// tree acts as one FIFO, which loses its oldest entry or the entry just pushed to q.
-func (q *Queue[O, T]) Victim() *Queue[O, T] {
+// The policy is longest-queue drop: victim descends to the longest child at each level,
+// so that a flood loses its own entries and a light flow loses none. Under [Rules.InOrder]
+// the tree acts as one FIFO, which loses its oldest entry or the entry just pushed to q.
+func (q *Queue[O, T]) victim() *Queue[O, T] {
 	full := q
 	for full != nil && full.withinBound() {
 		full = full.parent
@@ -16,7 +28,7 @@ func (q *Queue[O, T]) Victim() *Queue[O, T] {
 	}
 	if q.entries.Len() > 0 && q.load != (Load{}) && !q.rules.DropOldest {
 		// An entry that exceeds the bound by itself must not displace other entries.
-		if full.rules.Sharing == InOrder || q.entries.Newest().Load.Bytes > full.rules.Bound.Bytes {
+		if full.rules.InOrder || q.entries.Newest().load.Bytes > full.rules.Bound.Bytes {
 			return q
 		}
 	}
@@ -24,14 +36,6 @@ func (q *Queue[O, T]) Victim() *Queue[O, T] {
 		full = full.backlog.Min().Value
 	}
 	return full
-}
-
-// Drop removes and returns a leaf's newest entry, or its oldest under [Rules.DropOldest].
-func (q *Queue[O, T]) Drop() Entry[T] {
-	if q.rules.DropOldest {
-		return q.Pop()
-	}
-	return q.PopNewest()
 }
 
 // withinBound reports whether the subtree of q satisfies [Rules.Bound].
@@ -48,16 +52,16 @@ func (q *Queue[O, T]) withinBound() bool {
 }
 
 // updateBacklog adds q to its parent's backlog, moves q within it, or removes q. The
-// longest child comes first under [Fair], and the oldest under [InOrder].
+// longest child comes first, or the oldest under [Rules.InOrder].
 func (q *Queue[O, T]) updateBacklog() {
 	backlog, slot := &q.parent.backlog, &q.backlogSlot
 	switch {
 	case q.load == Load{}:
 		backlog.Remove(slot)
-	case q.parent.rules.Sharing == Fair:
+	case !q.parent.rules.InOrder:
 		backlog.Put(slot, -q.weightedLength())
 	case q.entries.Len() > 0:
-		backlog.Put(slot, q.entries.Oldest().Order)
+		backlog.Put(slot, q.entries.Oldest().order)
 	default:
 		backlog.Put(slot, q.backlog.Min().Key())
 	}

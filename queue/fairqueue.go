@@ -22,7 +22,7 @@ import (
 func (q *Queue[O, T]) Next() *Queue[O, T] { return q.NextOf(AllKinds &^ q.paused) }
 
 // NextOf is like Next, but considers only the given kinds, and ignores a pause of q itself.
-func (q *Queue[O, T]) NextOf(kinds Kinds) *Queue[O, T] {
+func (q *Queue[O, T]) NextOf(kinds Kind) *Queue[O, T] {
 	for q.entries.Len() == 0 {
 		first := q.firstActive(kinds)
 		if first == nil {
@@ -39,21 +39,16 @@ func (q *Queue[O, T]) NextOf(kinds Kinds) *Queue[O, T] {
 
 // Pause stops the given kinds of traffic in the subtree of q from being served, and
 // resumes the other kinds.
-func (q *Queue[O, T]) Pause(kinds Kinds) {
+func (q *Queue[O, T]) Pause(kinds Kind) {
 	q.paused = kinds
 	q.updateHeaps()
 }
 
-// Promote gives q strict priority over the siblings that are not promoted. Among
-// promoted siblings, the lowest rank is served first. The parent must use [Fair].
-func (q *Queue[O, T]) Promote(rank int64) {
-	q.promoted, q.rank = true, rank
-	q.updateHeaps()
-}
-
-// Demote undoes Promote.
-func (q *Queue[O, T]) Demote() {
-	q.promoted = false
+// SetPromoted gives q strict priority over the siblings that are not promoted, or takes
+// that priority away. Among promoted siblings, the lowest rank is served first. The parent
+// must not use [Rules.InOrder].
+func (q *Queue[O, T]) SetPromoted(promoted bool, rank int64) {
+	q.promoted, q.rank = promoted, rank
 	q.updateHeaps()
 }
 
@@ -93,7 +88,7 @@ func (q *Queue[O, T]) limitCatchUp() {
 		return
 	}
 	parent := q.parent
-	competitors := parent.active[Streams].Len() + parent.active[Datagrams].Len() + 1
+	competitors := parent.active[streamsIndex].Len() + parent.active[datagramsIndex].Len() + 1
 	allowed := int64(parent.catchUp() / (competitors * q.weight()))
 	q.startTag = max(q.startTag, parent.virtualTime-max(q.lag, allowed))
 }
@@ -108,7 +103,7 @@ func (q *Queue[O, T]) catchUp() int {
 
 // Sparse reports whether a leaf is a sparse flow, in the sense of fq_codel. The leaf must
 // be empty, and the leaf and each ancestor must either be promoted or be less than margin
-// ahead of its fair share. Under [InOrder], no leaf is sparse.
+// ahead of its fair share. Under [Rules.InOrder], no leaf is sparse.
 func (q *Queue[O, T]) Sparse(margin int) bool {
 	if q.count > 0 {
 		return false
@@ -120,7 +115,7 @@ func (q *Queue[O, T]) Sparse(margin int) bool {
 			allowed += parent.catchUp()
 		}
 		ahead := q.startTag-parent.virtualTime > int64((allowed-1)/q.weight())
-		if parent.rules.Sharing == InOrder || ahead && !q.promoted {
+		if parent.rules.InOrder || ahead && !q.promoted {
 			return false
 		}
 	}
@@ -128,9 +123,9 @@ func (q *Queue[O, T]) Sparse(margin int) bool {
 }
 
 // firstActive returns the slot of the child to serve next among the given kinds, or nil.
-func (q *Queue[O, T]) firstActive(kinds Kinds) (first *minheap.Slot[*Queue[O, T]]) {
-	for k := range kindCount {
-		if s := q.active[k].Min(); s != nil && kinds.has(k) && (first == nil || s.Key() < first.Key()) {
+func (q *Queue[O, T]) firstActive(kinds Kind) (first *minheap.Slot[*Queue[O, T]]) {
+	for i := range kindCount {
+		if s := q.active[i].Min(); s != nil && kinds.has(1<<i) && (first == nil || s.Key() < first.Key()) {
 			first = s
 		}
 	}
@@ -139,21 +134,21 @@ func (q *Queue[O, T]) firstActive(kinds Kinds) (first *minheap.Slot[*Queue[O, T]
 
 // updateActive adds q to its parent's active sets, moves q within them, or removes q.
 func (q *Queue[O, T]) updateActive() {
-	for k := range kindCount {
-		active, slot := &q.parent.active[k], &q.activeSlot[k]
-		firstChild := q.active[k].Min()
-		hasEntries := q.kind == k && q.entries.Len() > 0
+	for i := range kindCount {
+		active, slot := &q.parent.active[i], &q.activeSlot[i]
+		kind, firstChild := Kind(1<<i), q.active[i].Min()
+		hasEntries := q.kind == kind && q.entries.Len() > 0
 		switch {
-		case q.paused.has(k), firstChild == nil && !hasEntries:
+		case q.paused.has(kind), firstChild == nil && !hasEntries:
 			active.Remove(slot)
 		case q.promoted:
 			q.limitCatchUp()
 			active.Put(slot, math.MinInt64/2+q.rank) // This key is below every start tag.
-		case q.parent.rules.Sharing == Fair:
+		case !q.parent.rules.InOrder:
 			q.limitCatchUp()
 			active.Put(slot, q.startTag)
 		case hasEntries:
-			active.Put(slot, q.entries.Oldest().Order)
+			active.Put(slot, q.entries.Oldest().order)
 		default:
 			active.Put(slot, firstChild.Key())
 		}
@@ -165,7 +160,7 @@ func (q *Queue[O, T]) updateActive() {
 func (q *Queue[O, T]) updateActiveWeight() {
 	q.parent.activeWeight -= q.countedWeight
 	q.countedWeight = 0
-	if q.activeSlot[Streams].InHeap() || q.activeSlot[Datagrams].InHeap() {
+	if q.activeSlot[streamsIndex].InHeap() || q.activeSlot[datagramsIndex].InHeap() {
 		q.countedWeight = q.weight()
 	}
 	q.parent.activeWeight += q.countedWeight

@@ -38,8 +38,8 @@ func (f *FIFO[T]) PopOldest() T {
 	return f.remove(slot)
 }
 
-// PopNewest removes and returns the newest item. f must not be empty.
-func (f *FIFO[T]) PopNewest() T { return f.remove(f.Newest()) }
+// popNewest removes and returns the newest item. f must not be empty.
+func (f *FIFO[T]) popNewest() T { return f.remove(f.Newest()) }
 
 // At returns the item at index i, where 0 is the oldest. i must be less than Len.
 func (f *FIFO[T]) At(i int) *T { return &f.ring[(f.head+i)&(len(f.ring)-1)] }

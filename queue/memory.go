@@ -21,8 +21,8 @@ func NewMemory(limit int64) *Memory {
 // SetLimit changes the limit. Existing reservations are not affected.
 func (m *Memory) SetLimit(limit int64) { m.limit.Store(limit) }
 
-// Reserve reserves either all n bytes or none, and reports whether it succeeded.
-func (m *Memory) Reserve(n int) bool {
+// reserve reserves either all n bytes or none, and reports whether it succeeded.
+func (m *Memory) reserve(n int) bool {
 	for {
 		used := m.used.Load()
 		if int64(n) > m.limit.Load()-used {
@@ -34,8 +34,8 @@ func (m *Memory) Reserve(n int) bool {
 	}
 }
 
-// Release gives back n reserved bytes.
-func (m *Memory) Release(n int) { m.used.Add(-int64(n)) }
+// release gives back n reserved bytes.
+func (m *Memory) release(n int) { m.used.Add(-int64(n)) }
 
 // Used returns the bytes that are reserved now.
 func (m *Memory) Used() int64 { return m.used.Load() }
@@ -80,7 +80,7 @@ func (a *Account) Available() int {
 
 // Reserve reserves either all n bytes or none, and reports whether it succeeded.
 func (a *Account) Reserve(n int) bool {
-	if a.Available() <= 0 || !a.Memory.Reserve(n) {
+	if a.Available() <= 0 || !a.Memory.reserve(n) {
 		return false
 	}
 	a.add(n)
@@ -91,7 +91,7 @@ func (a *Account) Reserve(n int) bool {
 func (a *Account) Release(n int) {
 	a.add(-n)
 	a.released.Add(int64(n))
-	a.Memory.Release(n)
+	a.Memory.release(n)
 }
 
 func (a *Account) add(n int) {

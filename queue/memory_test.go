@@ -1,6 +1,9 @@
 package queue
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 const chunk = 64 << 10
 
@@ -41,5 +44,14 @@ func TestAnAccountThatReleasesMemoryOutgrowsStalledAccounts(t *testing.T) {
 	}
 	if held < 2<<20 {
 		t.Errorf("after ten rounds the account may hold %d bytes", held)
+	}
+}
+
+func TestMemoryGrantsAllOrNothing(t *testing.T) {
+	m := NewMemory(100)
+	got := []bool{m.reserve(60), m.reserve(41), m.reserve(40)}
+	m.release(60)
+	if got = append(got, m.reserve(50)); !slices.Equal(got, []bool{true, false, true, true}) || m.Used() != 90 {
+		t.Errorf("granted %v and uses %d", got, m.Used())
 	}
 }

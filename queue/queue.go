@@ -1,16 +1,8 @@
-// Package queue holds the data structures of a shaper. The main one is [Queue], a tree
-// of bounded FIFOs with hierarchical fair queueing.
+// Package queue holds the data structures of a shaper. A program that uses weir as a library
+// needs only [Memory], which bounds the data that its shapers and listeners hold.
 //
-//	var root, a, b queue.Queue[string, string]
-//	root.Init("root", nil, queue.Datagrams)
-//	a.Init("a", &root, queue.Datagrams)
-//	b.Init("b", &root, queue.Datagrams)
-//
-//	a.Push(queue.Entry[string]{Item: "hello", Load: queue.Load{Bytes: 5, Packets: 1}})
-//	for leaf := root.Next(); leaf != nil; leaf = root.Next() {
-//		entry := leaf.Pop()
-//		leaf.Charge(entry.Load.Bytes, &root)
-//	}
+// The rest of the package serves weir's own packages. The main type is [Queue], a tree of
+// bounded FIFOs with hierarchical fair queueing.
 //
 // The files are:
 //
@@ -27,18 +19,15 @@ package queue
 
 import "github.com/weir/weir/internal/minheap"
 
-// An Entry is one item in a leaf.
-type Entry[T any] struct {
-	Item T
-	// Load counts against the bounds. An entry with a zero Load is never dropped.
-	Load Load
-	// Order is a sequence number. Under [InOrder], the leaf whose oldest entry has the
-	// lowest Order is served first.
-	Order int64
+// An entry is one item in a leaf, with the arguments of the [Queue.Push] that added the item.
+type entry[T any] struct {
+	item  T
+	load  Load
+	order int64
 }
 
 // A Queue is a node in a tree. A leaf is a FIFO of entries. An inner node bounds the
-// total load of its subtree, and serves its children according to its [Sharing].
+// total load of its subtree, and serves its children according to its [Rules].
 //
 // A parent holds no reference to an empty child, so an empty child needs no removal.
 // A Queue must not be copied after Init.
@@ -49,8 +38,8 @@ type Queue[O, T any] struct {
 	parent  *Queue[O, T]
 	rules   Rules
 	kind    Kind
-	paused  Kinds
-	entries FIFO[Entry[T]]
+	paused  Kind
+	entries FIFO[entry[T]]
 
 	// These totals cover the whole subtree.
 	load   Load
@@ -75,18 +64,18 @@ type Queue[O, T any] struct {
 	lag         int64 // how far startTag was behind the parent's clock after the last Charge
 	remainder   int   // the cost left over from the last division by the weight
 
-	// A promoted queue has strict priority over its siblings. See [Queue.Promote].
+	// A promoted queue has strict priority over its siblings. See [Queue.SetPromoted].
 	promoted bool
 	rank     int64
 }
 
-// Init makes q an unbounded child of parent, or a root if parent is nil. If q is used
-// as a leaf, kind is the kind of its entries.
+// Init makes q a child of parent, or a root if parent is nil. If q is used as a leaf, kind is
+// the one kind of its entries. The bound of q is zero until [Queue.SetRules] is called.
 func (q *Queue[O, T]) Init(owner O, parent *Queue[O, T], kind Kind) {
-	*q = Queue[O, T]{Owner: owner, parent: parent, kind: kind, rules: Rules{Bound: Unbounded}}
+	*q = Queue[O, T]{Owner: owner, parent: parent, kind: kind}
 	q.backlogSlot.Value = q
-	for k := range kindCount {
-		q.activeSlot[k].Value = q
+	for i := range kindCount {
+		q.activeSlot[i].Value = q
 	}
 	if parent != nil {
 		q.startTag = parent.virtualTime
@@ -94,26 +83,26 @@ func (q *Queue[O, T]) Init(owner O, parent *Queue[O, T], kind Kind) {
 }
 
 // Move makes q and its subtree a child of parent, or a root if parent is nil. Move drops
-// nothing, so the caller should then check [Queue.Victim].
+// nothing, so the caller should then call [Queue.DropExcess].
 func (q *Queue[O, T]) Move(parent *Queue[O, T]) {
 	if old := q.parent; old != nil {
-		for k := range kindCount {
-			old.active[k].Remove(&q.activeSlot[k])
+		for i := range kindCount {
+			old.active[i].Remove(&q.activeSlot[i])
 		}
 		q.updateActiveWeight()
 		old.backlog.Remove(&q.backlogSlot)
-		old.addToTotals(q.load, q.count, q.leaves, -1)
+		old.addToTotals(-q.load.Bytes, -q.load.Packets, -q.count, -q.leaves)
 	}
 	q.parent = parent
 	if parent != nil {
 		q.startTag = parent.virtualTime
 		q.updateHeaps()
-		parent.addToTotals(q.load, q.count, q.leaves, +1)
+		parent.addToTotals(q.load.Bytes, q.load.Packets, q.count, q.leaves)
 	}
 }
 
-// SetRules replaces the rules of q. To change the [Sharing] of a tree, set every node,
-// parents first. SetRules drops nothing, so the caller should then check [Queue.Victim].
+// SetRules replaces the rules of q. To change [Rules.InOrder] in a tree, set every node,
+// parents first. SetRules drops nothing, so the caller should then call [Queue.DropExcess].
 func (q *Queue[O, T]) SetRules(r Rules) {
 	q.rules = r
 	q.updateHeaps()
@@ -132,44 +121,43 @@ func (q *Queue[O, T]) Load() Load { return q.load }
 func (q *Queue[O, T]) Leaves() int { return q.leaves }
 
 // Oldest returns the oldest item of a leaf, which must not be empty.
-func (q *Queue[O, T]) Oldest() *T { return &q.entries.Oldest().Item }
+func (q *Queue[O, T]) Oldest() *T { return &q.entries.Oldest().item }
 
 // Newest returns the newest item of a leaf, which must not be empty.
-func (q *Queue[O, T]) Newest() *T { return &q.entries.Newest().Item }
+func (q *Queue[O, T]) Newest() *T { return &q.entries.Newest().item }
 
-// Push adds e to a leaf, even if that exceeds a bound. The caller should then drop from
-// [Queue.Victim] until Victim returns nil.
-func (q *Queue[O, T]) Push(e Entry[T]) {
-	q.entries.Push(e)
-	q.addToTotals(e.Load, 1, oneIf(q.entries.Len() == 1), +1)
+// Push adds item to a leaf, even if that exceeds a bound, so the caller should then call
+// [Queue.DropExcess]. load counts against the bounds, and an item with a zero load is never
+// dropped. order is a sequence number: under [Rules.InOrder], the leaf whose oldest item has
+// the lowest order is served first.
+func (q *Queue[O, T]) Push(item T, load Load, order int64) {
+	q.entries.Push(entry[T]{item, load, order})
+	q.addToTotals(load.Bytes, load.Packets, 1, q.leavesChange())
 }
 
-// Pop removes and returns the oldest entry of a leaf, which must not be empty.
-func (q *Queue[O, T]) Pop() Entry[T] { return q.subtract(q.entries.PopOldest()) }
+// Pop removes and returns the oldest item of a leaf, which must not be empty.
+func (q *Queue[O, T]) Pop() T { return q.subtract(q.entries.PopOldest()) }
 
-// PopNewest removes and returns the newest entry of a leaf, which must not be empty.
-func (q *Queue[O, T]) PopNewest() Entry[T] { return q.subtract(q.entries.PopNewest()) }
+// PopNewest removes and returns the newest item of a leaf, which must not be empty.
+func (q *Queue[O, T]) PopNewest() T { return q.subtract(q.entries.popNewest()) }
 
-// subtract takes an entry that has just been removed off the totals, and returns the entry.
-func (q *Queue[O, T]) subtract(e Entry[T]) Entry[T] {
-	q.addToTotals(e.Load, 1, oneIf(q.entries.Len() == 0), -1)
-	return e
+// subtract takes an entry that has just been removed off the totals, and returns its item.
+func (q *Queue[O, T]) subtract(e entry[T]) T {
+	q.addToTotals(-e.load.Bytes, -e.load.Packets, -1, q.leavesChange())
+	return e.item
 }
 
-func oneIf(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
-}
+// leavesChange returns +1 if a leaf has just received its first entry, -1 if the leaf has
+// just lost its last entry, and otherwise 0.
+func (q *Queue[O, T]) leavesChange() int { return min(1, q.entries.Len()) - q.leaves }
 
-// addToTotals adds to the totals of q and its ancestors, or subtracts if sign is -1.
-func (q *Queue[O, T]) addToTotals(l Load, count, leaves, sign int) {
+// addToTotals adds the given amounts, which may be negative, to the totals of q and its ancestors.
+func (q *Queue[O, T]) addToTotals(bytes, packets, count, leaves int) {
 	for n := q; n != nil; n = n.parent {
-		n.load.Bytes += sign * l.Bytes
-		n.load.Packets += sign * l.Packets
-		n.count += sign * count
-		n.leaves += sign * leaves
+		n.load.Bytes += bytes
+		n.load.Packets += packets
+		n.count += count
+		n.leaves += leaves
 	}
 	q.updateHeaps()
 }

@@ -12,7 +12,11 @@ import (
 	"github.com/weir/weir/queue"
 )
 
-type node = queue.Queue[string, int]
+type node = queue.Queue[string, packet]
+
+type packet struct{ number, size int }
+
+var unbounded = packets(math.MaxInt)
 
 // A tree numbers its entries in the order in which they are pushed.
 type tree struct {
@@ -25,7 +29,7 @@ func newTree(rules queue.Rules) *tree {
 	t := &tree{rules: rules}
 	t.root.Init("root", nil, queue.Datagrams)
 	t.root.SetRules(rules)
-	t.rules.Bound = queue.Unbounded
+	t.rules.Bound = unbounded
 	return t
 }
 
@@ -39,45 +43,21 @@ func (t *tree) add(name string, parent *node, kind queue.Kind) *node {
 // push returns the numbers of the entries that were dropped.
 func (t *tree) push(leaf *node, size int) (dropped []int) {
 	t.pushed++
-	leaf.Push(queue.Entry[int]{Item: t.pushed, Load: queue.Load{Bytes: size, Packets: 1}, Order: int64(t.pushed)})
-	for victim := leaf.Victim(); victim != nil; victim = leaf.Victim() {
-		dropped = append(dropped, victim.Drop().Item)
-	}
+	leaf.Push(packet{t.pushed, size}, queue.Load{Bytes: size, Packets: 1}, int64(t.pushed))
+	leaf.DropExcess(func(_ string, p packet) { dropped = append(dropped, p.number) })
 	return dropped
 }
 
 // serve serves up to n entries, and returns the names of their leaves in order.
 func (t *tree) serve(n int) (served string) {
 	for leaf := t.root.Next(); leaf != nil && len(served) < n; leaf = t.root.Next() {
-		leaf.Charge(leaf.Pop().Load.Bytes, &t.root)
+		leaf.Charge(leaf.Pop().size, &t.root)
 		served += leaf.Owner
 	}
 	return served
 }
 
 func packets(n int) queue.Load { return queue.Load{Bytes: math.MaxInt, Packets: n} }
-
-func TestFIFOMatchesASlice(t *testing.T) {
-	property.Check(t, func(t *rapid.T) {
-		var fifo queue.FIFO[int]
-		var model []int
-		for i, op := range rapid.SliceOfN(rapid.IntRange(0, 3), 0, 600).Draw(t, "ops") {
-			var got, want int
-			switch {
-			case op < 2 || len(model) == 0:
-				fifo.Push(i)
-				model = append(model, i)
-			case op == 2:
-				got, want, model = fifo.PopOldest(), model[0], model[1:]
-			default:
-				got, want, model = fifo.PopNewest(), model[len(model)-1], model[:len(model)-1]
-			}
-			if got != want || fifo.Len() != len(model) {
-				t.Fatalf("popped %d and holds %d, want %d and %d", got, fifo.Len(), want, len(model))
-			}
-		}
-	})
-}
 
 func TestOverflow(t *testing.T) {
 	tests := map[string]struct {
@@ -87,8 +67,8 @@ func TestOverflow(t *testing.T) {
 	}{
 		"the newest of the longest": {queue.Rules{Bound: packets(4)}, "aaabb", []int{3}},
 		"the oldest of the longest": {queue.Rules{Bound: packets(4), DropOldest: true}, "baaab", []int{2}},
-		"in order, the arrival":     {queue.Rules{Bound: packets(4), Sharing: queue.InOrder}, "aaaab", []int{5}},
-		"in order, the oldest":      {queue.Rules{Bound: packets(4), Sharing: queue.InOrder, DropOldest: true}, "baaaa", []int{1}},
+		"in order, the arrival":     {queue.Rules{Bound: packets(4), InOrder: true}, "aaaab", []int{5}},
+		"in order, the oldest":      {queue.Rules{Bound: packets(4), InOrder: true, DropOldest: true}, "baaaa", []int{1}},
 		"zero holds nothing":        {queue.Rules{Bound: packets(0)}, "ab", []int{1, 2}},
 		"one of any size fits":      {queue.Rules{Bound: queue.Load{Bytes: 1, Packets: math.MaxInt}}, "aa", []int{2}},
 	}
@@ -106,7 +86,7 @@ func TestOverflow(t *testing.T) {
 }
 
 func TestServiceIsFairByClientAndThenByFlow(t *testing.T) {
-	tr := newTree(queue.Rules{Bound: queue.Unbounded})
+	tr := newTree(queue.Rules{Bound: unbounded})
 	many, one := tr.add("", &tr.root, queue.Datagrams), tr.add("", &tr.root, queue.Datagrams)
 	a, b, c := tr.add("a", many, queue.Datagrams), tr.add("b", many, queue.Datagrams), tr.add("c", one, queue.Datagrams)
 	for range 1000 {
@@ -124,7 +104,7 @@ func TestServiceIsFairByClientAndThenByFlow(t *testing.T) {
 }
 
 func TestNewLeavesCannotStarveABackloggedLeaf(t *testing.T) {
-	tr := newTree(queue.Rules{Bound: queue.Unbounded})
+	tr := newTree(queue.Rules{Bound: unbounded})
 	old := tr.add("o", &tr.root, queue.Datagrams)
 	var served string
 	for range 300 {
@@ -139,7 +119,7 @@ func TestNewLeavesCannotStarveABackloggedLeaf(t *testing.T) {
 }
 
 func TestInOrderServesTheOldestUnpausedEntry(t *testing.T) {
-	tr := newTree(queue.Rules{Bound: queue.Unbounded, Sharing: queue.InOrder})
+	tr := newTree(queue.Rules{Bound: unbounded, InOrder: true})
 	client := tr.add("", &tr.root, queue.Datagrams)
 	leaves := map[rune]*node{'a': tr.add("a", client, queue.Datagrams), 'b': tr.add("b", client, queue.Datagrams), 'c': tr.add("c", &tr.root, queue.Datagrams)}
 	for _, leaf := range "aabcbacc" {
@@ -154,13 +134,13 @@ func TestInOrderServesTheOldestUnpausedEntry(t *testing.T) {
 }
 
 func TestPausingOneKindLetsTheOtherPass(t *testing.T) {
-	tr := newTree(queue.Rules{Bound: queue.Unbounded})
+	tr := newTree(queue.Rules{Bound: unbounded})
 	client := tr.add("", &tr.root, queue.Streams)
 	tr.push(tr.add("d", client, queue.Datagrams), 1)
 	stream := tr.add("s", client, queue.Streams)
 	tr.push(stream, 100)
 	tr.push(stream, 100)
-	tr.root.Pause(queue.Datagrams.Only())
+	tr.root.Pause(queue.Datagrams)
 	served := tr.serve(9)
 	tr.root.Pause(0)
 	if served += tr.serve(9); served != "ssd" {
@@ -174,7 +154,7 @@ func TestEveryEntryIsServedInOrderDroppedOrHeld(t *testing.T) {
 		tr := newTree(queue.Rules{
 			Bound:      bound,
 			DropOldest: rapid.Bool().Draw(t, "drop oldest"),
-			Sharing:    rapid.SampledFrom([]queue.Sharing{queue.Fair, queue.InOrder}).Draw(t, "sharing"),
+			InOrder:    rapid.Bool().Draw(t, "in order"),
 		})
 		clients := []*node{tr.add("", &tr.root, queue.Datagrams), tr.add("", &tr.root, queue.Datagrams)}
 		var leaves []*node
@@ -186,17 +166,17 @@ func TestEveryEntryIsServedInOrderDroppedOrHeld(t *testing.T) {
 			leaf := leaves[rapid.IntRange(0, 4).Draw(t, "leaf")]
 			switch op := rapid.IntRange(0, 9).Draw(t, "op"); {
 			case op == 0:
-				leaf.Pause(rapid.SampledFrom([]queue.Kinds{0, queue.AllKinds}).Draw(t, "pause"))
+				leaf.Pause(rapid.SampledFrom([]queue.Kind{0, queue.AllKinds}).Draw(t, "pause"))
 			case op < 7:
 				gone += len(tr.push(leaf, rapid.IntRange(1, 1500).Draw(t, "size")))
 			case tr.root.Next() != nil:
 				leaf = tr.root.Next()
 				e := leaf.Pop()
-				leaf.Charge(e.Load.Bytes, &tr.root)
-				if e.Item <= last[leaf] {
-					t.Fatalf("%d came after %d", e.Item, last[leaf])
+				leaf.Charge(e.size, &tr.root)
+				if e.number <= last[leaf] {
+					t.Fatalf("%d came after %d", e.number, last[leaf])
 				}
-				last[leaf] = e.Item
+				last[leaf] = e.number
 				gone++
 			}
 			load := tr.root.Load()
@@ -205,13 +185,4 @@ func TestEveryEntryIsServedInOrderDroppedOrHeld(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestMemoryGrantsAllOrNothing(t *testing.T) {
-	m := queue.NewMemory(100)
-	got := []bool{m.Reserve(60), m.Reserve(41), m.Reserve(40)}
-	m.Release(60)
-	if got = append(got, m.Reserve(50)); !slices.Equal(got, []bool{true, false, true, true}) || m.Used() != 90 {
-		t.Errorf("granted %v and uses %d", got, m.Used())
-	}
 }

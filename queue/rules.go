@@ -1,22 +1,7 @@
 package queue
 
-import "math"
-
 // A Load is the space that entries take in a queue.
 type Load struct{ Bytes, Packets int }
-
-// Unbounded is a bound that no load exceeds.
-var Unbounded = Load{Bytes: math.MaxInt, Packets: math.MaxInt}
-
-// Sharing is the order in which a queue serves its children.
-type Sharing uint8
-
-const (
-	// Fair serves the child that has received the least service for its weight.
-	Fair Sharing = iota
-	// InOrder serves the oldest entry that is not paused, as a single FIFO would.
-	InOrder
-)
 
 // Rules are the settings of one [Queue].
 type Rules struct {
@@ -26,7 +11,9 @@ type Rules struct {
 	// DropOldest makes a leaf lose its oldest entry on overflow (head drop). Otherwise the
 	// leaf loses its newest entry (tail drop).
 	DropOldest bool
-	Sharing    Sharing
+	// InOrder makes the queue serve the oldest entry that is not paused, as a single FIFO
+	// would. Otherwise the queue serves the child that has had the least service for its weight.
+	InOrder bool
 
 	// PacketOverhead is the number of bytes that each packet adds to a child's length
 	// when the longest child is chosen. Set it if the bound is a number of packets.
@@ -38,31 +25,29 @@ type Rules struct {
 	// means the parent's CatchUp.
 	CatchUp int
 
-	// Weight is the queue's weight among its siblings under [Fair]. Zero means 1.
+	// Weight is the queue's weight among its siblings in fair queueing. Zero means 1.
 	Weight int
 	// Reserve, multiplied by the parent's ReserveScale, is the number of the queue's bytes
 	// that are ignored when the longest child is chosen.
 	Reserve, ReserveScale float64
 }
 
-// A Kind is a kind of traffic. Each kind can be paused separately, so that a limit on
-// datagrams does not hold up streams in the same tree.
+// A Kind is a kind of traffic, or a set of kinds combined with |. Each kind can be paused
+// separately, so that a limit on datagrams does not hold up streams in the same tree.
 type Kind uint8
 
 // The kinds of traffic.
 const (
-	Streams Kind = iota
+	Streams Kind = 1 << iota
 	Datagrams
+	AllKinds = Streams | Datagrams
+)
+
+// These constants index the arrays that have an element for each kind. Index i is for the kind 1<<i.
+const (
+	streamsIndex = iota
+	datagramsIndex
 	kindCount
 )
 
-// Kinds is a set of kinds of traffic.
-type Kinds uint8
-
-// AllKinds is the set of both kinds.
-const AllKinds Kinds = 1<<kindCount - 1
-
-// Only returns the set that holds only k.
-func (k Kind) Only() Kinds { return 1 << k }
-
-func (s Kinds) has(k Kind) bool { return s&k.Only() != 0 }
+func (k Kind) has(other Kind) bool { return k&other != 0 }

@@ -129,8 +129,8 @@ func TestWorkOnManyClientsReleasesTheLockBetweenBatches(t *testing.T) {
 	for i := range clients {
 		all = append(all, s.writer(i).send(10_000))
 	}
-	locks, now := 0, s.sched.clock.now
-	s.sched.clock.now = func() time.Time {
+	locks, now := 0, s.sched.now
+	s.sched.now = func() time.Time {
 		locks++
 		return now()
 	}

@@ -15,14 +15,14 @@ type bucket struct {
 	node *node
 	// kinds is the traffic that the bucket limits: all traffic for a byte bucket, and only
 	// datagrams for a packet bucket.
-	kinds    queue.Kinds
+	kinds    queue.Kind
 	timer    minheap.Slot[*bucket] // the bucket's place in Scheduler.timers
 	target   int                   // the number of tokens that a throttled bucket waits for
 	lease    *Lease                // set while the bucket has a lease on a pooled limit
 	flushing bool                  // set during [node.flush], when even one token is worth granting
 }
 
-func newBucket(n *node, kinds queue.Kinds, trace *Trace) *bucket {
+func newBucket(n *node, kinds queue.Kind, trace *Trace) *bucket {
 	b := &bucket{node: n, kinds: kinds}
 	b.timer.Value = b
 	if trace != nil {

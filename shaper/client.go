@@ -95,7 +95,7 @@ func (s *Shaper) acquireClient(id Client) *client {
 	c := s.findClient(id)
 	if c == nil {
 		c = new(client)
-		c.initChild(&s.node, queue.Streams)
+		c.initChild(&s.node, nil, queue.Streams)
 		c.entry.Key, c.entry.Value = id, c
 		c.memory.Parent = &s.memory
 	}

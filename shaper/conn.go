@@ -9,8 +9,11 @@ import (
 
 // A Conn is a [net.Conn] whose reads and writes pass through shapers.
 type Conn struct {
-	conn net.Conn
-	// reader is a [Reader], or conn itself if reads are not shaped. The same goes for writer.
+	// Conn is the underlying connection. Reads and writes on it bypass the shapers.
+	net.Conn
+
+	// reader is a [Reader], or the underlying connection if reads are not shaped. The same
+	// goes for writer.
 	reader interface {
 		io.Reader
 		SetReadDeadline(time.Time) error
@@ -30,7 +33,7 @@ func NewConn(c net.Conn, read, write *Shaper) *Conn {
 	if remote, ok := c.RemoteAddr().(*net.TCPAddr); ok {
 		client.Prefix = ClientPrefix{}.Of(remote.AddrPort().Addr())
 	}
-	shaped := &Conn{conn: c, reader: c, writer: c}
+	shaped := &Conn{Conn: c, reader: c, writer: c}
 	if read != nil {
 		shaped.reader = &Reader{source: c, pacer: shaped.addPacer(read, client)}
 	}
@@ -57,13 +60,13 @@ func (c *Conn) Close() error {
 	for _, p := range c.pacers {
 		p.close()
 	}
-	return c.conn.Close()
+	return c.Conn.Close()
 }
 
 // CloseWrite half-closes the connection. It returns [errors.ErrUnsupported] if the
 // underlying connection has no CloseWrite method.
 func (c *Conn) CloseWrite() error {
-	if half, ok := c.conn.(interface{ CloseWrite() error }); ok {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}
 	return errors.ErrUnsupported
@@ -79,15 +82,6 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.reader.SetReadDeadl
 
 // SetWriteDeadline sets the deadline for writes, including their wait for the shaper.
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.writer.SetWriteDeadline(t) }
-
-// LocalAddr returns the local address of the underlying connection.
-func (c *Conn) LocalAddr() net.Addr { return c.conn.LocalAddr() }
-
-// RemoteAddr returns the remote address of the underlying connection.
-func (c *Conn) RemoteAddr() net.Addr { return c.conn.RemoteAddr() }
-
-// NetConn returns the underlying connection. Reads and writes on it bypass the shapers.
-func (c *Conn) NetConn() net.Conn { return c.conn }
 
 // NewListener returns a listener that wraps l's connections with [NewConn], so
 // that the limits of read and write apply to all of those connections together.

@@ -58,7 +58,7 @@
 //   - node.go: what all levels have in common.
 //   - stream.go, flow.go: the two kinds of leaf.
 //   - serve.go: passing, queueing, serving and dropping data.
-//   - scheduler.go, clock.go: the lock, the timer heap and the ready list.
+//   - scheduler.go, alarm.go: the lock, the timer heap and the ready list.
 //   - bucket.go, tokenbucket.go: a bucket in the tree, and its arithmetic.
 //   - quantum.go: how much a stream is granted at once, and how many tokens a bucket waits for.
 //   - trace.go, trace_builder.go: rates that follow a recorded trace.

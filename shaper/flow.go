@@ -8,8 +8,8 @@ import (
 	"github.com/weir/weir/queue"
 )
 
-// MaxDatagram is the size of the largest datagram that a [Flow] can queue.
-const MaxDatagram = buffer.DefaultSize
+// maxDatagram is the size of the largest datagram that a [Flow] can queue.
+const maxDatagram = buffer.DefaultSize
 
 // minDatagramLoad is the least queue space that a datagram takes, in bytes. It bounds the
 // number of empty datagrams in a queue.
@@ -46,8 +46,9 @@ func (s *Shaper) OpenFlow(client Client, class *Class, sink Sink) *Flow {
 }
 
 // Offer submits datagrams to the flow. The datagrams that need not wait reach the sink
-// before Offer returns, and the others are copied into the queue. Offer returns how many
-// of the shaper's datagrams were dropped as a result, from this flow or from another.
+// before Offer returns, and the others are copied into the queue, which takes none above
+// 64 KiB. Offer returns how many of the shaper's datagrams were dropped as a result, from
+// this flow or from another.
 func (f *Flow) Offer(datagrams ...[]byte) (dropped int) {
 	f.sendMu.Lock()
 	defer f.sendMu.Unlock()
@@ -88,12 +89,12 @@ func (f *Flow) offer(now time.Time, data []byte) {
 		return
 	}
 	queued := f.queue.Newest()
-	if it.size <= MaxDatagram {
+	if it.size <= maxDatagram {
 		queued.buffer = buffer.Alloc(&f.memory, it.size)
 	}
 	if queued.buffer == nil {
 		stats.OutOfMemory++
-		f.discard(f.queue.PopNewest().Item)
+		f.discard(f.queue.PopNewest())
 		f.afterRemoval()
 		return
 	}
@@ -127,7 +128,7 @@ func (f *Flow) Close() {
 	}
 	for f.queue.Len() > 0 {
 		f.shaper.counters.stats.Abandoned++
-		f.discard(f.queue.Pop().Item)
+		f.discard(f.queue.Pop())
 	}
 	f.afterRemoval()
 	f.close(now)
@@ -176,13 +177,14 @@ func (f *Flow) grant(int) {
 	if f.outgoing == nil {
 		f.sched.ready = append(f.sched.ready, f)
 	}
-	it := f.queue.Pop().Item
+	it := f.queue.Pop()
 	f.shaper.counters.stats.QueuedBytes -= int64(it.size)
 	f.addOutgoing(it)
 }
 
-func (f *Flow) dropOne() {
-	f.discard(f.queue.Drop().Item)
+func (f *Flow) overflowed(it item) {
+	f.discard(it)
+	f.afterRemoval()
 	for n := &f.shaper.node; n != nil; n = n.parent {
 		n.counters.stats.Overflowed++
 	}

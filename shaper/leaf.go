@@ -16,9 +16,9 @@ type flow interface {
 	serveOldest(now time.Time)
 	// grant releases n bytes of the oldest item. The bytes have already been charged.
 	grant(n int)
-	// dropOne removes an item because a queue is full.
-	dropOne()
-	// notify hands the results of grant and dropOne to the flow's user.
+	// overflowed disposes of an item that has been removed because a queue is full.
+	overflowed(it item)
+	// notify hands the results of grant and overflowed to the flow's user.
 	notify()
 }
 
@@ -48,7 +48,7 @@ func (l *leaf) Memory() *queue.Account { return &l.memory }
 func (l *leaf) open(s *Shaper, f flow, kind queue.Kind, id Client, class *Class) {
 	now := s.sched.lock()
 	defer s.sched.unlock(now)
-	l.flow, l.shaper, l.class = f, s, class
+	l.shaper, l.class = s, class
 	l.element = s.flows.PushBack(l)
 	s.expireClients(now)
 	if !s.clients.Admits(id) {
@@ -57,7 +57,7 @@ func (l *leaf) open(s *Shaper, f flow, kind queue.Kind, id Client, class *Class)
 		s.counters.stats.Unseen++
 	}
 	l.client = s.acquireClient(id)
-	l.initChild(&l.client.node, kind)
+	l.initChild(&l.client.node, f, kind)
 	l.memory.Memory, l.memory.Parent = s.sched.memory, &l.client.memory
 	l.applyClass(now)
 }

@@ -56,7 +56,7 @@ func (s Settings) Levels() Levels {
 
 // limit returns the limit of a level that has the given rates.
 func (s Settings) limit(bytes Rate, packets PacketRate) Limit {
-	l := Limit{Queue: queue.Unbounded}
+	l := Limit{Queue: queue.Load{Bytes: math.MaxInt, Packets: math.MaxInt}}
 	if bytes > 0 {
 		l.Rate = bytes
 		l.Burst = s.Burst.tokens(float64(bytes), defaultBurst, mtu)
@@ -125,7 +125,7 @@ type Class struct {
 // NewClass returns the class with the given settings.
 func NewClass(s Settings) *Class {
 	limits := s.Levels()
-	rules := queue.Rules{Sharing: s.Sharing, DropOldest: s.Overflow == DropOldest}
+	rules := queue.Rules{InOrder: s.Sharing == FIFO, DropOldest: s.Overflow == DropOldest}
 	lowestRate := math.Inf(1)
 	// nextLevel is called from the top down. Each level inherits PacketOverhead and
 	// CatchUp from the levels above, since their buckets limit it too.

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/minheap"
-	"github.com/weir/weir/queue"
 )
 
 // A guarantee on a link uses the Virtual Clock algorithm. Each byte that is sent under the
@@ -21,8 +20,11 @@ type LinkSettings struct {
 }
 
 // Limit returns the limit that results from s.
-func (s LinkSettings) Limit() Limit {
-	return Settings{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue}.Levels().Total
+func (s LinkSettings) Limit() Limit { return s.forShaper().Levels().Total }
+
+// forShaper returns the settings of a shaper that has the same limit as the link.
+func (s LinkSettings) forShaper() Settings {
+	return Settings{Rate: s.Rate, Trace: s.Trace, Burst: s.Burst, Queue: s.Queue, Pooled: s.Pooled}
 }
 
 // A Link is one direction of a line that several shapers use together. A shaper becomes a
@@ -51,14 +53,14 @@ func (s *Scheduler) NewLink(settings LinkSettings) *Link {
 func (l *Link) Set(settings LinkSettings) {
 	now := l.sched.lock()
 	defer l.sched.unlock(now)
-	limit := settings.Limit()
-	rules := queue.Rules{Bound: limit.Queue, CatchUp: tokensIn(maxCatchUp, limit.Rate)}
-	if limit.Rate > 0 {
-		// A guarantee reserves the same fraction of the queue as of the rate.
-		queueBytes := min(float64(limit.Queue.Bytes), float64(limit.Queue.Packets)*mtu)
-		rules.ReserveScale = queueBytes / float64(limit.Rate)
+	next := &NewClass(settings.forShaper()).total
+	if next.Rate > 0 {
+		// A guarantee reserves the same fraction of the queue as of the rate. A queue that is
+		// bounded in packets is taken to hold full-size packets.
+		packetLength := float64(mtu + next.rules.PacketOverhead)
+		queueLength := min(float64(next.Queue.Bytes), float64(next.Queue.Packets)*packetLength)
+		next.rules.ReserveScale = queueLength / float64(next.Rate)
 	}
-	next := &level{Limit: limit, Pooled: settings.Pooled, whole: true, rules: rules}
 	l.flushIfChanging(now, next)
 	l.setLevel(now, next)
 	l.serveTree(now)
@@ -71,7 +73,7 @@ func (l *Link) promoteDue(now time.Time) {
 	elapsed := int64(l.sched.elapsed(now))
 	for first := l.demoted.Min(); first != nil && first.Key() <= elapsed; first = l.demoted.Min() {
 		l.demoted.Remove(first)
-		first.Value.queue.Promote(first.Key())
+		first.Value.queue.SetPromoted(true, first.Key())
 	}
 }
 
@@ -85,7 +87,6 @@ func (s *Shaper) setLink(now time.Time, link *Link, guarantee Rate) {
 	if link != nil && link.sched != s.sched {
 		panic("shaper: the link belongs to another scheduler")
 	}
-	s.queue.Demote()
 	switch link {
 	case old:
 	case nil:
@@ -99,9 +100,7 @@ func (s *Shaper) setLink(now time.Time, link *Link, guarantee Rate) {
 	}
 	s.markDirty()
 	s.virtualClock = s.sched.elapsed(now)
-	if link != nil && guarantee > 0 {
-		s.queue.Promote(int64(s.virtualClock))
-	}
+	s.queue.SetPromoted(link != nil && guarantee > 0, int64(s.virtualClock))
 }
 
 // updateGuarantee is called when data arrives at an empty flow. A member that had no waiting
@@ -128,14 +127,12 @@ func (s *Shaper) chargeLink(now time.Time, size int) {
 	}
 	// A waiting member may make up for one late timer and one datagram of another member.
 	elapsed := s.sched.elapsed(now)
-	s.virtualClock = max(s.virtualClock, elapsed-maxLateness-link.byteBucket.timeFor(MaxDatagram))
+	s.virtualClock = max(s.virtualClock, elapsed-maxLateness-link.byteBucket.timeFor(maxDatagram))
 	seconds := min(float64(size)/float64(guarantee), 1e6) // The cap prevents overflow.
 	s.virtualClock += time.Duration(seconds * float64(time.Second))
 	s.clockLag = elapsed - s.virtualClock
-	if s.clockLag >= 0 {
-		s.queue.Promote(int64(s.virtualClock))
-	} else {
-		s.queue.Demote()
+	s.queue.SetPromoted(s.clockLag >= 0, int64(s.virtualClock))
+	if s.clockLag < 0 {
 		link.demoted.Put(&s.demotedSlot, int64(s.virtualClock))
 	}
 }

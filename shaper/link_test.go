@@ -190,3 +190,21 @@ func TestLargeDatagramsTakeNoMoreThanTheirFairShare(t *testing.T) {
 		near(t, "the stream", stream.sent.rate(time.Second), want, 0.005)
 	}
 }
+
+func TestALinksQueueInPacketsIsDividedByPackets(t *testing.T) {
+	for name, test := range map[string]struct {
+		settings        Settings
+		burst, flooding int // the member's datagrams of 1400 bytes, and the size of the flood's datagrams
+	}{
+		"a few large datagrams beside many small ones": {Settings{}, 20, 64},
+		"large datagrams within a guarantee":           {Settings{Guarantee: 8 * Mbit}, 70, 1400},
+	} {
+		s, link := newLink(10 * Mbit)
+		link.Set(LinkSettings{Rate: 10 * Mbit, Queue: Packets(100)})
+		member := s.onLink(link, test.settings, func() { s.sender(0).offer(test.burst, 1400) })
+		flood := s.onLink(link, Settings{}, func() { s.sender(0).offer(1000, test.flooding) })
+		if member.Stats().Overflowed > 0 || flood.Stats().Overflowed == 0 {
+			t.Errorf("%s: the member had %+v, and the flood %+v", name, member.Stats(), flood.Stats())
+		}
+	}
+}

@@ -13,12 +13,11 @@ type node struct {
 	sched  *Scheduler
 	parent *node
 	level  *level
-	queue  queue.Queue[*node, item]
+	queue  queue.Queue[flow, item] // Only a leaf's queue has an owner.
 
 	byteBucket   *bucket // nil if the node has no byte rate
 	packetBucket *bucket // nil if the node has no packet rate
 
-	flow     flow      // set only for a leaf
 	link     *Link     // set only for a link
 	counters *counters // set only for a shaper or a link
 
@@ -29,13 +28,13 @@ type node struct {
 // initRoot initializes the node of a shaper or a link, which has no parent at first.
 func (n *node) initRoot(s *Scheduler) {
 	n.sched, n.counters = s, new(counters)
-	n.queue.Init(n, nil, queue.Streams)
+	n.queue.Init(nil, nil, queue.Streams)
 }
 
-// initChild initializes the node of a client or a flow. kind matters only for a flow.
-func (n *node) initChild(parent *node, kind queue.Kind) {
+// initChild initializes the node of a client or a flow. owner and kind matter only for a flow.
+func (n *node) initChild(parent *node, owner flow, kind queue.Kind) {
 	n.sched, n.parent = parent.sched, parent
-	n.queue.Init(n, &parent.queue, kind)
+	n.queue.Init(owner, &parent.queue, kind)
 }
 
 // moveTo makes n, with all of its queued data, a child of parent, or a root if parent is nil.
@@ -116,7 +115,7 @@ func (n *node) setLevel(now time.Time, l *level) {
 		n.setBucket(now, &n.byteBucket, queue.AllKinds, 0, 0, nil)
 	}
 	n.setBucket(now, &n.byteBucket, queue.AllKinds, float64(local.Rate), local.Burst, l.Trace)
-	n.setBucket(now, &n.packetBucket, queue.Datagrams.Only(), float64(l.PacketRate), l.PacketBurst, nil)
+	n.setBucket(now, &n.packetBucket, queue.Datagrams, float64(l.PacketRate), l.PacketBurst, nil)
 	if l.whole {
 		n.beginLease(now, Client{})
 	}
@@ -127,7 +126,7 @@ func (n *node) setLevel(now time.Time, l *level) {
 }
 
 // setBucket creates or changes the bucket in field, or removes the bucket if perSecond is zero.
-func (n *node) setBucket(now time.Time, field **bucket, kinds queue.Kinds, perSecond float64, burst int, trace *Trace) {
+func (n *node) setBucket(now time.Time, field **bucket, kinds queue.Kind, perSecond float64, burst int, trace *Trace) {
 	b := *field
 	switch {
 	case b == nil && perSecond == 0, b != nil && b.rate == perSecond && b.burst == burst:
@@ -162,7 +161,7 @@ func (n *node) paused() bool { return n.level.paused || n.held }
 // updatePause pauses in the queue exactly the kinds of traffic that cannot pass the node,
 // because the node is paused or one of its buckets is throttled.
 func (n *node) updatePause() {
-	var kinds queue.Kinds
+	var kinds queue.Kind
 	if n.paused() {
 		kinds = queue.AllKinds
 	}

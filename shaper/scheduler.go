@@ -30,8 +30,10 @@ const (
 // While no data waits, it has no goroutine and no running timer, so it needs no closing.
 type Scheduler struct {
 	memory *queue.Memory
-	clock  clock
 	epoch  time.Time // Points in time that have the type Duration are measured from epoch.
+	// Tests replace these two functions with a simulation.
+	now   func() time.Time
+	spawn func(func()) // starts a goroutine
 
 	// mu guards the fields below, and every node, bucket, pool and lease of the scheduler.
 	//
@@ -66,16 +68,15 @@ func NewScheduler(memory *queue.Memory, newAlarm func(Waker) Alarm) *Scheduler {
 	if newAlarm == nil {
 		newAlarm = newTimerAlarm
 	}
-	return newScheduler(memory, clock{now: time.Now, newAlarm: newAlarm, spawn: func(f func()) { go f() }})
+	s := &Scheduler{
+		memory: memory, epoch: time.Now(), now: time.Now, spawn: func(f func()) { go f() },
+		alarmAt: never, lastDispatch: -timerResolution,
+	}
+	s.alarm = newAlarm(wakerFunc(s.dispatch))
+	return s
 }
 
 func newDefaultScheduler() *Scheduler { return NewScheduler(queue.NewMemory(DefaultMemory), nil) }
-
-func newScheduler(memory *queue.Memory, c clock) *Scheduler {
-	s := &Scheduler{memory: memory, clock: c, epoch: c.now(), alarmAt: never, lastDispatch: -timerResolution}
-	s.alarm = c.newAlarm(wakerFunc(s.dispatch))
-	return s
-}
 
 // elapsed returns the time from the scheduler's epoch to now.
 func (s *Scheduler) elapsed(now time.Time) time.Duration { return now.Sub(s.epoch) }
@@ -85,7 +86,7 @@ func (s *Scheduler) elapsed(now time.Time) time.Duration { return now.Sub(s.epoc
 func (s *Scheduler) lock() time.Time {
 	s.mu.Lock()
 	s.served = 0
-	return s.clock.now()
+	return s.now()
 }
 
 // unlock serves the dirty trees, sets the alarm for the remaining work, and unlocks the
@@ -138,7 +139,7 @@ func (s *Scheduler) dispatch() {
 	s.unlock(now)
 
 	if len(ready) > maxInlineNotify {
-		s.clock.spawn(func() { notifyAll(ready) })
+		s.spawn(func() { notifyAll(ready) })
 	} else {
 		notifyAll(ready)
 	}

@@ -115,7 +115,7 @@ func (l *leaf) enqueue(now time.Time, it item, load queue.Load) {
 
 func (l *leaf) push(it item, load queue.Load) {
 	l.sched.sequence++
-	l.queue.Push(queue.Entry[item]{Item: it, Load: load, Order: l.sched.sequence})
+	l.queue.Push(it, load, l.sched.sequence)
 }
 
 // serveTree serves the whole tree that n belongs to, in fair-queueing order, until every
@@ -132,7 +132,7 @@ func (n *node) serveTree(now time.Time) {
 			root.markDirty()
 			break
 		}
-		next.Owner.flow.serveOldest(now)
+		next.Owner.serveOldest(now)
 	}
 
 	// A stream that was granted bytes loses the rest of its claim. The stream claims again
@@ -165,16 +165,11 @@ func (l *leaf) serveOldest(now time.Time) {
 	if it := l.queue.Oldest(); !it.remainder {
 		l.countWait(now, it.queuedAt)
 	}
-	l.flow.grant(granted)
+	l.queue.Owner.grant(granted)
 }
 
 // dropExcess drops items until the queues of n and its ancestors are within their bounds.
-func (n *node) dropExcess() {
-	for victim := n.queue.Victim(); victim != nil; victim = n.queue.Victim() {
-		victim.Owner.flow.dropOne()
-		victim.Owner.afterRemoval()
-	}
-}
+func (n *node) dropExcess() { n.queue.DropExcess(flow.overflowed) }
 
 // afterRemoval must be called when an item has left a leaf without being served. If the
 // leaf is now empty, afterRemoval cancels the waits on its path that no other flow needs.

@@ -1,10 +1,6 @@
 package shaper
 
-import (
-	"time"
-
-	"github.com/weir/weir/queue"
-)
+import "time"
 
 // A Rate is a number of payload bytes per second. Zero means unlimited.
 type Rate float64
@@ -48,14 +44,14 @@ func Time(d time.Duration) Amount { return Amount{int64(d), TimeUnit} }
 func Packets(n int64) Amount { return Amount{n, PacketUnit} }
 
 // Sharing is the order in which waiting flows are served.
-type Sharing = queue.Sharing
+type Sharing uint8
 
 const (
 	// Fair divides the rate equally among clients, and a client's part equally among its
 	// flows. A small message of a sparse flow goes ahead of the waiting flows.
-	Fair = queue.Fair
+	Fair Sharing = iota
 	// FIFO serves data in order of arrival, like a plain router.
-	FIFO = queue.InOrder
+	FIFO
 )
 
 // Overflow says what happens when a queue is full.

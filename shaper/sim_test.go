@@ -27,18 +27,18 @@ type sim struct {
 
 func newSim(settings Settings) *sim {
 	s := &sim{memory: queue.NewMemory(DefaultMemory), late: func() time.Duration { return 0 }}
-	s.Shaper = newScheduler(s.memory, clock{
-		now: func() time.Time { return time.Unix(1e9, 0).Add(s.now) },
-		newAlarm: func(w Waker) Alarm {
-			t := &simTimer{sim: s}
-			t.event.Value = func() {
-				s.dispatches++
-				w.Wake()
-			}
-			return t
-		},
-		spawn: func(f func()) { s.after(0, f) },
-	}).New(settings)
+	sched := NewScheduler(s.memory, func(w Waker) Alarm {
+		t := &simTimer{sim: s}
+		t.event.Value = func() {
+			s.dispatches++
+			w.Wake()
+		}
+		return t
+	})
+	sched.epoch = time.Unix(1e9, 0)
+	sched.now = func() time.Time { return sched.epoch.Add(s.now) }
+	sched.spawn = func(f func()) { s.after(0, f) }
+	s.Shaper = sched.New(settings)
 	return s
 }
 
@@ -183,7 +183,7 @@ type sender struct {
 }
 
 func (s *sim) sender(client int, extraLogs ...*sendLog) *sender {
-	d := &sender{sim: s, extraLogs: extraLogs, scratch: make([]byte, MaxDatagram)}
+	d := &sender{sim: s, extraLogs: extraLogs, scratch: make([]byte, maxDatagram)}
 	d.flow = s.OpenFlow(clientNumber(client), nil, d)
 	return d
 }

@@ -172,21 +172,21 @@ func (s *Stream) grant(n int) {
 	s.granted += n
 	// The rest of the claim is queued again, so that the current serveTree can grant more
 	// while the tokens last.
-	if rest := s.queue.Pop().Item.size - n; rest > 0 {
+	if rest := s.queue.Pop().size - n; rest > 0 {
 		s.push(item{size: rest, remainder: true}, s.load(rest))
 	} else {
 		s.countClaim(-1)
 	}
 }
 
-func (s *Stream) dropOne() {
-	claim := s.queue.Pop().Item
+func (s *Stream) overflowed(claim item) {
 	if !s.Policed() {
 		// Policing was turned off after the claim was queued, so the claim only loses its load.
 		s.push(claim, queue.Load{})
 		return
 	}
 	s.countClaim(-1)
+	s.afterRemoval()
 	s.overran = true
 	s.shaper.counters.stats.Overruns++
 	s.sched.ready = append(s.sched.ready, s)

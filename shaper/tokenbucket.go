@@ -44,7 +44,7 @@ func (b *tokenBucket) set(now time.Time, perSecond float64, burst, keep int) {
 	b.latenessTokens = tokensIn(b.latenessLimit, perSecond) + 1
 	limit := rate.Limit(perSecond)
 	if b.trace != nil {
-		b.latenessTokens = max(b.latenessTokens, b.trace.peak) + MaxDatagram
+		b.latenessTokens = max(b.latenessTokens, b.trace.peak) + maxDatagram
 		limit = rate.Limit(time.Second) // This is one token per nanosecond. See limiterTime.
 	}
 	b.capacity = burst + b.latenessTokens + tokensIn(2*maxRound, perSecond)

@@ -1,5 +1,5 @@
 // Package minheap is an indexed binary min-heap: a priority queue in which any element
-// can be rechanged, or given a new key, in logarithmic time.
+// can be removed, or given a new key, in logarithmic time.
 package minheap
 
 import "container/heap"

@@ -9,13 +9,6 @@ type Alarm interface {
 	Within(wait time.Duration)
 }
 
-// A clock is a scheduler's source of time and of goroutines. Tests replace both with a simulation.
-type clock struct {
-	now      func() time.Time
-	newAlarm func(Waker) Alarm
-	spawn    func(func())
-}
-
 type wakerFunc func()
 
 func (f wakerFunc) Wake() { f() }
