@@ -3,6 +3,8 @@ package proxy
 import (
 	"testing"
 	"time"
+
+	"github.com/weir/weir/shaper"
 )
 
 func TestARemovedLinkLosesItsLimitsUnlessTheServerIsClosed(t *testing.T) {
@@ -20,10 +22,16 @@ func TestARemovedLinkLosesItsLimitsUnlessTheServerIsClosed(t *testing.T) {
 	server.Close()
 	running, ofRunning := removeLink()
 	running.background.Wait()
-	if rate := ofRunning.shapers.Down.Rate(); rate != 0 {
+	if rate := downRate(ofRunning); rate != 0 {
 		t.Errorf("after the drain time, the rate is %v", rate)
 	}
-	if ofClosed.shapers.Down.Rate() == 0 {
+	if downRate(ofClosed) == 0 {
 		t.Error("the limits were removed although the server was closed")
 	}
+}
+
+// downRate returns what a single flow would get of a link.
+func downRate(l *link) shaper.Rate {
+	rate, _ := shaper.New(shaper.Settings{Link: l.shapers.Down}).FairShare(shaper.Client{}, nil)
+	return rate
 }

@@ -194,7 +194,7 @@ func (p *policy) newResolution(rules []int, udp bool) *resolution {
 }
 
 // hasOwnBuckets reports whether the connections that r matches get separate client buckets.
-// They do if r makes them one client, or may give only some of a client's connections other limits.
+// They do if r has together = true, or if r sets client limits on a subset of a client's connections.
 func (p *policy) hasOwnBuckets(r *config.Rule) bool {
 	return r.Together || r.Selective() && r.LimitsClients(p.config.ProfilePer)
 }

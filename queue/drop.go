@@ -73,11 +73,11 @@ func (q *Queue[O, T]) weightedLength() int64 {
 	parentRules := &q.parent.rules
 	length := int64(q.load.Bytes) + int64(q.load.Packets)*int64(parentRules.PacketOverhead)
 	if q.load.Packets > 0 {
-		// One packet of the mean size is almost entirely discounted. Otherwise a light flow
+		// Subtract 63/64 of an average packet. Otherwise a light flow
 		// with a single large packet could be the longest.
 		length -= length / int64(q.load.Packets) * 63 / 64
 	}
-	reserved := int64(q.rules.Reserve * parentRules.ReserveScale)
+	reserved := int64(q.rules.Guarantee * parentRules.ProtectedPerGuarantee)
 	const scale = 1 << 10 // Scaling up keeps small differences through the integer division.
 	return (length - reserved) * scale / int64(q.weight())
 }

@@ -53,7 +53,7 @@ type Queue[O, T any] struct {
 	// The backlog holds the children that have a load. The child to drop from comes first.
 	backlog minheap.Heap[*Queue[O, T]]
 
-	// These fields are the queue's part of the three fields above in its parent.
+	// These fields are this queue's entries in its parent's heaps and sum of weights.
 	activeSlot    [kindCount]minheap.Slot[*Queue[O, T]]
 	countedWeight int // zero while the queue is not active
 	backlogSlot   minheap.Slot[*Queue[O, T]]

@@ -27,9 +27,9 @@ type Rules struct {
 
 	// Weight is the queue's weight among its siblings in fair queueing. Zero means 1.
 	Weight int
-	// Reserve, multiplied by the parent's ReserveScale, is the number of the queue's bytes
+	// Guarantee, multiplied by the parent's ProtectedPerGuarantee, is the number of the queue's bytes
 	// that are ignored when the longest child is chosen.
-	Reserve, ReserveScale float64
+	Guarantee, ProtectedPerGuarantee float64
 }
 
 // A Kind is a kind of traffic, or a set of kinds combined with |. Each kind can be paused

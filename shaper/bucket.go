@@ -45,7 +45,7 @@ func (b *bucket) throttle(now time.Time, kind queue.Kind, size int) {
 	wait := b.beginWait(now, target)
 	end := b.node.sched.elapsed(now) + wait
 	// The bucket makes up for a coalesced timer as for a late timer. A trace is exempt because
-	// its timing must be exact, and a leased bucket because it makes up for too little.
+	// its timing must be exact, and a leased bucket because its allowance for late timers is too small.
 	if long && wait >= 4*timerCoalescing && b.trace == nil && b.lease == nil {
 		end = (end + timerCoalescing - 1).Truncate(timerCoalescing)
 	}

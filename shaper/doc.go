@@ -36,7 +36,7 @@
 //   - Longest-queue drop makes the heaviest flow lose a datagram when a queue is full.
 //   - A dynamic threshold divides the memory for queued datagrams. See [queue.Account].
 //
-// # The promise
+// # The rate bound
 //
 // From any moment at which a bucket is idle, the bucket passes at most
 //

@@ -108,9 +108,9 @@ func clamp(n float64) int { return int(max(0, min(n, math.MaxInt/8))) }
 type level struct {
 	Limit
 	Pooled
-	whole  bool // whether this is the level of a whole shaper or link
-	rules  queue.Rules
-	paused bool
+	aggregate bool // whether this is the level of a whole shaper or link
+	rules     queue.Rules
+	paused    bool
 }
 
 // A Class replaces a shaper's settings for some of its flows. The settings that cover
@@ -143,8 +143,8 @@ func NewClass(s Settings) *Class {
 		return level{Limit: l, rules: rules}
 	}
 	c := &Class{total: nextLevel(limits.Total), client: nextLevel(limits.Client), connection: nextLevel(limits.Connection)}
-	c.total.whole = true
-	c.total.rules.Weight, c.total.rules.Reserve = s.Weight, float64(s.Guarantee)
+	c.total.aggregate = true
+	c.total.rules.Weight, c.total.rules.Guarantee = s.Weight, float64(s.Guarantee)
 	c.total.Pooled, c.client.Pooled = s.Pooled, s.Pooled
 	c.connection.paused = s.Paused
 	c.resets, c.limited = s.Overflow == Reset, !math.IsInf(lowestRate, 1)

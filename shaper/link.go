@@ -59,7 +59,7 @@ func (l *Link) Set(settings LinkSettings) {
 		// bounded in packets is taken to hold full-size packets.
 		packetLength := float64(mtu + next.rules.PacketOverhead)
 		queueLength := min(float64(next.Queue.Bytes), float64(next.Queue.Packets)*packetLength)
-		next.rules.ReserveScale = queueLength / float64(next.Rate)
+		next.rules.ProtectedPerGuarantee = queueLength / float64(next.Rate)
 	}
 	l.flushIfChanging(now, next)
 	l.setLevel(now, next)
@@ -104,7 +104,8 @@ func (s *Shaper) setLink(now time.Time, link *Link, guarantee Rate) {
 }
 
 // updateGuarantee is called when data arrives at an empty flow. A member that had no waiting
-// data keeps only maxCatchUp of its unused guarantee, or its previous lag if that is more.
+// data keeps only maxCatchUp of its unused guarantee, or the credit that it had after its last send if
+// that is larger.
 func (s *Shaper) updateGuarantee(now time.Time) {
 	if link := s.settings.Link; link != nil && s.settings.Guarantee > 0 {
 		link.promoteDue(now)

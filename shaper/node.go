@@ -116,7 +116,7 @@ func (n *node) setLevel(now time.Time, l *level) {
 	}
 	n.setBucket(now, &n.byteBucket, queue.AllKinds, float64(local.Rate), local.Burst, l.Trace)
 	n.setBucket(now, &n.packetBucket, queue.Datagrams, float64(l.PacketRate), l.PacketBurst, nil)
-	if l.whole {
+	if l.aggregate {
 		n.beginLease(now, Client{})
 	}
 	n.updatePause()

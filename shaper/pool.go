@@ -24,11 +24,11 @@ type Pool struct {
 
 // A Split says how a pool's limits are divided until a lease has been given a rate.
 type Split struct {
-	// Ways is the number of processes. It divides the rate of a whole shaper or link, and
+	// Processes is the number of processes. It divides the rate of a whole shaper or link, and
 	// also every burst and queue.
-	Ways int
-	// Reserve is the fraction of the per-client rate that a client starts with.
-	Reserve float64
+	Processes int
+	// InitialFraction is the fraction of the per-client rate that a client starts with.
+	InitialFraction float64
 }
 
 // Pooled places a limit in a pool. The zero value means that the limit is not pooled.
@@ -61,16 +61,16 @@ func (p *Pool) Changed() []*Lease {
 	return changed
 }
 
-// Starved returns a channel that receives a value when a lease starves. A lease starves
-// when its bucket is throttled while the lease is watched. See [Lease.Set].
+// Starved returns a channel that receives a value when a leased bucket runs out of tokens,
+// if the pool's owner has asked to be told of that. See [Lease.Set].
 func (p *Pool) Starved() <-chan struct{} { return p.starved }
 
 // A Lease is one bucket's part of a pooled limit.
 type Lease struct {
 	Name string
-	// Whole is true for the bucket of a whole shaper or link, and false for the bucket of Client.
-	Whole  bool
-	Client Client
+	// Aggregate is true for the bucket of a whole shaper or link, and false for the bucket of Client.
+	Aggregate bool
+	Client    Client
 
 	bucket *bucket
 	pool   *Pool
@@ -98,7 +98,7 @@ type Use struct {
 // shaper or link must hold in every second, and a client's demand is measured a few times
 // a second. A longer quantum would distort both.
 func (l *Lease) maxQuantumTime() time.Duration {
-	if l.Whole {
+	if l.Aggregate {
 		return maxPooledLateness
 	}
 	return 250 * time.Millisecond
@@ -136,12 +136,12 @@ func (l *Lease) Set(rate, limit Rate, watch bool) {
 	}
 }
 
-// End ends a client's lease, which returns the client's bucket to [Split.Reserve]. The
-// client's next traffic begins a new lease. End does nothing if Whole is true.
+// End ends a client's lease, which returns the client's bucket to [Split.InitialFraction]. The
+// client's next traffic begins a new lease. End does nothing if Aggregate is true.
 func (l *Lease) End() {
 	now := l.pool.sched.lock()
 	defer l.pool.sched.unlock(now)
-	if !l.ended() && !l.Whole {
+	if !l.ended() && !l.Aggregate {
 		l.bucket.lease = nil
 		l.bucket.node.applyLocalLimit(now)
 	}
@@ -180,7 +180,7 @@ func (n *node) beginLease(now time.Time, client Client) {
 		return
 	}
 	b, l := n.byteBucket, n.level
-	b.lease = &Lease{Name: l.Name, Whole: l.whole, Client: client, bucket: b, pool: l.Pool, watched: !l.whole}
+	b.lease = &Lease{Name: l.Name, Aggregate: l.aggregate, Client: client, bucket: b, pool: l.Pool, watched: !l.aggregate}
 	b.lastSurplus = now
 	l.Pool.changed = append(l.Pool.changed, b.lease)
 }
@@ -210,14 +210,14 @@ func (n *node) localLimit() Limit {
 	if pool == nil || l.Rate == 0 {
 		return l
 	}
-	fullRate, ways := l.Rate, max(1, pool.split.Ways)
+	fullRate, ways := l.Rate, max(1, pool.split.Processes)
 	switch lease := n.lease(); {
 	case lease != nil && lease.rate > 0:
 		l.Rate = lease.rate * min(1, fullRate/lease.limit)
-	case n.level.whole:
+	case n.level.aggregate:
 		l.Rate /= Rate(ways)
 	default:
-		l.Rate *= Rate(pool.split.Reserve)
+		l.Rate *= Rate(pool.split.InitialFraction)
 	}
 	// The burst and the queue are divided too, but stay large enough for the local rate.
 	l.Burst = min(l.Burst, max(l.Burst/ways, tokensIn(defaultBurst, l.Rate), mtu))

@@ -7,7 +7,7 @@ import (
 
 func newPooled(settings Settings) (*sim, *Pool) {
 	s := newSim(Settings{})
-	settings.Pooled = Pooled{s.sched.NewPool(Split{Ways: 4, Reserve: 0.05}), "a"}
+	settings.Pooled = Pooled{s.sched.NewPool(Split{Processes: 4, InitialFraction: 0.05}), "a"}
 	s.Set(settings)
 	return s, settings.Pooled.Pool
 }
@@ -18,7 +18,7 @@ func TestAPooledLimitRunsAtItsPartAndFollowsItsLease(t *testing.T) {
 	s.run(2 * time.Second)
 	near(t, "the burst", w.sent.between(0, 1), 25_000, 0.001)
 	near(t, "unleased", w.sent.rate(ms), 2*Mbit, 0.001)
-	if u := lease.Use(); !lease.Whole || u.Limit != 8*Mbit || u.Backlog < time.Second || u.Bytes < int64(w.sent.between(0, s.now)) {
+	if u := lease.Use(); !lease.Aggregate || u.Limit != 8*Mbit || u.Backlog < time.Second || u.Bytes < int64(w.sent.between(0, s.now)) {
 		t.Errorf("the lease's use is %+v", u)
 	}
 

@@ -44,7 +44,7 @@ func roundAmong(streams int) time.Duration {
 // Each shaper gets an equal part of the scheduler's wake-ups, so a shaper with few streams
 // keeps short rounds beside a shaper with many.
 func (n *node) competingStreams() int {
-	for !n.level.whole {
+	for !n.level.aggregate {
 		n = n.parent
 	}
 	return min(n.sched.claims, n.queue.Leaves()*n.sched.claimingShapers)

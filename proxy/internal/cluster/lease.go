@@ -65,7 +65,7 @@ type lease struct {
 
 // newLease returns the lease for a bucket that has just become active, and runs at rate.
 func newLease(b *shaper.Lease, rate shaper.Rate, now time.Time) *lease {
-	l := &lease{bucket: b, name: b.Name, key: b.Name, perClient: !b.Whole}
+	l := &lease{bucket: b, name: b.Name, key: b.Name, perClient: !b.Aggregate}
 	l.demand = demand{measuredAt: now.Add(-round / 2), activeAt: now}
 	if l.perClient {
 		l.key += ":" + b.Client.String()

@@ -157,9 +157,9 @@ func (m *Member) updateLeases(now time.Time) {
 
 // split returns how the pool divides a limit for a bucket that has no grant yet.
 func (m *Member) split() shaper.Split {
-	split := shaper.Split{Ways: m.instances, Reserve: 1 / float64(m.instances)}
+	split := shaper.Split{Processes: m.instances, InitialFraction: 1 / float64(m.instances)}
 	if m.trusted {
-		split.Reserve *= clientHeadroom
+		split.InitialFraction *= clientHeadroom
 	}
 	return split
 }
