@@ -84,7 +84,7 @@ var admitKeys = keyTable[Proxy]{
 		value: field(func(p *Proxy) *Frequency { return &p.Admit.Limit }, newValueType(parseFrequency, Frequency.valid)),
 	},
 	{
-		name: "admit.algorithm", help: "`token-bucket`, leaky-bucket, fixed-window, sliding-log or sliding-counter (default token-bucket)",
+		name: "admit.algorithm", help: "the `ALGORITHM`: token-bucket, leaky-bucket, fixed-window, sliding-log or sliding-counter (default token-bucket)",
 		value: field(func(p *Proxy) *admit.Algorithm { return &p.Admit.Algorithm }, algorithms), dependsOn: "admit.limit", defaultText: "token-bucket",
 	},
 	{
@@ -93,7 +93,7 @@ var admitKeys = keyTable[Proxy]{
 		computeDefault: func(p *Proxy) string { return textIf(p.Admit.hasBurst(), strconv.Itoa(p.Admit.Limit.Count)) },
 	},
 	{
-		name: "admit.per", help: "apply --admit-limit to each `client`, or to the whole proxy (default client)",
+		name: "admit.per", help: "the `SCOPE` of --admit-limit: client or proxy (default client)",
 		value: field(func(p *Proxy) *bool { return &p.Admit.PerProxy }, admitScopes), dependsOn: "admit.limit", defaultText: "client",
 	},
 }

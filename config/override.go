@@ -104,7 +104,7 @@ func (c *Config) Patch(before Overrides, t Target, patch Patch, until time.Time)
 }
 
 // supersedes reports whether an earlier override of the same target can be dropped, because
-// o hides it for as long as it lasts. An override that outlasts o applies again when o expires.
+// o replaces its value and does not expire sooner. An override that outlasts o applies again when o expires.
 func (o Override) supersedes(earlier Override) bool {
 	switch permanent := o.Until.IsZero(); {
 	case o.change.direction != earlier.change.direction:

@@ -36,11 +36,11 @@ var listenerKeys = keyTable[Proxy]{
 		synonyms: "target backend server proxy-pass remote destination upstreams", common: true,
 	},
 	{
-		name: "protocol", help: "`tcp`, udp or both (default tcp; both in the demo)",
+		name: "protocol", help: "the `PROTOCOL`: tcp, udp or both (default tcp; both in the demo)",
 		value: field(func(p *Proxy) *Protocol { return &p.Protocol }, protocols), defaultText: "tcp", synonyms: "proto",
 	},
 	{
-		name: "sharing", help: "how a rate is divided: `fair`, by client and then by connection, or fifo (default fair)",
+		name: "sharing", help: "the `POLICY` that divides a rate: fair, by client and then by connection, or fifo (default fair)",
 		value: field(func(p *Proxy) *shaper.Sharing { return &p.Sharing }, sharingModes), defaultText: "fair",
 	},
 	{
@@ -87,7 +87,7 @@ var listenerKeys = keyTable[Proxy]{
 		value: prefixesField(func(p *Proxy) *[]netip.Prefix { return &p.Deny }), synonyms: "blacklist blocklist denylist",
 	},
 	{
-		name: "send_proxy_protocol", help: "send TCP upstreams the client's address in a PROXY header: `v1` or v2",
+		name: "send_proxy_protocol", help: "send TCP upstreams the client's address in a PROXY header of this `VERSION`: v1 or v2",
 		value: field(func(p *Proxy) *byte { return &p.SendProxyProtocol }, proxyProtocolVersions), needs: needsTCP,
 	},
 	{
@@ -100,7 +100,7 @@ var listenerKeys = keyTable[Proxy]{
 		value: field(func(p *Proxy) *string { return &p.profile }, names), synonyms: "preset",
 	},
 	{
-		name: "profile_per", help: "apply the profile's rates to the whole `proxy`, to each client or to each connection (default proxy)",
+		name: "profile_per", help: "the `SCOPE` of the profile's rates: proxy, client or connection (default proxy)",
 		value: field(func(p *Proxy) *Per { return &p.ProfilePer }, profileScopes), dependsOn: "profile", defaultText: "proxy",
 	},
 	{

@@ -91,7 +91,7 @@ var bucketKeys = keyTable[Shaping]{
 		synonyms: "buffer queue-size",
 	},
 	{
-		name: "overflow", help: "what to do when the queue is full: `drop`, drop-oldest or reset (default drop)",
+		name: "overflow", help: "the `POLICY` for a full queue: drop, drop-oldest or reset (default drop)",
 		value: field(func(s *Shaping) *shaper.Overflow { return &s.Overflow }, overflows), defaultText: "drop",
 	},
 }
@@ -140,7 +140,7 @@ var impairmentKeys = keyTable[Shaping]{
 		value: field(func(s *Shaping) *fault.Probability { return &s.Corrupt }, percentages), needs: needsUDP,
 	},
 	{
-		name: "state", help: "`open`, stall, blackhole, reset or refuse (default open)",
+		name: "state", help: "the `STATE` of the network: open, stall, blackhole, reset or refuse (default open)",
 		value: field(func(s *Shaping) *fault.State { return &s.State }, states), common: true,
 	},
 	{
@@ -148,7 +148,7 @@ var impairmentKeys = keyTable[Shaping]{
 		value: field(func(s *Shaping) *shaper.Amount { return &s.CutAfter }, cutPoints), needs: needsTCP,
 	},
 	{
-		name: "cut_with", help: "how --cut-after ends a connection: `reset` or close (default reset)",
+		name: "cut_with", help: "the `ENDING` that --cut-after gives a connection: reset or close (default reset)",
 		value: field(func(s *Shaping) *bool { return &s.CutCleanly }, cutEndings),
 		needs: needsTCP, dependsOn: "cut_after", defaultText: "reset",
 	},

@@ -58,7 +58,7 @@ func (l *Listener) resolveAndAdmit(source netip.AddrPort, kind conntrack.Kind, h
 	if !l.askAdmitter(a) {
 		return refuse(NotAdmitted)
 	}
-	if a.confirmer == nil && !l.commitAndCount(a) {
+	if a.confirmer == nil && !l.evictAndCountOpened(a) {
 		a.Slot.Release(nil)
 		return nil, Full
 	}
@@ -97,11 +97,11 @@ func (l *Listener) confirm(a *admission) bool {
 		l.env.Stats.Refuse(NotAdmitted, nil)
 		return false
 	}
-	return l.commitAndCount(a)
+	return l.evictAndCountOpened(a)
 }
 
-// commitAndCount is the last step of an admission, and counts it as opened unless the commit fails.
-func (l *Listener) commitAndCount(a *admission) bool {
+// evictAndCountOpened is the last step of an admission, and counts it as opened unless the commit fails.
+func (l *Listener) evictAndCountOpened(a *admission) bool {
 	if !l.commit(a.Slot) {
 		return false
 	}

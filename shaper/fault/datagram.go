@@ -85,7 +85,7 @@ type batch struct {
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
-// Release passes a batch of the datagrams that are due to send, which must not keep them. It does
+// Release calls send with a batch of due datagrams. send must not keep them. Release does
 // nothing if none is due. If more were due than fit a batch, [Stage.Due] is still in the past.
 func (s *Stage) Release(send func(datagrams [][]byte)) {
 	b, _ := batches.Get().(*batch)

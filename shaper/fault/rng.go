@@ -19,6 +19,7 @@ type rng struct {
 
 func newRNG(seed uint64) *rng {
 	r, seeds := new(rng), rand.NewPCG(seed, seed)
+	// A new generator must come last, so that existing seeds keep giving the same decisions.
 	for _, g := range [...]*rand.PCG{&r.jitter, &r.loss, &r.duplicate, &r.reorder, &r.corrupt, &r.slice} {
 		g.Seed(seeds.Uint64(), seeds.Uint64())
 	}

@@ -15,12 +15,12 @@ import (
 const (
 	// slowRate is the highest fair share at which a connection starts with small segments.
 	slowRate = 100 * shaper.Mbit
-	// An upstream's first window is its fair share times firstWindowTime. A larger one lets
-	// the server's send buffer grow. A smaller one loses the end of a short response that is followed
-	// by a reset, since the server's kernel then discards what it has not sent.
-	firstWindowTime = 150 * time.Millisecond
-	// maxFirstWindow protects the first connections of a crowd, whose share falls after they have started.
-	maxFirstWindow = 20_000
+	// firstWindow is offered to an upstream whose fair share is above verySlowRate. It takes a short
+	// response at once, whose end would otherwise be lost if the server reset right after writing it.
+	firstWindow = 20_000
+	// Up to verySlowRate, the first window is as small as possible. With firstWindow, the server's
+	// send buffer can grow to 1 MB, which takes too long to drain once a few connections share that rate.
+	verySlowRate = 500 * shaper.Kbit
 	// windowInterval is the least time over which a stream's rate is measured, between two resizes.
 	windowInterval = 100 * time.Millisecond
 	// minRemoteWindow lets a distant sender use spare capacity at once, as it could on a new connection.
@@ -31,10 +31,15 @@ const (
 
 // SocketSizing returns the segment size and first window for a socket whose data will be one more flow of a shaper.
 func SocketSizing(s *shaper.Shaper, client shaper.Client, class *shaper.Class) sock.Sizing {
-	if rate, quantum := s.FairShare(client, class); rate > 0 && rate <= slowRate {
-		return sock.Sizing{Quantum: int32(max(1, quantum)), Window: int32(min(float64(rate)*firstWindowTime.Seconds(), maxFirstWindow))}
+	rate, quantum := s.FairShare(client, class)
+	if rate == 0 || rate > slowRate {
+		return sock.Sizing{}
 	}
-	return sock.Sizing{}
+	sizing := sock.Sizing{Quantum: int32(max(1, quantum))}
+	if rate > verySlowRate {
+		sizing.Window = firstWindow
+	}
+	return sizing
 }
 
 // A receiveWindow is the state for sizing the window of a direction's source.

@@ -42,8 +42,8 @@ type Stats struct {
 	Failed  int64 // admitted, but the upstream could not be reached
 	Evicted int64 // idle flows that were ended to free a slot
 	Overrun int64 // connections that were reset for overflowing their queue
-	// Unseen came from a first-time address while the shaper's table of clients was full, and so
-	// began in the one bucket that such clients share.
+	// Unseen counts connections from new addresses that began in the shaper's overflow bucket,
+	// because its table of clients was full.
 	Unseen   int64
 	Refusals Refusals
 }
