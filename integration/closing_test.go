@@ -52,35 +52,6 @@ func TestBulkDataIsIntactWithEachFastPathOffAndWithoutMemory(t *testing.T) {
 	}
 }
 
-// A readerFunc adapts a function to io.Reader.
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
-func TestWritingToAClosedServerDoesNotTruncateItsAnswer(t *testing.T) {
-	needsLinux(t)
-	onEachPath(t, func(t *testing.T, p ioPath) {
-		const size = 10_000_000
-		closed := make(chan struct{}, 1)
-		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
-			_ = sendPattern(c, size)
-			_ = c.SetLinger(60) // Close then returns only when weir has received all data.
-			_ = c.Close()
-			closed <- struct{}{}
-		}), `rate = "10MB/s"`).dial(t)
-
-		late := 0
-		readPattern(readerFunc(func(b []byte) (int, error) {
-			if len(closed) > 0 && late < 3 {
-				late++
-				_, _ = conn.Write([]byte("late"))
-			}
-			time.Sleep(3 * time.Millisecond)
-			return conn.Read(b)
-		})).wantComplete(t, size)
-	})
-}
-
 func TestAResetTravelsAsAResetAfterTheData(t *testing.T) {
 	needsLinux(t) // Other systems discard unread data when a reset arrives.
 	const size = 5000

@@ -96,3 +96,43 @@ func TestKernelDropsAreCountedSeparately(t *testing.T) {
 		}
 	})
 }
+
+// A readerFunc adapts a function to io.Reader.
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func TestWritingToAClosedServerDoesNotTruncateItsAnswer(t *testing.T) {
+	onEachPath(t, func(t *testing.T, p ioPath) {
+		const size = 10_000_000
+		closed := make(chan struct{}, 1)
+		conn := p.start(t, serveTCP(t, func(c *net.TCPConn) {
+			_ = sendPattern(c, size)
+			_ = c.CloseWrite()
+			awaitAcknowledged(c)
+			_ = c.Close()
+			closed <- struct{}{}
+		}), `rate = "10MB/s"`).dial(t)
+
+		late := 0
+		readPattern(readerFunc(func(b []byte) (int, error) {
+			if len(closed) > 0 && late < 3 {
+				late++
+				_, _ = conn.Write([]byte("late"))
+			}
+			time.Sleep(3 * time.Millisecond)
+			return conn.Read(b)
+		})).wantComplete(t, size)
+	})
+}
+
+// awaitAcknowledged returns when the peer has acknowledged all that was written, and the FIN. A
+// lingering close would not do, because any signal ends its wait.
+func awaitAcknowledged(c *net.TCPConn) {
+	raw, _ := c.SyscallConn()
+	for unacked := 1; unacked > 0; time.Sleep(time.Millisecond) {
+		if raw.Control(func(fd uintptr) { unacked, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) }) != nil {
+			return
+		}
+	}
+}

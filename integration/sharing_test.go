@@ -118,12 +118,15 @@ func TestAFloodOfOneShotSourcesEvictsNoFlow(t *testing.T) {
 	onEachPath(t, func(t *testing.T, p ioPath) {
 		var quietSource atomic.Pointer[netip.AddrPort] // This is the quiet flow's address, as the upstream sees it.
 		var moved atomic.Bool
-		w := p.start(t, serve(t, probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
+		w := p.startWithAdmin(t, "", proxyTable("test", serve(t, probe.Handlers{UDP: func(socket *net.UDPConn, from netip.AddrPort, d []byte) {
 			if string(d) == "quiet" && !quietSource.CompareAndSwap(nil, &from) && *quietSource.Load() != from {
 				moved.Store(true)
 			}
 			probe.Echo.UDP(socket, from, d)
-		}}), `protocol = "udp"`, `max_connections = 500`, `client_rate = "100mbit"`, `idle_timeout = "1h"`)
+		}}), `protocol = "udp"`, `max_connections = 500`, `client_rate = "100mbit"`, `idle_timeout = "1h"`)+adminTable)
+		// The garbage collector's goal is twice the live heap. The resident size would also
+		// count the race detector's memory, which follows the peaks of the garbage.
+		heapGoal := func() int64 { return int64(w.gauge(t, "go_memstats_next_gc_bytes")) }
 		busy, quiet := w.dialUDP(t), w.dialUDPFrom(t, "127.0.0.2")
 		echoes(t, quiet, "quiet")
 		echoes(t, quiet, "quiet")
@@ -139,7 +142,7 @@ func TestAFloodOfOneShotSourcesEvictsNoFlow(t *testing.T) {
 				echoes(t, busy, "busy")
 			}
 			if i == *sources/4 {
-				early = w.Resident()
+				early = heapGoal()
 			}
 			_, err := flood.WriteTo([]byte("?"), &ipv4.ControlMessage{Src: net.IPv4(127, byte(1+i>>16), byte(i>>8), byte(i))}, to)
 			must(t, err)
@@ -151,7 +154,7 @@ func TestAFloodOfOneShotSourcesEvictsNoFlow(t *testing.T) {
 		echoes(t, newClient, "retry")
 		must(t, quiet.SetDeadline(time.Now().Add(waitTimeout)))
 		echoes(t, quiet, "quiet")
-		late, log := w.Resident(), w.stop(t)
+		late, log := heapGoal(), w.stop(t)
 		t.Logf("%d MB after a quarter, and %d MB at the end", early>>20, late>>20)
 		if unseen := loggedCount(t, log, "refused.unseen"); moved.Load() || unseen < int64(*sources)/2 || late > early+64<<20 {
 			t.Errorf("%d were turned away; the quiet flow was displaced: %t", unseen, moved.Load())

@@ -275,10 +275,11 @@ func (s *soak) flow(ctx context.Context, rng soakRNG) {
 	reader.Wait()
 }
 
-func (s *soak) gauge(name string) float64 {
-	value := regexp.MustCompile(`\n` + name + ` (\S+)`).FindStringSubmatch(s.mustCall(s.t, "GET", "/metrics", ""))
+func (m adminWeir) gauge(t *testing.T, name string) float64 {
+	t.Helper()
+	value := regexp.MustCompile(`\n` + name + ` (\S+)`).FindStringSubmatch(m.mustCall(t, "GET", "/metrics", ""))
 	n, err := strconv.ParseFloat(value[1], 64)
-	must(s.t, err)
+	must(t, err)
 	return n
 }
 
@@ -286,8 +287,8 @@ func (s *soak) gauge(name string) float64 {
 type footprint struct{ descriptors, goroutines, queued, heap float64 }
 
 func (s *soak) footprint() footprint {
-	live := s.gauge("go_memstats_next_gc_bytes") / 2 // The GC's target is twice the live heap.
-	return footprint{s.gauge("process_open_fds"), s.gauge("go_goroutines"), s.gauge("weir_memory_bytes"), live}
+	live := s.gauge(s.t, "go_memstats_next_gc_bytes") / 2 // The GC's target is twice the live heap.
+	return footprint{s.gauge(s.t, "process_open_fds"), s.gauge(s.t, "go_goroutines"), s.gauge(s.t, "weir_memory_bytes"), live}
 }
 
 func newSoak(t *testing.T, hosts soakHosts) *soak {
@@ -387,7 +388,7 @@ func (s *soak) run(p ioPath) {
 	s.mustCall(t, "POST", "/api/v1/reload", "")
 	after := s.awaitBaseline(before, p)
 	t.Logf("%d streams were whole and %d cut, %d datagrams came back, and %d MB went up, under %.0f reloads; before %v, after %v",
-		s.complete.Load(), s.cut.Load(), s.datagrams.Load(), s.uploaded.Total()/1e6, s.gauge(`weir_config_reloads_total{result="success"}`), before, after)
+		s.complete.Load(), s.cut.Load(), s.datagrams.Load(), s.uploaded.Total()/1e6, s.gauge(s.t, `weir_config_reloads_total{result="success"}`), before, after)
 	if s.complete.Load() == 0 || s.datagrams.Load() == 0 {
 		t.Error("nothing came through")
 	}
