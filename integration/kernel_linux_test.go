@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"testing"
@@ -134,5 +135,27 @@ func awaitAcknowledged(c *net.TCPConn) {
 		if raw.Control(func(fd uintptr) { unacked, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) }) != nil {
 			return
 		}
+	}
+}
+
+// A splice of many small buffers sends several times, and hides a reset that arrives in between.
+func TestAResetInTheMiddleOfASpliceIsStillAReset(t *testing.T) {
+	t.Parallel()
+	w := fast.start(t, serveTCP(t, func(c *net.TCPConn) {
+		_, _ = c.Read(make([]byte, 1))
+		abort(c)
+	}), `connect_delay = "10ms"`)
+	other := weir{address: serveTCP(t, func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) })}.dial(t)
+	for range 200 {
+		conn := w.dial(t)
+		var writeErr error
+		for i := 0; i < 150 && writeErr == nil; i++ {
+			_, writeErr = conn.Write(make([]byte, 400))
+			_, _ = other.Write([]byte("gap")) // This keeps the kernel from merging the buffers.
+		}
+		if read := readPattern(conn); !isReset(writeErr) && !isReset(read.err) {
+			t.Fatalf("the connection ended with %v", read.err)
+		}
+		abort(conn)
 	}
 }

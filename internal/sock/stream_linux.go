@@ -192,8 +192,14 @@ func (s *stream) flushPipe() {
 	if p == nil {
 		return
 	}
-	for p.held > 0 && !s.full && s.failure == NoError {
+	for afterPartial := false; p.held > 0 && !s.full && s.failure == NoError; {
 		n, errno := splice(p.readFD, s.fd, p.held)
+		// One splice may send several times. If a later send meets a reset, splice returns the bytes
+		// before it and the error is lost. The next call then gets EPIPE, as it would after a FIN.
+		if errno == unix.EPIPE && afterPartial {
+			errno = unix.ECONNRESET
+		}
+		afterPartial = afterPartial || n > 0
 		p.held -= n
 		s.recordWrite(n, errno)
 	}
